@@ -1,0 +1,45 @@
+/* The memory behind tensors and workspaces. Large buffers come from a pool that keeps their pages
+ * mapped, because faulting pages in costs more than most kernels do. */
+#ifndef CF_CORE_BUFFER_H
+#define CF_CORE_BUFFER_H
+
+#include "castfuse/tensor.h"
+
+#include <stdatomic.h>
+
+typedef struct cf_buffer {
+    atomic_int_least64_t refs;
+    void *data;
+    size_t bytes;
+    unsigned flags; /* CF_BORROW_ flags. */
+    size_t mapping; /* The size of its pages in the pool, or 0. */
+    cf_device *device; /* Where its bytes are counted, or NULL. */
+    cf_release_fn release;
+    void *context;
+    struct cf_derived *derived;
+} cf_buffer;
+
+/* Uninitialised and aligned to CF_ALIGNMENT. NULL on failure, with the error set. The bytes count
+ * against the limit of `device`, which may be NULL. */
+cf_buffer *cf_buffer_new(cf_device *device, size_t bytes);
+
+/* Calls `release` even when it fails. */
+cf_buffer *cf_buffer_borrow(const void *data, size_t bytes, unsigned flags, cf_release_fn release,
+                            void *context);
+
+cf_buffer *cf_buffer_retain(cf_buffer *buffer);
+void cf_buffer_release(cf_buffer *buffer);
+
+/* A form that is derived from a buffer's bytes, such as packed weights, belongs to that buffer, so
+ * every plan shares it. `key` describes it. The result is borrowed from `buffer`, or NULL. */
+cf_buffer *cf_buffer_find_derived(cf_buffer *buffer, const void *key, size_t key_bytes);
+
+/* Takes over the reference to `form`. Returns the form that is kept, which is another thread's if
+ * that came first, or NULL with the error set. */
+cf_buffer *cf_buffer_add_derived(cf_buffer *buffer, const void *key, size_t key_bytes,
+                                 cf_buffer *form);
+
+/* Lets the system have the pages of a range of a CF_BORROW_MAPPED buffer; does nothing to others. */
+void cf_buffer_drop_pages(const cf_buffer *buffer, const void *start, size_t bytes);
+
+#endif

@@ -1,0 +1,27 @@
+/* A device's settings, and its count of the memory in use. */
+#ifndef CF_CORE_DEVICE_H
+#define CF_CORE_DEVICE_H
+
+#include "castfuse/device.h"
+
+#include <stdatomic.h>
+
+/* What a plan depends on. Plan caches hash these bytes, so there is no padding. */
+typedef struct {
+    int32_t threads;
+    uint8_t fusion;
+    uint8_t executor;  /* cf_executor */
+    uint8_t isa;       /* cf_isa, no higher than the CPU's. */
+    uint8_t precision; /* cf_precision */
+} cf_settings;
+
+struct cf_device {
+    atomic_int_least64_t refs;
+    cf_settings settings;
+    bool strict_dtypes;
+    int64_t memory_limit;
+    atomic_int_least64_t memory_used;
+    char *dump_folder; /* CASTFUSE_DUMP, or NULL. */
+};
+
+#endif

@@ -1,0 +1,65 @@
+/* The matrix product: operands of any narrow dtype and layout in, finished tiles out. */
+#ifndef CF_EXEC_MATMUL_MATMUL_H
+#define CF_EXEC_MATMUL_MATMUL_H
+
+#include "core/buffer.h"
+#include "exec/threads.h"
+#include "graph/walk.h"
+
+/* An operand, whose element (b, i, k) lies at the sum of the three walks' offsets. A convolution's
+ * windows are an operand whose walks have several axes. Its data need not be aligned. */
+typedef struct {
+    const void *data;
+    cf_dtype dtype; /* Any whose values the product's dtype holds exactly. */
+    cf_walk batch;
+    cf_walk outer; /* Over m for the left operand, over n for the right. */
+    cf_walk inner; /* Over k. */
+    cf_buffer *weight; /* The buffer that holds the data, if many runs will read it; or NULL. */
+} cf_matrix;
+
+enum { CF_MAX_MATMUL_EXTRAS = 2 };
+
+typedef struct {
+    int64_t batch, m, n, k; /* All at least 1. */
+    cf_dtype dtype;         /* What it accumulates in: f32, f64, i32 or i64. */
+    cf_matrix a, b;
+    /* A MATMUL node with more than two operands has quantised weights. Then b and the extras are
+     * contiguous, with no walks, and `attrs` holds what follows the node's first four. */
+    cf_matrix extras[CF_MAX_MATMUL_EXTRAS];
+    int extra_count;
+    cf_dims attrs;
+} cf_matmul;
+
+/* Finished elements of one batch entry's product, in its dtype. */
+typedef struct {
+    int64_t batch, row, rows, col, cols;
+    void *data;
+    int64_t stride; /* Elements between rows. */
+} cf_tile;
+
+/* Where the product goes. `finish` gets every element once, while it is in cache, with `thread`
+ * below the context's count. If it is NULL, the product goes to `out` as [batch, m, n]. */
+typedef struct {
+    void (*finish)(void *shared, int thread, const cf_tile *tile);
+    void *shared;
+    void *out;
+} cf_epilogue;
+
+cf_status cf_matmul_run(const cf_matmul *product, const cf_epilogue *epilogue,
+                        const cf_context *context);
+
+/* Turns whole rows of scores into the same rows of the second product's left operand: `weights`,
+ * contiguous, scores->cols to a row, in that operand's dtype. */
+typedef struct {
+    void (*weigh)(void *shared, int thread, const cf_tile *scores, void *weights);
+    void *shared;
+} cf_weighing;
+
+/* Two f32 products with row-wise work between them, a block of rows at a time, with the same bits as
+ * one after the other. They have the same batch and m, second->k is first->n, and of second->a only
+ * the dtype counts. */
+cf_status cf_attention_run(const cf_matmul *first, const cf_weighing *weighing,
+                           const cf_matmul *second, const cf_epilogue *epilogue,
+                           const cf_context *context);
+
+#endif

@@ -1,0 +1,30 @@
+/* The primitives that run on their own: indexing, sorting, scans and generators. */
+#ifndef CF_EXEC_ROUTINES_ROUTINE_H
+#define CF_EXEC_ROUTINES_ROUTINE_H
+
+#include "exec/threads.h"
+#include "graph/op.h"
+
+/* Contiguous elements. An operand's need not be aligned, and nor need a result's. */
+typedef struct {
+    void *data;
+    cf_dtype dtype;
+    cf_dims shape;
+    int64_t size;
+} cf_array;
+
+enum { CF_MAX_ROUTINE_INPUTS = 3 };
+
+/* One node. An op that can fail is run even when its result is empty. */
+typedef struct {
+    cf_op op;
+    int mode;
+    cf_dims attrs;
+    cf_array in[CF_MAX_ROUTINE_INPUTS];
+    cf_array out;
+} cf_routine;
+
+/* Sets the error on the calling thread, and the same one at any thread count. */
+cf_status cf_routine_run(const cf_routine *routine, const cf_context *context);
+
+#endif

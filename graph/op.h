@@ -1,0 +1,128 @@
+/* The primitives. Every other op is a composition of these, in ops/. */
+#ifndef CF_GRAPH_OP_H
+#define CF_GRAPH_OP_H
+
+#include "core/dtype.h"
+
+enum {
+    CF_LEAF = 1,
+    /* Operands broadcast to the result's shape. They have one dtype, which is the result's too,
+     * except in casts, in comparisons and for the condition of WHERE. Strings never get here. */
+    CF_ELEMENTWISE = 2,
+    /* Runs on its own in exec/routines, on operands that are contiguous in memory. */
+    CF_ROUTINE = 4,
+    CF_COMMUTES = 8,
+    CF_FLOAT_ONLY = 16,
+    CF_COMPARES = 32,    /* The result is bool. */
+    CF_FAILS = 64,       /* Some values are an error. */
+    CF_FAILS_ON_INT = 128, /* Likewise, for integer dtypes alone. */
+    CF_PICKS = 256       /* Each element of the result is a copy of one of the first operand's. */
+};
+
+#define CF_FLOAT_FUNCTION (CF_ELEMENTWISE | CF_FLOAT_ONLY)
+
+/* The structural primitives, with their `mode` and `attrs`:
+ *
+ * DATA, PLACEHOLDER  Values in memory, and a function's argument.
+ * TRANSFER  Its operand, which its own device evaluates first.
+ * SEQUENCE  A list of tensors, for sessions. It is never planned.
+ * VIEW      attrs = offset, then a stride for each axis, over the operand's row-major elements.
+ * PLACE     Its operand, broadcast to its shape, as one part of the ASSEMBLE that alone uses it.
+ *           attrs are as a VIEW's, over the ASSEMBLE's elements.
+ * ASSEMBLE  Concat and pad: PLACE operands that cover it without overlapping.
+ * CAST      mode = a cf_cast_mode, plus a cf_rounding << CF_ROUNDING_SHIFT.
+ * REDUCE    mode = the op that combines: ADD, MUL, MIN or MAX. attrs = outer, extent, inner: the
+ *           operand as three axes, of which the middle one goes. extent is at least 1, and the
+ *           dtype is an integer or float of 32 or 64 bits.
+ * MATMUL    attrs = batch, m, n, k: [batch, m, k] times [batch, k, n], whatever shapes the operands
+ *           and the result call themselves. k is at least 1, and the dtype is f32, f64, i32 or
+ *           i64. With more than two operands, the second and those after it describe quantised
+ *           weights, and stay contiguous in memory; see exec/matmul. */
+// clang-format off
+#define CF_OPS(X) /* id, name, operands (-1 for any number), traits */                             \
+    X(DATA,        "data",        0, CF_LEAF)                                                      \
+    X(PLACEHOLDER, "placeholder", 0, CF_LEAF)                                                      \
+    X(TRANSFER,    "to_device",   1, 0)                                                            \
+    X(SEQUENCE,    "sequence",   -1, 0)                                                            \
+    X(VIEW,        "view",        1, CF_PICKS)                                                     \
+    X(PLACE,       "place",       1, 0)                                                            \
+    X(ASSEMBLE,    "assemble",   -1, 0)                                                            \
+    X(REDUCE,      "reduce",      1, 0)                                                            \
+    X(MATMUL,      "matmul",     -1, 0)                                                            \
+    X(COPY,        "copy",        1, CF_ELEMENTWISE)                                               \
+    X(CAST,        "cast",        1, CF_ELEMENTWISE)                                               \
+    X(BITCAST,     "bitcast",     1, CF_ELEMENTWISE)                                               \
+    X(WHERE,       "where",       3, CF_ELEMENTWISE)                                               \
+    X(ADD,         "add",         2, CF_ELEMENTWISE | CF_COMMUTES)                                 \
+    X(SUB,         "sub",         2, CF_ELEMENTWISE)                                               \
+    X(MUL,         "mul",         2, CF_ELEMENTWISE | CF_COMMUTES)                                 \
+    X(DIV,         "div",         2, CF_ELEMENTWISE | CF_FAILS_ON_INT)                             \
+    X(REMAINDER,   "remainder",   2, CF_ELEMENTWISE | CF_FAILS_ON_INT)                             \
+    X(FMOD,        "fmod",        2, CF_ELEMENTWISE | CF_FAILS_ON_INT)                             \
+    X(POW,         "pow",         2, CF_ELEMENTWISE | CF_FAILS_ON_INT)                             \
+    X(MIN,         "minimum",     2, CF_ELEMENTWISE | CF_COMMUTES)                                 \
+    X(MAX,         "maximum",     2, CF_ELEMENTWISE | CF_COMMUTES)                                 \
+    X(NEG,         "neg",         1, CF_ELEMENTWISE)                                               \
+    X(ABS,         "abs",         1, CF_ELEMENTWISE)                                               \
+    X(SIGN,        "sign",        1, CF_ELEMENTWISE)                                               \
+    X(EQUAL,       "equal",       2, CF_ELEMENTWISE | CF_COMPARES | CF_COMMUTES)                   \
+    X(NOT_EQUAL,   "not_equal",   2, CF_ELEMENTWISE | CF_COMPARES | CF_COMMUTES)                   \
+    X(LESS,        "less",        2, CF_ELEMENTWISE | CF_COMPARES)                                 \
+    X(LESS_EQUAL,  "less_equal",  2, CF_ELEMENTWISE | CF_COMPARES)                                 \
+    X(AND,         "and",         2, CF_ELEMENTWISE | CF_COMMUTES)                                 \
+    X(OR,          "or",          2, CF_ELEMENTWISE | CF_COMMUTES)                                 \
+    X(XOR,         "xor",         2, CF_ELEMENTWISE | CF_COMMUTES)                                 \
+    X(NOT,         "not",         1, CF_ELEMENTWISE)                                               \
+    X(SHIFT_LEFT,  "shift_left",  2, CF_ELEMENTWISE)                                               \
+    X(SHIFT_RIGHT, "shift_right", 2, CF_ELEMENTWISE)                                               \
+    X(FMA,         "fma",         3, CF_FLOAT_FUNCTION) /* f32 and f64, inside compound ops. */    \
+    X(FLOOR,       "floor",       1, CF_FLOAT_FUNCTION)                                            \
+    X(CEIL,        "ceil",        1, CF_FLOAT_FUNCTION)                                            \
+    X(ROUND,       "round",       1, CF_FLOAT_FUNCTION)                                            \
+    X(TRUNC,       "trunc",       1, CF_FLOAT_FUNCTION)                                            \
+    X(SQRT,        "sqrt",        1, CF_FLOAT_FUNCTION)                                            \
+    X(EXP,         "exp",         1, CF_FLOAT_FUNCTION)                                            \
+    X(EXPM1,       "expm1",       1, CF_FLOAT_FUNCTION)                                            \
+    X(LOG,         "log",         1, CF_FLOAT_FUNCTION)                                            \
+    X(LOG1P,       "log1p",       1, CF_FLOAT_FUNCTION)                                            \
+    X(LOG2,        "log2",        1, CF_FLOAT_FUNCTION)                                            \
+    X(LOG10,       "log10",       1, CF_FLOAT_FUNCTION)                                            \
+    X(SIGMOID,     "sigmoid",     1, CF_FLOAT_FUNCTION)                                            \
+    X(ERF,         "erf",         1, CF_FLOAT_FUNCTION)                                            \
+    X(SIN,         "sin",         1, CF_FLOAT_FUNCTION)                                            \
+    X(COS,         "cos",         1, CF_FLOAT_FUNCTION)                                            \
+    X(TAN,         "tan",         1, CF_FLOAT_FUNCTION)                                            \
+    X(ASIN,        "asin",        1, CF_FLOAT_FUNCTION)                                            \
+    X(ACOS,        "acos",        1, CF_FLOAT_FUNCTION)                                            \
+    X(ATAN,        "atan",        1, CF_FLOAT_FUNCTION)                                            \
+    X(ATAN2,       "atan2",       2, CF_FLOAT_FUNCTION)                                            \
+    X(SINH,        "sinh",        1, CF_FLOAT_FUNCTION)                                            \
+    X(COSH,        "cosh",        1, CF_FLOAT_FUNCTION)                                            \
+    X(TANH,        "tanh",        1, CF_FLOAT_FUNCTION)                                            \
+    X(ASINH,       "asinh",       1, CF_FLOAT_FUNCTION)                                            \
+    X(ACOSH,       "acosh",       1, CF_FLOAT_FUNCTION)                                            \
+    X(ATANH,       "atanh",       1, CF_FLOAT_FUNCTION)                                            \
+    X(IOTA,        "iota",        0, CF_ROUTINE)                                                   \
+    X(RANDOM,      "random",      0, CF_ROUTINE)                                                   \
+    X(GATHER,      "gather",      2, CF_ROUTINE | CF_FAILS | CF_PICKS)                             \
+    X(SCATTER,     "scatter",     3, CF_ROUTINE | CF_FAILS)                                        \
+    X(SCAN,        "scan",        1, CF_ROUTINE)                                                   \
+    X(SORT,        "sort",        1, CF_ROUTINE)
+// clang-format on
+
+#define CF_OP_ENUM(id, ...) CF_OP_##id,
+typedef enum { CF_OPS(CF_OP_ENUM) CF_OP_COUNT } cf_op;
+
+enum { CF_ROUNDING_SHIFT = 2, CF_CAST_MODE_MASK = 3 };
+
+typedef struct {
+    const char *name;
+    int arity;
+    unsigned traits;
+} cf_op_info;
+
+extern const cf_op_info cf_ops[CF_OP_COUNT];
+
+static inline bool cf_op_is(cf_op op, unsigned traits) { return cf_ops[op].traits & traits; }
+
+#endif

@@ -1,0 +1,15 @@
+/** castfuse: lazy tensors whose casts are removed or fused, without changing a bit.
+ *  This header includes the whole public API. Start reading at tensor.h. */
+#ifndef CASTFUSE_CASTFUSE_H
+#define CASTFUSE_CASTFUSE_H
+
+#include "castfuse/base.h"
+#include "castfuse/device.h"
+#include "castfuse/dtype.h"
+#include "castfuse/function.h"
+#include "castfuse/linalg.h"
+#include "castfuse/ops.h"
+#include "castfuse/session.h"
+#include "castfuse/tensor.h"
+
+#endif

@@ -1,0 +1,72 @@
+/** Matrix products and what is built on them: convolution, attention and quantised products; also
+ *  pooling and quantisation. tensor.h and ops.h give the rules that they follow.
+ *
+ *  Floats narrower than f32 are read at their own width, accumulate in f32 and round once. Each
+ *  result accumulates in the order of k, so neither blocking nor threads change a bit. */
+#ifndef CASTFUSE_LINALG_H
+#define CASTFUSE_LINALG_H
+
+#include "castfuse/tensor.h"
+
+CF_BEGIN_DECLS
+
+/** NumPy's matmul: batched, broadcasting, and a vector counts as a row or a column. Integers are
+ *  exact, and wrap into their dtype. */
+CF_API cf_tensor *cf_matmul(cf_tensor *a, cf_tensor *b);
+
+/** (a - a_zero) @ (b - b_zero) of 8-bit or narrower integers, exactly, as i32. A zero point is
+ *  NULL, or has its operand's dtype and broadcasts to it with an extent of 1 along k. */
+CF_API cf_tensor *cf_matmul_integer(cf_tensor *a, cf_tensor *a_zero, cf_tensor *b,
+                                    cf_tensor *b_zero);
+
+/** a[..., k] times the transpose of n x k weights, (q - zero) * scale, that stay packed.
+ *  `packed` is u8 [n, blocks, block * bits / 8], low bits first, with `bits` 2, 4 or 8 and
+ *  blocks = ceil(k / block). `scales` is [n, blocks], and so is `zeros`: u8, or a float dtype, or
+ *  NULL for the middle of the range. */
+CF_API cf_tensor *cf_matmul_blocks(cf_tensor *a, cf_tensor *packed, cf_tensor *scales,
+                                   cf_tensor *zeros, int bits, int64_t block);
+
+/** softmax(q @ transpose(k) * scale + mask) @ v, without ever storing all the scores.
+ *  q is [batch, heads, queries, d]; k and v are [batch, kv_heads, keys, d], where kv_heads divides
+ *  heads. `mask` is NULL, bool (true to attend) or a float to add, and broadcasts to the scores. */
+CF_API cf_tensor *cf_attention(cf_tensor *q, cf_tensor *k, cf_tensor *v, cf_tensor *mask,
+                               double scale);
+
+/** How a window moves over the spatial axes of [batch, channels, spatial...]. Each list has one
+ *  entry for each spatial axis, or none for its default. Start from CF_WINDOW_INIT. */
+typedef struct cf_window {
+    size_t size;        /**< sizeof(cf_window), so that later releases can add fields. */
+    cf_dims strides;    /**< 1 by default. */
+    cf_dims dilations;  /**< 1 by default. */
+    cf_dims pad_before; /**< 0 by default. */
+    cf_dims pad_after;  /**< 0 by default. */
+} cf_window;
+
+#define CF_WINDOW_INIT                                                                             \
+    { sizeof(cf_window), {0, NULL}, {0, NULL}, {0, NULL}, {0, NULL} }
+
+/** `weights` is [out_channels, channels / groups, kernel...]. `bias` and `window` may be NULL.
+ *  Integers accumulate exactly, and wrap into their dtype. */
+CF_API cf_tensor *cf_conv(cf_tensor *x, cf_tensor *weights, cf_tensor *bias, int64_t groups,
+                          const cf_window *window);
+
+/** `weights` is [channels, out_channels / groups, kernel...]. The window's pads crop the result,
+ *  and negative ones extend it. */
+CF_API cf_tensor *cf_conv_transpose(cf_tensor *x, cf_tensor *weights, cf_tensor *bias,
+                                    int64_t groups, const cf_window *window);
+
+/** Padding never wins. */
+CF_API cf_tensor *cf_max_pool(cf_tensor *x, cf_dims kernel, const cf_window *window);
+/** With `count_padding`, padding counts as zeros; without it, it is left out of the mean. */
+CF_API cf_tensor *cf_average_pool(cf_tensor *x, cf_dims kernel, const cf_window *window,
+                                  bool count_padding);
+
+/** x / scale, rounded to even, plus `zero` (or NULL), saturated into the integer or float dtype
+ *  `to`. `scale` and `zero` broadcast to x. */
+CF_API cf_tensor *cf_quantize(cf_tensor *x, cf_tensor *scale, cf_tensor *zero, cf_dtype to);
+/** (q - zero) * scale, in scale's dtype. */
+CF_API cf_tensor *cf_dequantize(cf_tensor *q, cf_tensor *scale, cf_tensor *zero);
+
+CF_END_DECLS
+
+#endif

@@ -1,0 +1,261 @@
+/** The tensor ops. tensor.h gives the rules of ownership and errors that they all follow.
+ *
+ *  Operands broadcast as in NumPy, and mixed dtypes promote (cf_promote). Any operand may be a bare
+ *  number (cf_float, cf_int). A negative axis counts from the end, and empty tensors work. Each
+ *  result is rounded to its dtype once, to nearest even; integers wrap. */
+#ifndef CASTFUSE_OPS_H
+#define CASTFUSE_OPS_H
+
+#include "castfuse/tensor.h"
+
+CF_BEGIN_DECLS
+
+/* Creation. A `value`, bound or step is a bare number or a tensor of one element. */
+
+/** A tensor whose values the caller does not care about. */
+CF_API cf_tensor *cf_empty(cf_device *device, cf_dtype dtype, cf_dims shape);
+CF_API cf_tensor *cf_zeros(cf_device *device, cf_dtype dtype, cf_dims shape);
+CF_API cf_tensor *cf_ones(cf_device *device, cf_dtype dtype, cf_dims shape);
+CF_API cf_tensor *cf_full(cf_device *device, cf_dtype dtype, cf_dims shape, cf_tensor *value);
+/** start, start + step, ... short of `stop`. The three are evaluated now, to find the length. */
+CF_API cf_tensor *cf_arange(cf_device *device, cf_dtype dtype, cf_tensor *start, cf_tensor *stop,
+                            cf_tensor *step);
+/** 0, 1, ... count - 1. */
+CF_API cf_tensor *cf_iota(cf_device *device, cf_dtype dtype, int64_t count);
+
+/** Random values depend on the seed and the position alone. This one is uniform over [0, 1) for a
+ *  float, and over every value for an integer or bool. */
+CF_API cf_tensor *cf_random(cf_device *device, cf_dtype dtype, cf_dims shape, uint64_t seed);
+/** Uniform over [low, high). */
+CF_API cf_tensor *cf_random_uniform(cf_device *device, cf_dtype dtype, cf_dims shape,
+                                    cf_tensor *low, cf_tensor *high, uint64_t seed);
+CF_API cf_tensor *cf_random_normal(cf_device *device, cf_dtype dtype, cf_dims shape, double mean,
+                                   double deviation, uint64_t seed);
+/** 1 with `probability`, which broadcasts to `shape`, and else 0. */
+CF_API cf_tensor *cf_random_bernoulli(cf_device *device, cf_dtype dtype, cf_dims shape,
+                                      cf_tensor *probability, uint64_t seed);
+
+/* Casts. They round once, straight from the source value. One to or from strings runs at once. */
+
+CF_API cf_tensor *cf_cast(cf_tensor *x, cf_dtype to);
+CF_API cf_tensor *cf_cast_with(cf_tensor *x, cf_dtype to, cf_cast_mode mode);
+
+typedef enum cf_rounding { CF_ROUND_NEAREST = 0, CF_ROUND_UP = 1, CF_ROUND_DOWN = 2 } cf_rounding;
+/** A cast to CF_F8E8M0, the one dtype (powers of two) that is often wanted rounded up or down. */
+CF_API cf_tensor *cf_cast_e8m0(cf_tensor *x, cf_cast_mode mode, cf_rounding rounding);
+
+/** The same bits as another dtype of the same width. A computed NaN shows as the canonical one. */
+CF_API cf_tensor *cf_bitcast(cf_tensor *x, cf_dtype to);
+
+/** The dtype that an op on `a` and `b` works in. CF_ERR_DTYPE where there is none. */
+CF_API cf_status cf_promote(cf_dtype a, cf_dtype b, cf_dtype *result);
+
+/* Arithmetic. An integer division by zero is CF_ERR_VALUE when it is evaluated. */
+
+CF_API cf_tensor *cf_add(cf_tensor *a, cf_tensor *b);
+CF_API cf_tensor *cf_sub(cf_tensor *a, cf_tensor *b);
+CF_API cf_tensor *cf_mul(cf_tensor *a, cf_tensor *b);
+/** Integers divide toward zero. */
+CF_API cf_tensor *cf_div(cf_tensor *a, cf_tensor *b);
+/** Has the sign of `b`, as Python's % does. */
+CF_API cf_tensor *cf_remainder(cf_tensor *a, cf_tensor *b);
+/** Has the sign of `a`, as C's % and fmod do. */
+CF_API cf_tensor *cf_fmod(cf_tensor *a, cf_tensor *b);
+/** An integer to a negative power is 0, except for the bases 1 and -1, and an error for 0. */
+CF_API cf_tensor *cf_pow(cf_tensor *base, cf_tensor *exponent);
+/** These three carry NaN, and put -0 below +0. Either bound of a clamp may be NULL. */
+CF_API cf_tensor *cf_minimum(cf_tensor *a, cf_tensor *b);
+CF_API cf_tensor *cf_maximum(cf_tensor *a, cf_tensor *b);
+CF_API cf_tensor *cf_clamp(cf_tensor *x, cf_tensor *low, cf_tensor *high);
+CF_API cf_tensor *cf_neg(cf_tensor *x);
+CF_API cf_tensor *cf_abs(cf_tensor *x);
+/** -1, 0 or 1, and NaN for NaN. */
+CF_API cf_tensor *cf_sign(cf_tensor *x);
+/** These four leave integers as they are. cf_round takes a tie to the even neighbour. */
+CF_API cf_tensor *cf_floor(cf_tensor *x);
+CF_API cf_tensor *cf_ceil(cf_tensor *x);
+CF_API cf_tensor *cf_round(cf_tensor *x);
+CF_API cf_tensor *cf_trunc(cf_tensor *x);
+
+/* Float functions. An integer or bool operand is promoted to f32. */
+
+CF_API cf_tensor *cf_sqrt(cf_tensor *x);
+CF_API cf_tensor *cf_rsqrt(cf_tensor *x);
+CF_API cf_tensor *cf_reciprocal(cf_tensor *x);
+CF_API cf_tensor *cf_exp(cf_tensor *x);
+CF_API cf_tensor *cf_expm1(cf_tensor *x);
+CF_API cf_tensor *cf_log(cf_tensor *x);
+CF_API cf_tensor *cf_log1p(cf_tensor *x);
+CF_API cf_tensor *cf_log2(cf_tensor *x);
+CF_API cf_tensor *cf_log10(cf_tensor *x);
+CF_API cf_tensor *cf_erf(cf_tensor *x);
+CF_API cf_tensor *cf_sin(cf_tensor *x);
+CF_API cf_tensor *cf_cos(cf_tensor *x);
+CF_API cf_tensor *cf_tan(cf_tensor *x);
+CF_API cf_tensor *cf_asin(cf_tensor *x);
+CF_API cf_tensor *cf_acos(cf_tensor *x);
+CF_API cf_tensor *cf_atan(cf_tensor *x);
+CF_API cf_tensor *cf_atan2(cf_tensor *y, cf_tensor *x);
+CF_API cf_tensor *cf_sinh(cf_tensor *x);
+CF_API cf_tensor *cf_cosh(cf_tensor *x);
+CF_API cf_tensor *cf_tanh(cf_tensor *x);
+CF_API cf_tensor *cf_asinh(cf_tensor *x);
+CF_API cf_tensor *cf_acosh(cf_tensor *x);
+CF_API cf_tensor *cf_atanh(cf_tensor *x);
+
+/* Activations and norms. Dtypes narrower than f32 work in f32 inside, and round once. */
+
+CF_API cf_tensor *cf_relu(cf_tensor *x);
+CF_API cf_tensor *cf_leaky_relu(cf_tensor *x, double slope);
+CF_API cf_tensor *cf_elu(cf_tensor *x, double alpha);
+CF_API cf_tensor *cf_sigmoid(cf_tensor *x);
+/** alpha * x + beta, clamped to [0, 1]. */
+CF_API cf_tensor *cf_hard_sigmoid(cf_tensor *x, double alpha, double beta);
+CF_API cf_tensor *cf_silu(cf_tensor *x);
+CF_API cf_tensor *cf_softplus(cf_tensor *x);
+CF_API cf_tensor *cf_mish(cf_tensor *x);
+CF_API cf_tensor *cf_gelu(cf_tensor *x);
+/** The approximation of GELU by tanh. */
+CF_API cf_tensor *cf_gelu_tanh(cf_tensor *x);
+CF_API cf_tensor *cf_softmax(cf_tensor *x, int axis);
+CF_API cf_tensor *cf_log_softmax(cf_tensor *x, int axis);
+/** These two normalise over `axis` and every axis after it. `scale` and `bias` may be NULL. */
+CF_API cf_tensor *cf_layer_norm(cf_tensor *x, int axis, cf_tensor *scale, cf_tensor *bias,
+                                double epsilon);
+CF_API cf_tensor *cf_rms_norm(cf_tensor *x, int axis, cf_tensor *scale, double epsilon);
+
+/* Comparisons and masks. The results are bool; a logical op reads any number as `!= 0`. */
+
+CF_API cf_tensor *cf_equal(cf_tensor *a, cf_tensor *b);
+CF_API cf_tensor *cf_not_equal(cf_tensor *a, cf_tensor *b);
+CF_API cf_tensor *cf_less(cf_tensor *a, cf_tensor *b);
+CF_API cf_tensor *cf_less_equal(cf_tensor *a, cf_tensor *b);
+CF_API cf_tensor *cf_greater(cf_tensor *a, cf_tensor *b);
+CF_API cf_tensor *cf_greater_equal(cf_tensor *a, cf_tensor *b);
+CF_API cf_tensor *cf_is_nan(cf_tensor *x);
+CF_API cf_tensor *cf_is_inf(cf_tensor *x);
+CF_API cf_tensor *cf_logical_and(cf_tensor *a, cf_tensor *b);
+CF_API cf_tensor *cf_logical_or(cf_tensor *a, cf_tensor *b);
+CF_API cf_tensor *cf_logical_xor(cf_tensor *a, cf_tensor *b);
+CF_API cf_tensor *cf_logical_not(cf_tensor *x);
+/** `a` where the bool `condition` holds, and `b` elsewhere. */
+CF_API cf_tensor *cf_where(cf_tensor *condition, cf_tensor *a, cf_tensor *b);
+/** `x`, with `value` in x's dtype where the bool `mask` holds. */
+CF_API cf_tensor *cf_mask_fill(cf_tensor *x, cf_tensor *mask, cf_tensor *value);
+
+/* Bits, of integers and bool. */
+
+CF_API cf_tensor *cf_bitwise_and(cf_tensor *a, cf_tensor *b);
+CF_API cf_tensor *cf_bitwise_or(cf_tensor *a, cf_tensor *b);
+CF_API cf_tensor *cf_bitwise_xor(cf_tensor *a, cf_tensor *b);
+CF_API cf_tensor *cf_bitwise_not(cf_tensor *x);
+/** A count that is negative, or the width or more, shifts every bit out. A signed right shift
+ *  brings in the sign. */
+CF_API cf_tensor *cf_shift_left(cf_tensor *x, cf_tensor *count);
+CF_API cf_tensor *cf_shift_right(cf_tensor *x, cf_tensor *count);
+
+/* Reductions over `axes`; CF_NO_DIMS means all of them. `keep` leaves each as an extent of 1. The
+ * order of a sum depends on the shape alone. An extreme of no elements is CF_ERR_SHAPE. */
+
+CF_API cf_tensor *cf_sum(cf_tensor *x, cf_dims axes, bool keep);
+CF_API cf_tensor *cf_prod(cf_tensor *x, cf_dims axes, bool keep);
+/** Of integers: accumulated exactly, then truncated. */
+CF_API cf_tensor *cf_mean(cf_tensor *x, cf_dims axes, bool keep);
+CF_API cf_tensor *cf_min(cf_tensor *x, cf_dims axes, bool keep);
+CF_API cf_tensor *cf_max(cf_tensor *x, cf_dims axes, bool keep);
+CF_API cf_tensor *cf_max_abs(cf_tensor *x, cf_dims axes, bool keep);
+CF_API cf_tensor *cf_any(cf_tensor *x, cf_dims axes, bool keep);
+CF_API cf_tensor *cf_all(cf_tensor *x, cf_dims axes, bool keep);
+/** The i64 position of the first extreme or NaN, counted over the reduced axes as one. */
+CF_API cf_tensor *cf_argmin(cf_tensor *x, cf_dims axes, bool keep);
+CF_API cf_tensor *cf_argmax(cf_tensor *x, cf_dims axes, bool keep);
+
+/** Two results of one op, each owned as a single result is. */
+typedef struct cf_indexed {
+    cf_tensor *values;
+    cf_tensor *indices;
+} cf_indexed;
+
+CF_API cf_indexed cf_min_with_indices(cf_tensor *x, cf_dims axes, bool keep);
+CF_API cf_indexed cf_max_with_indices(cf_tensor *x, cf_dims axes, bool keep);
+
+/* Scans along one axis, each element included in its own result. */
+
+CF_API cf_tensor *cf_cumsum(cf_tensor *x, int axis);
+CF_API cf_tensor *cf_cumprod(cf_tensor *x, int axis);
+CF_API cf_tensor *cf_cummin(cf_tensor *x, int axis);
+CF_API cf_tensor *cf_cummax(cf_tensor *x, int axis);
+
+/* Order. It is stable in either direction, NaN is the largest value, and indices are i64. */
+
+CF_API cf_tensor *cf_sort(cf_tensor *x, int axis, bool descending);
+CF_API cf_tensor *cf_argsort(cf_tensor *x, int axis, bool descending);
+CF_API cf_indexed cf_sort_with_indices(cf_tensor *x, int axis, bool descending);
+/** The `k` largest or smallest, best first. */
+CF_API cf_tensor *cf_topk(cf_tensor *x, int64_t k, int axis, bool largest);
+CF_API cf_tensor *cf_argtopk(cf_tensor *x, int64_t k, int axis, bool largest);
+CF_API cf_indexed cf_topk_with_indices(cf_tensor *x, int64_t k, int axis, bool largest);
+
+/* Views. They become strides on a load, and copy nothing. */
+
+/** One extent may be -1, for whatever is left. */
+CF_API cf_tensor *cf_reshape(cf_tensor *x, cf_dims shape);
+/** Swaps the last two axes. */
+CF_API cf_tensor *cf_transpose(cf_tensor *x);
+CF_API cf_tensor *cf_swap_dims(cf_tensor *x, int a, int b);
+CF_API cf_tensor *cf_permute(cf_tensor *x, cf_dims axes);
+/** CF_NO_DIMS flips every axis. */
+CF_API cf_tensor *cf_flip(cf_tensor *x, cf_dims axes);
+/** Broadcasts to `shape`. */
+CF_API cf_tensor *cf_expand(cf_tensor *x, cf_dims shape);
+/** Python's x[start:stop:step] on one axis: negative positions count from the end, and positions
+ *  past either end are clamped, so INT64_MAX and INT64_MIN mean "to the end". */
+CF_API cf_tensor *cf_slice(cf_tensor *x, int axis, int64_t start, int64_t stop, int64_t step);
+/** Sliding windows: `axis` counts the windows, `step` apart, and a new last axis runs over each. */
+CF_API cf_tensor *cf_unfold(cf_tensor *x, int axis, int64_t size, int64_t step);
+/** Any view at all: element (i, j, ...) is x's row-major element offset + i * strides[0] + ... */
+CF_API cf_tensor *cf_as_strided(cf_tensor *x, cf_dims shape, cf_dims strides, int64_t offset);
+/** Lays `times` copies end to end along `axis`. */
+CF_API cf_tensor *cf_repeat_dim(cf_tensor *x, int axis, int64_t times);
+
+/* Joining. Whatever computes a part writes it straight into the result. */
+
+CF_API cf_tensor *cf_cat(cf_tensor *const *parts, size_t count, int axis);
+/** Surrounds x with `value` (NULL for 0). Both lists have a count for each axis; a negative one
+ *  crops. */
+CF_API cf_tensor *cf_pad(cf_tensor *x, cf_dims before, cf_dims after, cf_tensor *value);
+/** x with a slice replaced by `values`, which broadcast to it. The three lists are cf_slice's
+ *  arguments for the leading axes. */
+CF_API cf_tensor *cf_slice_assign(cf_tensor *x, cf_dims starts, cf_dims stops, cf_dims steps,
+                                  cf_tensor *values);
+
+/* Indexing, by tensors of any integer dtype. A negative index counts from the end, and one out of
+ * range is CF_ERR_VALUE with its position and value. */
+
+/** How an update meets the element that is there. Updates apply in row-major order. */
+typedef enum cf_update {
+    CF_UPDATE_ASSIGN = 0,
+    CF_UPDATE_ADD = 1,
+    CF_UPDATE_MUL = 2,
+    CF_UPDATE_MIN = 3,
+    CF_UPDATE_MAX = 4
+} cf_update;
+
+/** out[i][j] = x[i][indices[i][j]] for axis 1: NumPy's take_along_axis, ONNX's GatherElements. */
+CF_API cf_tensor *cf_gather(cf_tensor *x, int axis, cf_tensor *indices);
+/** The inverse of cf_gather. */
+CF_API cf_tensor *cf_scatter(cf_tensor *x, int axis, cf_tensor *indices, cf_tensor *updates,
+                             cf_update how);
+CF_API cf_tensor *cf_scatter_add(cf_tensor *x, int axis, cf_tensor *indices, cf_tensor *updates);
+/** Whole slices, with the shape of `indices` in place of `axis`: NumPy's take, ONNX's Gather. */
+CF_API cf_tensor *cf_select(cf_tensor *x, int axis, cf_tensor *indices);
+/** Adds `updates`, shaped as cf_select's result, onto those slices. */
+CF_API cf_tensor *cf_select_add(cf_tensor *x, int axis, cf_tensor *indices, cf_tensor *updates);
+/** The last axis of `indices` holds coordinates in x's axes after the first `batch_dims`. */
+CF_API cf_tensor *cf_gather_nd(cf_tensor *x, cf_tensor *indices, int batch_dims);
+CF_API cf_tensor *cf_scatter_nd(cf_tensor *x, cf_tensor *indices, cf_tensor *updates,
+                                cf_update how);
+
+CF_END_DECLS
+
+#endif

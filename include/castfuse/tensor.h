@@ -1,0 +1,113 @@
+/** Lazy tensors: making them, owning them and reading their values.
+ *
+ *  An op only records itself. Nothing is computed until cf_eval, cf_read or cf_data asks.
+ *
+ *  Ownership. Tensors are immutable, reference-counted and usable from any thread. A function that
+ *  returns a tensor borrows its arguments. The thread's innermost open scope owns the result, or
+ *  the caller when none is open; cf_retain keeps a tensor past the end of its scope.
+ *
+ *  Errors. A function that returns a tensor never returns NULL. When it fails, the result carries
+ *  the error, and so does everything recorded from that result. One check, of the final cf_eval or
+ *  cf_read, reports the first mistake. */
+#ifndef CASTFUSE_TENSOR_H
+#define CASTFUSE_TENSOR_H
+
+#include "castfuse/device.h"
+#include "castfuse/dtype.h"
+
+CF_BEGIN_DECLS
+
+typedef struct cf_tensor cf_tensor;
+typedef struct cf_scope cf_scope;
+
+/* Ownership */
+
+/** Opens a scope on this thread. It cannot fail. */
+CF_API cf_scope *cf_scope_open(void);
+
+/** Releases the scope's tensors, and closes any scope still open inside it. */
+CF_API void cf_scope_close(cf_scope *scope);
+
+/** Closes the scope but hands `result` on, to the enclosing scope or else to the caller. This is
+ *  how a function made of several ops returns. */
+CF_API cf_tensor *cf_scope_return(cf_scope *scope, cf_tensor *result);
+
+/** Names the ops that this thread records from now on, in dumps and in errors, until the next call
+ *  or the end of the innermost scope. Copies `label`; NULL ends it. Needs an open scope. */
+CF_API void cf_scope_label(const char *label);
+
+/** Adds a reference that belongs to the caller, and returns `tensor`. */
+CF_API cf_tensor *cf_retain(cf_tensor *tensor);
+
+/** Drops a reference that belongs to the caller. NULL is ignored. */
+CF_API void cf_release(cf_tensor *tensor);
+
+/* Making tensors from memory. Elements are in row-major order, and need no alignment. */
+
+/** Copies `data`, and for CF_STRING the text too. */
+CF_API cf_tensor *cf_from_data(cf_device *device, cf_dtype dtype, cf_dims shape, const void *data);
+
+/** What a caller may tell cf_borrow about its memory. */
+enum {
+    /** Read by many evaluations, so worth keeping in the layout that a matmul likes best. */
+    CF_BORROW_WEIGHT = 1,
+    /** Part of a read-only mapping of a file, whose pages castfuse may let go once it has packed
+     *  them: they come back from the file. */
+    CF_BORROW_MAPPED = 2
+};
+
+typedef void (*cf_release_fn)(void *context);
+
+/** Uses `data` where it lies. It must stay unchanged until `release(context)` is called: exactly
+ *  once, on any thread, even when this call fails. `release` may be NULL. */
+CF_API cf_tensor *cf_borrow(cf_device *device, cf_dtype dtype, cf_dims shape, const void *data,
+                            unsigned flags, cf_release_fn release, void *context);
+
+/** A number on no device, for use as an operand. It takes the dtype of the tensor that it meets,
+ *  unless it is of a higher kind (bool < integer < float). One that does not fit that dtype is
+ *  CF_ERR_VALUE. */
+CF_API cf_tensor *cf_float(double value);
+CF_API cf_tensor *cf_int(int64_t value);
+CF_API cf_tensor *cf_uint(uint64_t value);
+CF_API cf_tensor *cf_bool(bool value);
+
+/** The same values on another device. They are computed, when asked for, by the old one. */
+CF_API cf_tensor *cf_to_device(cf_tensor *tensor, cf_device *device);
+
+/* Asking about a tensor. None of these computes anything. */
+
+/** The error that the tensor carries, which cf_last_error then describes; or CF_OK. */
+CF_API cf_status cf_tensor_status(const cf_tensor *tensor);
+CF_API cf_dtype cf_tensor_dtype(const cf_tensor *tensor);
+/** Valid as long as the tensor is. */
+CF_API cf_dims cf_tensor_shape(const cf_tensor *tensor);
+/** The number of elements. */
+CF_API int64_t cf_tensor_size(const cf_tensor *tensor);
+CF_API size_t cf_tensor_bytes(const cf_tensor *tensor);
+/** Borrowed. NULL for a bare number and for an error. */
+CF_API cf_device *cf_tensor_device(const cf_tensor *tensor);
+/** Whether its values are in memory. */
+CF_API bool cf_tensor_is_evaluated(const cf_tensor *tensor);
+/** Whether it is a placeholder, or is recorded from one, and so cannot be evaluated. */
+CF_API bool cf_tensor_is_symbolic(const cf_tensor *tensor);
+
+/** Names one tensor in dumps and errors, and returns it with no new reference. Copies `label`. */
+CF_API cf_tensor *cf_label(cf_tensor *tensor, const char *label);
+
+/* Evaluation */
+
+/** Computes the tensor and keeps its values; it then lets go of what it was recorded from. */
+CF_API cf_status cf_eval(cf_tensor *tensor);
+
+/** Computes several tensors of one device in one plan, so that they share work and kernels. */
+CF_API cf_status cf_eval_all(cf_tensor *const *tensors, size_t count);
+
+/** Evaluates, and copies the values out. `bytes` must equal cf_tensor_bytes. */
+CF_API cf_status cf_read(cf_tensor *tensor, void *out, size_t bytes);
+
+/** Evaluates, and points at the values, which last as long as the tensor. */
+CF_API cf_status cf_data(cf_tensor *tensor, const void **data);
+
+CF_END_DECLS
+
+#endif
