@@ -11,8 +11,8 @@ typedef struct cf_buffer {
     atomic_int_least64_t refs;
     void *data;
     size_t bytes;
-    unsigned flags; /* CF_BORROW_ flags. */
-    size_t mapping; /* The size of its pages in the pool, or 0. */
+    unsigned flags;    /* CF_BORROW_ flags. */
+    size_t mapping;    /* The size of its pages in the pool, or 0. */
     cf_device *device; /* Where its bytes are counted, or NULL. */
     cf_release_fn release;
     void *context;
@@ -39,7 +39,8 @@ cf_buffer *cf_buffer_find_derived(cf_buffer *buffer, const void *key, size_t key
 cf_buffer *cf_buffer_add_derived(cf_buffer *buffer, const void *key, size_t key_bytes,
                                  cf_buffer *form);
 
-/* Lets the system have the pages of a range of a CF_BORROW_MAPPED buffer; does nothing to others. */
+/* Lets the system have the pages of a range of a CF_BORROW_MAPPED buffer; does nothing to others.
+ */
 void cf_buffer_drop_pages(const cf_buffer *buffer, const void *start, size_t bytes);
 
 #endif

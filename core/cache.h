@@ -19,7 +19,8 @@ typedef struct cf_cache {
 /* Returns a new reference, or NULL. */
 void *cf_cache_find(cf_cache *cache, const void *key, size_t key_bytes);
 
-/* Keeps a reference of its own. With no memory for it, or no room in the budget, it keeps nothing. */
+/* Keeps a reference of its own. With no memory for it, or no room in the budget, it keeps nothing.
+ */
 void cf_cache_add(cf_cache *cache, const void *key, size_t key_bytes, void *value, size_t cost);
 
 void cf_cache_clear(cf_cache *cache);

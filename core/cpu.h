@@ -21,7 +21,9 @@ int64_t cf_cpu_memory_bytes(void);
 #ifdef __x86_64__
 #define CF_ISA_DECLARE(type, name) extern type name##_baseline, name##_avx2, name##_avx512
 #define CF_ISA_PICK(isa, name)                                                                     \
-    ((isa) == CF_ISA_AVX512 ? &name##_avx512 : (isa) == CF_ISA_AVX2 ? &name##_avx2 : &name##_baseline)
+    ((isa) == CF_ISA_AVX512 ? &name##_avx512                                                       \
+     : (isa) == CF_ISA_AVX2 ? &name##_avx2                                                         \
+                            : &name##_baseline)
 #else
 #define CF_ISA_DECLARE(type, name) extern type name##_baseline
 #define CF_ISA_PICK(isa, name) ((void)(isa), &name##_baseline)

@@ -6,6 +6,8 @@
 
 #include <stdatomic.h>
 
+enum { CF_MAX_THREADS = 256 };
+
 /* What a plan depends on. Plan caches hash these bytes, so there is no padding. */
 typedef struct {
     int32_t threads;

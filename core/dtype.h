@@ -27,7 +27,9 @@ extern const cf_dtype_info cf_dtypes[CF_DTYPE_COUNT];
 static inline bool cf_dtype_is_valid(cf_dtype dtype) { return (unsigned)dtype < CF_DTYPE_COUNT; }
 static inline bool cf_is_float(cf_dtype dtype) { return cf_dtypes[dtype].kind == CF_KIND_FLOAT; }
 static inline bool cf_is_int(cf_dtype dtype) { return cf_dtypes[dtype].kind == CF_KIND_INT; }
-static inline bool cf_dtype_has(cf_dtype dtype, unsigned flag) { return cf_dtypes[dtype].has & flag; }
+static inline bool cf_dtype_has(cf_dtype dtype, unsigned flag) {
+    return cf_dtypes[dtype].has & flag;
+}
 
 /* A set of dtypes, a bit for each. */
 typedef uint32_t cf_dtype_set;

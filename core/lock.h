@@ -4,12 +4,12 @@
 #define CF_CORE_LOCK_H
 
 typedef enum {
-    CF_LOCK_GRAPH,    /* The inputs, labels and marks of tensors. */
-    CF_LOCK_POOL,     /* Freed pages. */
-    CF_LOCK_DERIVED,  /* The derived forms of buffers. */
-    CF_LOCK_CACHE,    /* Every cf_cache. */
-    CF_LOCK_CODE,     /* Executable memory. */
-    CF_LOCK_SESSION,  /* What sessions keep between runs. */
+    CF_LOCK_GRAPH,   /* The inputs, labels and marks of tensors. */
+    CF_LOCK_POOL,    /* Freed pages. */
+    CF_LOCK_DERIVED, /* The derived forms of buffers. */
+    CF_LOCK_CACHE,   /* Every cf_cache. */
+    CF_LOCK_CODE,    /* Executable memory. */
+    CF_LOCK_SESSION, /* What sessions keep between runs. */
     CF_LOCK_COUNT
 } cf_lock_id;
 

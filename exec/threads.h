@@ -15,7 +15,8 @@ typedef struct {
 typedef void (*cf_task_fn)(void *shared, int thread, int64_t task);
 
 /* Each thread starts on its own contiguous share of the tasks, in order, and then helps the others.
- * With one thread or one task it is a plain loop. Every task sees the default floating-point mode. */
+ * With one thread or one task it is a plain loop. Every task sees the default floating-point mode.
+ */
 void cf_parallel(int threads, int64_t tasks, cf_task_fn run, void *shared);
 
 /* How many threads are worth waking for work that takes one about so many nanoseconds. */

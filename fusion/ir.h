@@ -92,8 +92,8 @@ typedef struct {
 } cf_inst;
 
 /* Every instruction is live. A STORE may write the very element that an earlier LOAD read through
- * the same or another argument, in this row or in the one before; arguments overlap in no other way.
- * So rows run in order, and no element is computed twice. */
+ * the same or another argument, in this row or in the one before; arguments overlap in no other
+ * way. So rows run in order, and no element is computed twice. */
 typedef struct {
     cf_inst *insts;
     int count;

@@ -16,8 +16,8 @@ typedef enum {
 } cf_access;
 
 typedef enum {
-    CF_TERM_LOAD,  /* Reads argument `arg`; mode is its cf_access. */
-    CF_TERM_OP,    /* The elementwise `op` with its `mode`, on earlier terms; dtype is the result's. */
+    CF_TERM_LOAD, /* Reads argument `arg`; mode is its cf_access. */
+    CF_TERM_OP, /* The elementwise `op` with its `mode`, on earlier terms; dtype is the result's. */
     CF_TERM_FAULT, /* As CF_TERM_OP, but it never fails: its value is the bool "this would". */
     CF_TERM_STORE, /* Writes in[0] to the vector argument `arg`. */
     CF_TERM_REDUCE /* Combines in[0] over the row, by `op`, into the row argument `arg`. */

@@ -13,10 +13,10 @@ enum {
     CF_ROUTINE = 4,
     CF_COMMUTES = 8,
     CF_FLOAT_ONLY = 16,
-    CF_COMPARES = 32,    /* The result is bool. */
-    CF_FAILS = 64,       /* Some values are an error. */
+    CF_COMPARES = 32,      /* The result is bool. */
+    CF_FAILS = 64,         /* Some values are an error. */
     CF_FAILS_ON_INT = 128, /* Likewise, for integer dtypes alone. */
-    CF_PICKS = 256       /* Each element of the result is a copy of one of the first operand's. */
+    CF_PICKS = 256         /* Each element of the result is a copy of one of the first operand's. */
 };
 
 #define CF_FLOAT_FUNCTION (CF_ELEMENTWISE | CF_FLOAT_ONLY)

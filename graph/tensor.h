@@ -35,6 +35,8 @@ struct cf_tensor {
     int input_count;
     int mark; /* A walk's own; 0 between walks. */
     cf_tensor **in;
+
+    cf_tensor *next_dead; /* Used only while it is being freed. */
 };
 
 /* What to record. `device` may be left NULL when there are operands. */
@@ -54,6 +56,9 @@ typedef struct {
  * for the caller to have checked. */
 cf_tensor *cf_record(const cf_recipe *recipe);
 
+/* The node alone, with no check of its operands. The caller owns it; NULL on failure. */
+cf_tensor *cf_node_new(const cf_recipe *recipe);
+
 /* A DATA tensor that takes over the reference to `buffer`, even when it fails. A NULL buffer gives
  * the thread's latest error. */
 cf_tensor *cf_from_buffer(cf_device *device, cf_dtype dtype, cf_dims shape, cf_buffer *buffer);
@@ -63,7 +68,11 @@ cf_tensor *cf_poison(cf_status status, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 cf_tensor *cf_poison_last(void);
 
-/* Returns an existing tensor as an op's result: with a new reference, for the scope or the caller. */
+/* The error that needs no memory. It is never freed, so nobody has to own it. */
+cf_tensor *cf_out_of_memory(void);
+
+/* Returns an existing tensor as an op's result: with a new reference, for the scope or the caller.
+ */
 cf_tensor *cf_result(cf_tensor *tensor);
 
 /* As cf_result, but takes over a reference that the caller has. */

@@ -9,8 +9,8 @@ typedef struct {
     int64_t stride; /* In elements; may be 0 or negative. */
 } cf_axis;
 
-/* Outermost axis first. No extent is 1 and no two axes could be merged, so an evenly spaced walk has
- * rank 1, or rank 0 if it has a single position. */
+/* Outermost axis first. No extent is 1 and no two axes could be merged, so an evenly spaced walk
+ * has rank 1, or rank 0 if it has a single position. */
 typedef struct {
     int rank;
     const cf_axis *axes;

@@ -24,18 +24,18 @@ CF_BEGIN_DECLS
 /** What a call came to. Later releases may add codes. */
 typedef enum cf_status {
     CF_OK = 0,
-    CF_ERR_ARGUMENT = 1,    /**< An argument is NULL, out of range or inconsistent. */
-    CF_ERR_SHAPE = 2,       /**< Shapes or axes do not fit together. */
-    CF_ERR_DTYPE = 3,       /**< The op means nothing on this dtype. */
-    CF_ERR_DEVICE = 4,      /**< Operands are on different devices. */
-    CF_ERR_VALUE = 5,       /**< A value does not fit, divides by zero or is a bad index. */
-    CF_ERR_MEMORY = 6,      /**< An allocation failed, or would pass the device's limit. */
-    CF_ERR_LIMIT = 7,       /**< A stated limit (rank, size, nesting) was passed. */
-    CF_ERR_IO = 8,          /**< A file could not be read or written. */
-    CF_ERR_FORMAT = 9,      /**< A file is damaged, or is not what it should be. */
+    CF_ERR_ARGUMENT = 1,     /**< An argument is NULL, out of range or inconsistent. */
+    CF_ERR_SHAPE = 2,        /**< Shapes or axes do not fit together. */
+    CF_ERR_DTYPE = 3,        /**< The op means nothing on this dtype. */
+    CF_ERR_DEVICE = 4,       /**< Operands are on different devices. */
+    CF_ERR_VALUE = 5,        /**< A value does not fit, divides by zero or is a bad index. */
+    CF_ERR_MEMORY = 6,       /**< An allocation failed, or would pass the device's limit. */
+    CF_ERR_LIMIT = 7,        /**< A stated limit (rank, size, nesting) was passed. */
+    CF_ERR_IO = 8,           /**< A file could not be read or written. */
+    CF_ERR_FORMAT = 9,       /**< A file is damaged, or is not what it should be. */
     CF_ERR_UNSUPPORTED = 10, /**< A model uses something that castfuse does not implement. */
     CF_ERR_PLACEHOLDER = 11, /**< A value was asked of a tensor that depends on a placeholder. */
-    CF_ERR_CANCELLED = 12   /**< The caller cancelled the run. */
+    CF_ERR_CANCELLED = 12    /**< The caller cancelled the run. */
 } cf_status;
 
 /** The message of this thread's latest failed call. It stays valid until the next one fails. */

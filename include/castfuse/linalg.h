@@ -43,7 +43,9 @@ typedef struct cf_window {
 } cf_window;
 
 #define CF_WINDOW_INIT                                                                             \
-    { sizeof(cf_window), {0, NULL}, {0, NULL}, {0, NULL}, {0, NULL} }
+    {                                                                                              \
+        sizeof(cf_window), {0, NULL}, {0, NULL}, {0, NULL}, { 0, NULL }                            \
+    }
 
 /** `weights` is [out_channels, channels / groups, kernel...]. `bias` and `window` may be NULL.
  *  Integers accumulate exactly, and wrap into their dtype. */

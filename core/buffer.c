@@ -1,0 +1,154 @@
+#include "core/buffer.h"
+
+#include "core/device.h"
+#include "core/error.h"
+#include "core/lock.h"
+#include "core/memory.h"
+#include "core/pool.h"
+#include "core/refs.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct cf_derived {
+    struct cf_derived *next;
+    cf_buffer *form;
+    size_t key_bytes;
+    char key[];
+};
+
+/* AddressSanitizer cannot see an overrun inside pooled pages. */
+#ifdef __SANITIZE_ADDRESS__
+static const size_t pooled_from = SIZE_MAX;
+#else
+static const size_t pooled_from = 96 << 10;
+#endif
+
+enum { PAGE = 4096, STAGGER = 5 * CF_ALIGNMENT };
+
+static bool charge(cf_device *device, size_t bytes) {
+    if (!device) return true;
+    int64_t limit = device->memory_limit;
+    if (bytes <= (uint64_t)limit) {
+        if (atomic_fetch_add(&device->memory_used, (int64_t)bytes) <= limit - (int64_t)bytes)
+            return true;
+        atomic_fetch_sub(&device->memory_used, (int64_t)bytes);
+    }
+    cf_fail(CF_ERR_MEMORY,
+            "out of memory: %zu bytes more would pass the device's memory limit of %" PRId64
+            " (%" PRId64 " are in use)",
+            bytes, limit, (int64_t)atomic_load(&device->memory_used));
+    return false;
+}
+
+static void refund(cf_device *device, size_t bytes) {
+    if (device) atomic_fetch_sub(&device->memory_used, (int64_t)bytes);
+}
+
+/* The header sits in front of the data. Pooled buffers start at differing offsets in a page, or a
+ * kernel's streams would all compete for the same cache sets. */
+cf_buffer *cf_buffer_new(cf_device *device, size_t bytes) {
+    if (!charge(device, bytes)) return NULL;
+    static atomic_uint turn;
+    size_t mapping = 0, skip = 0;
+    cf_buffer *buffer;
+    if (bytes > PTRDIFF_MAX) {
+        buffer = cf_malloc(bytes);
+    } else if (bytes >= pooled_from) {
+        mapping = bytes + PAGE + sizeof *buffer + CF_ALIGNMENT;
+        buffer = cf_pool_take(&mapping);
+        skip = atomic_fetch_add_explicit(&turn, STAGGER, memory_order_relaxed) % PAGE;
+    } else {
+        buffer = cf_malloc(sizeof *buffer + CF_ALIGNMENT + bytes);
+    }
+    if (!buffer) {
+        refund(device, bytes);
+        return NULL;
+    }
+    char *data = (char *)(buffer + 1) + skip;
+    *buffer = (cf_buffer){.refs = 1,
+                          .data = data + -(uintptr_t)data % CF_ALIGNMENT,
+                          .bytes = bytes,
+                          .mapping = mapping,
+                          .device = cf_device_retain(device)};
+    return buffer;
+}
+
+cf_buffer *cf_buffer_borrow(const void *data, size_t bytes, unsigned flags, cf_release_fn release,
+                            void *context) {
+    cf_buffer *buffer = cf_malloc(sizeof *buffer);
+    if (!buffer) {
+        if (release) release(context);
+        return NULL;
+    }
+    *buffer = (cf_buffer){.refs = 1,
+                          .data = data ? (void *)data : buffer, /* Empty data may be NULL. */
+                          .bytes = bytes,
+                          .flags = flags,
+                          .release = release,
+                          .context = context};
+    return buffer;
+}
+
+cf_buffer *cf_buffer_retain(cf_buffer *buffer) {
+    cf_refs_add(&buffer->refs);
+    return buffer;
+}
+
+void cf_buffer_release(cf_buffer *buffer) {
+    if (!buffer || !cf_refs_drop(&buffer->refs)) return;
+    for (struct cf_derived *derived = buffer->derived, *next; derived; derived = next) {
+        next = derived->next;
+        cf_buffer_release(derived->form);
+        cf_free(derived);
+    }
+    if (buffer->release) buffer->release(buffer->context);
+    refund(buffer->device, buffer->bytes);
+    cf_device_release(buffer->device);
+    if (buffer->mapping)
+        cf_pool_give(buffer, buffer->mapping);
+    else
+        cf_free(buffer);
+}
+
+static cf_buffer *find_locked(const cf_buffer *buffer, const void *key, size_t key_bytes) {
+    for (struct cf_derived *derived = buffer->derived; derived; derived = derived->next)
+        if (derived->key_bytes == key_bytes && memcmp(derived->key, key, key_bytes) == 0)
+            return derived->form;
+    return NULL;
+}
+
+cf_buffer *cf_buffer_find_derived(cf_buffer *buffer, const void *key, size_t key_bytes) {
+    cf_lock(CF_LOCK_DERIVED);
+    cf_buffer *form = find_locked(buffer, key, key_bytes);
+    cf_unlock(CF_LOCK_DERIVED);
+    return form;
+}
+
+cf_buffer *cf_buffer_add_derived(cf_buffer *buffer, const void *key, size_t key_bytes,
+                                 cf_buffer *form) {
+    struct cf_derived *derived = cf_malloc(sizeof *derived + key_bytes);
+    cf_lock(CF_LOCK_DERIVED);
+    cf_buffer *kept = find_locked(buffer, key, key_bytes);
+    if (!kept && derived) {
+        *derived = (struct cf_derived){buffer->derived, form, key_bytes};
+        memcpy(derived->key, key, key_bytes);
+        buffer->derived = derived;
+        kept = form;
+    }
+    cf_unlock(CF_LOCK_DERIVED);
+    if (kept != form) {
+        cf_buffer_release(form);
+        cf_free(derived);
+    }
+    return kept;
+}
+
+void cf_buffer_drop_pages(const cf_buffer *buffer, const void *start, size_t bytes) {
+    if (!(buffer->flags & CF_BORROW_MAPPED)) return;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), head = -(uintptr_t)start % page;
+    if (bytes >= head + page)
+        madvise((char *)start + head, (bytes - head) / page * page, MADV_DONTNEED);
+}

@@ -1,0 +1,117 @@
+#include "core/device.h"
+
+#include "core/cpu.h"
+#include "core/error.h"
+#include "core/integers.h"
+#include "core/memory.h"
+#include "core/refs.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static const struct {
+    const char *name;
+    int64_t largest;
+    const char *variable;
+    const char *choices; /* The variable's word for each value, in order. */
+} settings[] = {
+    [CF_SETTING_THREADS] = {"threads", CF_MAX_THREADS, NULL, NULL},
+    [CF_SETTING_FUSION] = {"fusion", 1, "CASTFUSE_FUSION", "0|1"},
+    [CF_SETTING_EXECUTOR] = {"executor", CF_EXECUTOR_PORTABLE, "CASTFUSE_EXECUTOR",
+                             "native|portable"},
+    [CF_SETTING_ISA] = {"isa", CF_ISA_AVX512, "CASTFUSE_ISA", "baseline|avx2|avx512"},
+    [CF_SETTING_PRECISION] = {"precision", CF_PRECISION_WIDE, "CASTFUSE_PRECISION", "exact|wide"},
+    [CF_SETTING_MEMORY_LIMIT] = {"memory limit", INT64_MAX, NULL, NULL},
+    [CF_SETTING_STRICT_DTYPES] = {"strict dtypes", 1, NULL, NULL},
+};
+
+cf_status cf_device_set(cf_device *device, cf_setting setting, int64_t value) {
+    if (!device) return cf_fail(CF_ERR_ARGUMENT, "device_set: the device is NULL");
+    if ((unsigned)setting >= CF_COUNT(settings))
+        return cf_fail(CF_ERR_ARGUMENT, "device_set: there is no setting %d", (int)setting);
+    if (value < 0 || value > settings[setting].largest)
+        return cf_fail(CF_ERR_ARGUMENT, "%s must be from 0 to %" PRId64 ", not %" PRId64,
+                       settings[setting].name, settings[setting].largest, value);
+    cf_settings *own = &device->settings;
+    switch (setting) {
+    case CF_SETTING_THREADS:
+        own->threads = (int32_t)(value ? value : cf_min64(cf_cpu_threads(), CF_MAX_THREADS));
+        break;
+    case CF_SETTING_FUSION: own->fusion = (uint8_t)value; break;
+    case CF_SETTING_EXECUTOR: own->executor = (uint8_t)value; break;
+    case CF_SETTING_ISA: own->isa = (uint8_t)cf_min64(value, cf_cpu_isa()); break;
+    case CF_SETTING_PRECISION: own->precision = (uint8_t)value; break;
+    case CF_SETTING_MEMORY_LIMIT:
+        device->memory_limit = value ? value : cf_cpu_memory_bytes();
+        break;
+    case CF_SETTING_STRICT_DTYPES: device->strict_dtypes = value; break;
+    }
+    return CF_OK;
+}
+
+int64_t cf_device_get(const cf_device *device, cf_setting setting) {
+    if (!device) return -1;
+    switch (setting) {
+    case CF_SETTING_THREADS: return device->settings.threads;
+    case CF_SETTING_FUSION: return device->settings.fusion;
+    case CF_SETTING_EXECUTOR: return device->settings.executor;
+    case CF_SETTING_ISA: return device->settings.isa;
+    case CF_SETTING_PRECISION: return device->settings.precision;
+    case CF_SETTING_MEMORY_LIMIT: return device->memory_limit;
+    case CF_SETTING_STRICT_DTYPES: return device->strict_dtypes;
+    }
+    return -1;
+}
+
+static cf_status read_variable(cf_device *device, cf_setting setting) {
+    const char *variable = settings[setting].variable, *choice = settings[setting].choices;
+    const char *word = variable ? getenv(variable) : NULL;
+    if (!word || !*word) return CF_OK;
+    for (int64_t value = 0; value <= settings[setting].largest; value++) {
+        size_t length = strcspn(choice, "|");
+        if (strlen(word) == length && strncasecmp(word, choice, length) == 0)
+            return cf_device_set(device, setting, value);
+        choice += length + 1;
+    }
+    return cf_fail(CF_ERR_ARGUMENT, "%s is '%s', and must be one of %s", variable, word,
+                   settings[setting].choices);
+}
+
+cf_status cf_device_copy(const cf_device *model, cf_device **device) {
+    if (!model || !device) return cf_fail(CF_ERR_ARGUMENT, "device_copy: an argument is NULL");
+    size_t folder_bytes = model->dump_folder ? strlen(model->dump_folder) + 1 : 0;
+    cf_device *copy = *device = cf_malloc(sizeof *copy + folder_bytes);
+    if (!copy) return CF_ERR_MEMORY;
+    *copy = (cf_device){
+        .refs = 1,
+        .settings = model->settings,
+        .strict_dtypes = model->strict_dtypes,
+        .memory_limit = model->memory_limit,
+        .dump_folder = folder_bytes ? memcpy(copy + 1, model->dump_folder, folder_bytes) : NULL,
+    };
+    return CF_OK;
+}
+
+cf_status cf_device_new(cf_device **device) {
+    if (!device) return cf_fail(CF_ERR_ARGUMENT, "device_new: the result pointer is NULL");
+    *device = NULL;
+    char *folder = getenv("CASTFUSE_DUMP");
+    cf_device model = {.settings = {.fusion = 1, .isa = (uint8_t)cf_cpu_isa()},
+                       .dump_folder = folder && *folder ? folder : NULL};
+    CF_TRY(cf_device_set(&model, CF_SETTING_THREADS, 0));
+    CF_TRY(cf_device_set(&model, CF_SETTING_MEMORY_LIMIT, 0));
+    for (size_t i = 0; i < CF_COUNT(settings); i++)
+        CF_TRY(read_variable(&model, (cf_setting)i));
+    return cf_device_copy(&model, device);
+}
+
+cf_device *cf_device_retain(cf_device *device) {
+    if (device) cf_refs_add(&device->refs);
+    return device;
+}
+
+void cf_device_release(cf_device *device) {
+    if (device && cf_refs_drop(&device->refs)) cf_free(device);
+}

@@ -1,0 +1,38 @@
+/* A caller's rounding mode, flush-to-zero flags and traps must change no result, and must be as
+ * they were afterwards. Whatever computes with floats runs between these two calls. */
+#ifndef CF_CORE_FLOAT_MODE_H
+#define CF_CORE_FLOAT_MODE_H
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+
+typedef unsigned cf_float_mode;
+
+enum { CF_MXCSR_FLAGS = 0x3f, CF_MXCSR_DEFAULT = 0x1f80 };
+
+/* Writing the register stalls the pipeline, so it is left alone when it can be. */
+static inline cf_float_mode cf_float_mode_enter(void) {
+    cf_float_mode saved = _mm_getcsr();
+    if ((saved & ~(unsigned)CF_MXCSR_FLAGS) != CF_MXCSR_DEFAULT) _mm_setcsr(CF_MXCSR_DEFAULT);
+    return saved;
+}
+
+static inline void cf_float_mode_leave(cf_float_mode saved) {
+    if ((saved & ~(unsigned)CF_MXCSR_FLAGS) != CF_MXCSR_DEFAULT) _mm_setcsr(saved);
+}
+#else
+#include <fenv.h>
+
+typedef fenv_t cf_float_mode;
+
+static inline cf_float_mode cf_float_mode_enter(void) {
+    cf_float_mode saved;
+    fegetenv(&saved);
+    fesetenv(FE_DFL_ENV);
+    return saved;
+}
+
+static inline void cf_float_mode_leave(cf_float_mode saved) { fesetenv(&saved); }
+#endif
+
+#endif

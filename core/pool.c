@@ -1,0 +1,110 @@
+#include "core/pool.h"
+
+#include "castfuse/device.h"
+#include "core/error.h"
+#include "core/integers.h"
+#include "core/lock.h"
+#include "core/memory.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+enum { MAX_IDLE = 64, GRAIN = 64 << 10, HUGE_PAGE = 2 << 20, ALWAYS_KEPT = 4 << 20 };
+static const size_t most_idle_bytes = (size_t)1 << 30;
+
+typedef struct {
+    void *start;
+    size_t bytes;
+} block;
+
+static struct {
+    block idle[MAX_IDLE]; /* Oldest first. */
+    int count;
+    size_t idle_bytes, used_bytes, peak_bytes;
+} pool;
+
+static block remove_idle(int index) {
+    block removed = pool.idle[index];
+    pool.count--;
+    memmove(&pool.idle[index], &pool.idle[index + 1], (size_t)(pool.count - index) * sizeof(block));
+    pool.idle_bytes -= removed.bytes;
+    return removed;
+}
+
+/* Unmaps the oldest blocks until no more than `budget` bytes are idle, and a slot is free. */
+static void shrink(size_t budget) {
+    while (pool.idle_bytes > budget || pool.count == MAX_IDLE) {
+        block oldest = remove_idle(0);
+        munmap(oldest.start, oldest.bytes);
+    }
+}
+
+/* The smallest that wastes under half of itself, and of those the newest, which may be in cache. */
+static int best_idle(size_t bytes) {
+    int best = -1;
+    for (int i = 0; i < pool.count; i++) {
+        size_t size = pool.idle[i].bytes;
+        if (size >= bytes && size / 2 < bytes && (best < 0 || size <= pool.idle[best].bytes))
+            best = i;
+    }
+    return best;
+}
+
+/* Huge pages make the first touch ten times cheaper. They need an aligned start. */
+static void *map_pages(size_t bytes) {
+    size_t slack = bytes >= HUGE_PAGE ? HUGE_PAGE : 0;
+    char *start =
+        mmap(NULL, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED) return NULL;
+    if (!slack) return start;
+    size_t head = -(uintptr_t)start % HUGE_PAGE;
+    if (head) munmap(start, head);
+    munmap(start + head + bytes, slack - head);
+    madvise(start + head, bytes, MADV_HUGEPAGE);
+    return start + head;
+}
+
+static block take_locked(size_t bytes) {
+    int index = best_idle(bytes);
+    if (index >= 0) return remove_idle(index);
+    /* All the pages together stay within twice the most that was ever in use at once, so sizes
+     * that keep growing do not leave every earlier one resident. */
+    size_t used = pool.used_bytes + bytes, peak = used > pool.peak_bytes ? used : pool.peak_bytes;
+    shrink(2 * peak - used + ALWAYS_KEPT);
+    void *start = map_pages(bytes);
+    if (!start) {
+        shrink(0);
+        start = map_pages(bytes);
+    }
+    return (block){start, start ? bytes : 0};
+}
+
+void *cf_pool_take(size_t *bytes) {
+    block taken = {0};
+    if (*bytes <= PTRDIFF_MAX / 4 && !cf_allocation_fails()) {
+        cf_lock(CF_LOCK_POOL);
+        taken = take_locked((size_t)cf_round_up((int64_t)*bytes, GRAIN));
+        pool.used_bytes += taken.bytes;
+        if (pool.used_bytes > pool.peak_bytes) pool.peak_bytes = pool.used_bytes;
+        cf_unlock(CF_LOCK_POOL);
+    }
+    if (!taken.start) cf_fail(CF_ERR_MEMORY, "out of memory: cannot map %zu bytes", *bytes);
+    *bytes = taken.bytes;
+    return taken.start;
+}
+
+void cf_pool_give(void *start, size_t bytes) {
+    cf_lock(CF_LOCK_POOL);
+    pool.used_bytes -= bytes;
+    pool.idle[pool.count++] = (block){start, bytes};
+    pool.idle_bytes += bytes;
+    shrink(most_idle_bytes);
+    cf_unlock(CF_LOCK_POOL);
+}
+
+void cf_trim_memory(void) {
+    cf_lock(CF_LOCK_POOL);
+    shrink(0);
+    pool.peak_bytes = pool.used_bytes;
+    cf_unlock(CF_LOCK_POOL);
+}

@@ -1,0 +1,3 @@
+#include "castfuse/base.h"
+
+const char *cf_version(void) { return CF_VERSION; }
