@@ -9,6 +9,7 @@
 #include "castfuse/function.h"
 #include "castfuse/linalg.h"
 #include "castfuse/ops.h"
+#include "castfuse/scalar.h"
 #include "castfuse/session.h"
 #include "castfuse/tensor.h"
 
