@@ -15,6 +15,7 @@ else()
 endif()
 
 option(CASTFUSE_CLI "Build the castfuse command" ${top_level})
+option(CASTFUSE_INSTALL "Add the rules for cmake --install" ${top_level})
 option(CASTFUSE_TESTS "Build the C tests, which need Check" OFF)
 option(CASTFUSE_BENCH "Build the benchmarks, which need OpenBLAS" OFF)
 option(CASTFUSE_PYTHON "Build the Python extension" OFF)
@@ -23,6 +24,7 @@ set(CASTFUSE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address
 
 include(cmake/Flags.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Allocator.cmake)
 include(cmake/Library.cmake)
 
 if(CASTFUSE_CLI AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
@@ -37,4 +39,7 @@ endif()
 if(CASTFUSE_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(CASTFUSE_INSTALL)
+  include(cmake/Install.cmake)
 endif()

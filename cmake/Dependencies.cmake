@@ -23,3 +23,9 @@ if(castfuse_x86)
   castfuse_find(Zydis Zydis/Zydis.h libzydis-dev)
   list(APPEND castfuse_libraries ${CASTFUSE_Zydis_LIBRARY})
 endif()
+
+# The same as plain files, so that a project that links castfuse need not find any of them, or even
+# enable C.
+set(castfuse_library_files ${castfuse_libraries})
+list(FILTER castfuse_library_files EXCLUDE REGEX "::")
+list(APPEND castfuse_library_files ${OpenMP_C_LIBRARIES} ${CMAKE_THREAD_LIBS_INIT})

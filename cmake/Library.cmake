@@ -1,4 +1,4 @@
-# The static and the shared library share every object but the allocator's.
+# The two libraries and the Python module share every object but the allocator's.
 set(patterns "")
 foreach(folder core graph fusion exec dump ops onnx)
   list(APPEND patterns ${PROJECT_SOURCE_DIR}/${folder}/*.c)
@@ -8,13 +8,13 @@ set(isa_sources ${common_sources})
 list(FILTER isa_sources INCLUDE REGEX "_isa\\.c$")
 list(FILTER common_sources EXCLUDE REGEX "_isa\\.c$|/core/memory\\.c$")
 
-set(objects "")
+set(castfuse_object_files "")
 macro(castfuse_objects name)
   add_library(${name} OBJECT ${ARGN})
   castfuse_configure(${name})
   target_include_directories(${name} SYSTEM PRIVATE ${castfuse_includes})
   target_link_libraries(${name} PRIVATE OpenMP::OpenMP_C)
-  list(APPEND objects $<TARGET_OBJECTS:${name}>)
+  list(APPEND castfuse_object_files $<TARGET_OBJECTS:${name}>)
 endmacro()
 
 castfuse_objects(castfuse_common ${common_sources})
@@ -26,23 +26,37 @@ if(isa_sources)
   endforeach()
 endif()
 
+# castfuse_embed(target): builds the whole library into the target.
+function(castfuse_embed target)
+  target_sources(${target} PRIVATE ${castfuse_object_files} ${PROJECT_SOURCE_DIR}/core/memory.c)
+  target_link_libraries(${target} PRIVATE ${castfuse_library_files})
+endfunction()
+
+# castfuse_make_loadable(target exports): the same for a shared object, which then exports only the
+# symbols that match the pattern.
+function(castfuse_make_loadable target exports)
+  castfuse_embed(${target})
+  castfuse_use_loadable_jemalloc(${target})
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
+  file(CONFIGURE OUTPUT ${script} CONTENT "{ global: ${exports}; local: *; };\n")
+  # OpenMP's threads and the thread-exit handlers outlive a dlclose, so the code must too.
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script} LINKER:-z,nodelete)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endfunction()
+
 foreach(kind STATIC SHARED)
   string(TOLOWER ${kind} name)
-  add_library(castfuse_${name} ${kind} ${objects} ${PROJECT_SOURCE_DIR}/core/memory.c)
+  add_library(castfuse_${name} ${kind})
   add_library(castfuse::${name} ALIAS castfuse_${name})
   castfuse_configure(castfuse_${name})
   set_target_properties(castfuse_${name} PROPERTIES OUTPUT_NAME castfuse EXPORT_NAME ${name})
   target_include_directories(castfuse_${name}
     INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_libraries(castfuse_${name} PRIVATE ${castfuse_libraries})
 endforeach()
-set_target_properties(castfuse_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
-# The sanitizers must see every allocation, so their builds use libc's.
-if(NOT CASTFUSE_SANITIZE)
-  target_compile_definitions(castfuse_static PRIVATE CF_USE_JEMALLOC)
-  target_include_directories(castfuse_static SYSTEM PRIVATE ${CASTFUSE_jemalloc_INCLUDE})
-  # With libc first in the search order, the host program keeps its own malloc.
-  target_link_libraries(castfuse_static PRIVATE
-    "-Wl,--push-state,--no-as-needed,-lc,--pop-state" ${CASTFUSE_jemalloc_LIBRARY})
-endif()
+castfuse_embed(castfuse_static)
+castfuse_use_jemalloc(castfuse_static)
+
+castfuse_make_loadable(castfuse_shared "cf_*")
+set_target_properties(castfuse_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+add_library(castfuse::castfuse ALIAS castfuse_shared)

@@ -1,0 +1,85 @@
+"""Devices: back ends with their settings."""
+
+import operator
+from typing import Any, Literal
+
+from castfuse import _core
+from castfuse.errors import ArgumentError
+
+Executor = Literal["native", "portable"]
+Isa = Literal["baseline", "avx2", "avx512"]
+Precision = Literal["exact", "wide"]
+
+# In the order of cf_setting, each with its values in the order of their codes; None for a count.
+_SETTINGS: dict[str, tuple[Any, ...] | None] = {
+    "threads": None,
+    "fusion": (False, True),
+    "executor": ("native", "portable"),
+    "isa": ("baseline", "avx2", "avx512"),
+    "precision": ("exact", "wide"),
+    "memory_limit": None,
+    "strict_dtypes": (False, True),
+}
+
+
+class Device:
+    """A back end with its settings, which are fixed once it is made.
+
+    A setting left as None takes its default, or its CASTFUSE_ environment variable. Reading one
+    back gives the value in force.
+
+    Args:
+        threads: How many threads a kernel may use.
+        fusion: With False, every op runs alone, as recorded. The results are the same.
+        executor: "native" compiles kernels; "portable" interprets them.
+        isa: A ceiling on the instruction set.
+        precision: "wide" carries float16 and bfloat16 intermediates as float32.
+        memory_limit: The most bytes that tensors and workspaces may hold at once.
+        strict_dtypes: With True, mixing dtypes in an op is an error.
+    """
+
+    threads: int
+    fusion: bool
+    executor: Executor
+    isa: Isa
+    precision: Precision
+    memory_limit: int
+    strict_dtypes: bool
+    _handle: "_core.DeviceHandle"
+
+    def __init__(
+        self,
+        *,
+        threads: int | None = None,
+        fusion: bool | None = None,
+        executor: Executor | None = None,
+        isa: Isa | None = None,
+        precision: Precision | None = None,
+        memory_limit: int | None = None,
+        strict_dtypes: bool | None = None,
+    ) -> None:
+        given = (threads, fusion, executor, isa, precision, memory_limit, strict_dtypes)
+        handle = vars(self)["_handle"] = _core.device_new()
+        for setting, ((name, choices), value) in enumerate(
+            zip(_SETTINGS.items(), given, strict=True)
+        ):
+            if value is not None:
+                _core.device_set(handle, setting, _encode(name, value))
+            code = _core.device_get(handle, setting)
+            vars(self)[name] = choices[code] if choices else code
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a device's settings are fixed: make another Device")
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={getattr(self, name)!r}" for name in _SETTINGS)
+        return f"Device({settings})"
+
+
+def _encode(name: str, value: Any) -> int:
+    choices = _SETTINGS[name]
+    if choices is None:
+        return operator.index(value)
+    if value not in choices:
+        raise ArgumentError(f"{name} must be one of {choices}, not {value!r}")
+    return choices.index(value)

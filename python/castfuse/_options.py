@@ -1,0 +1,127 @@
+"""The options of a session and of a run, under ONNX Runtime's names."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from castfuse._device import Device, Executor, Isa, Precision
+from castfuse.errors import ArgumentError, CancelledError, UnsupportedError
+
+
+class GraphOptimizationLevel(IntEnum):
+    """ORT_DISABLE_ALL turns fusion off, and every other level turns all of it on."""
+
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(IntEnum):
+    """Accepted for compatibility: kernels run one after another, each on all the threads."""
+
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+class ExecutionOrder(IntEnum):
+    """Accepted for compatibility: the plan fixes the order."""
+
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
+def _config_entry(entries: dict[str, str], key: str) -> str:
+    if key not in entries:
+        raise ArgumentError(f"there is no configuration entry {key!r}")
+    return entries[key]
+
+
+@dataclass(slots=True, kw_only=True)
+class SessionOptions:
+    """ONNX Runtime's session options, and castfuse's own, which are those of a `Device`.
+
+    Of ONNX Runtime's, `intra_op_num_threads` and `graph_optimization_level` take effect. The rest
+    tune parts that castfuse does not have and change no result, so they are only kept.
+    """
+
+    intra_op_num_threads: int = 0
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+
+    fusion: bool | None = None
+    executor: Executor | None = None
+    isa: Isa | None = None
+    precision: Precision | None = None
+    memory_limit: int | None = None
+
+    inter_op_num_threads: int = 0
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    enable_profiling: bool = False
+    profile_file_prefix: str = "onnxruntime_profile_"
+    optimized_model_filepath: str = ""
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+    use_deterministic_compute: bool = False
+    use_per_session_threads: bool = True
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        """Keep one of ONNX Runtime's configuration entries. None has an effect."""
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        """Return what `add_session_config_entry` was given for `key`."""
+        return _config_entry(self._entries, key)
+
+    def add_free_dimension_override_by_name(self, name: str, value: int) -> None:
+        """Do nothing: a session already plans for the very shapes that it is fed."""
+
+    add_free_dimension_override_by_denotation = add_free_dimension_override_by_name
+
+    def register_custom_ops_library(self, path: str) -> None:
+        """Refuse: such a library is written against ONNX Runtime's internals."""
+        raise UnsupportedError(f"castfuse cannot load the custom op library {path}")
+
+    def _make_device(self) -> Device:
+        disabled = self.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
+        return Device(
+            threads=max(self.intra_op_num_threads, 0),
+            fusion=False if disabled and self.fusion is None else self.fusion,
+            executor=self.executor,
+            isa=self.isa,
+            precision=self.precision,
+            memory_limit=self.memory_limit,
+        )
+
+
+@dataclass(slots=True, kw_only=True)
+class RunOptions:
+    """Setting `terminate`, from any thread, ends the runs that were given these options.
+
+    A run looks at it when it starts, and between the turns of a Loop or Scan.
+    """
+
+    terminate: bool = False
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+    only_execute_path_to_fetches: bool = False
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """Keep one of ONNX Runtime's configuration entries. None has an effect."""
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        """Return what `add_run_config_entry` was given for `key`."""
+        return _config_entry(self._entries, key)
+
+    def _check(self) -> None:
+        if self.terminate:
+            raise CancelledError("the run was cancelled: RunOptions.terminate is set")

@@ -1,0 +1,189 @@
+"""InferenceSession, which takes ONNX Runtime's arguments."""
+
+import copy
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from castfuse import _core
+from castfuse._arrays import NUMPY_DTYPES, plain_array
+from castfuse._options import SessionOptions
+from castfuse.errors import ArgumentError, Error
+
+PROVIDER = "CPUExecutionProvider"
+Providers = Sequence[str | tuple[str, Mapping[Any, Any]]]
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or output, as the model declares it.
+
+    `type` is ONNX's spelling, such as "tensor(float)". Each extent of `shape` is a number, a
+    symbol's name, or None.
+    """
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+    _dtype: str | None = field(repr=False)
+    _required: bool = field(repr=False)
+    _sequence: bool = field(repr=False)
+    _optional: bool = field(repr=False)
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    """What a model says about itself."""
+
+    producer_name: str
+    graph_name: str
+    graph_description: str
+    domain: str
+    description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+def _node_args(ports: list[tuple[Any, ...]]) -> list[NodeArg]:
+    return [NodeArg(name, kind, shape or [], *rest) for name, kind, shape, *rest in ports]
+
+
+class InferenceSession(_core.Session):
+    """An ONNX model, ready to run.
+
+    A session may be shared between threads, used after `fork`, and pickled. A pickle holds the
+    options, and the model's bytes or else its absolute path.
+
+    Args:
+        path_or_bytes: The model's file, which must not change while the session lives, or its
+            content.
+        sess_options: Copied, so that later changes have no effect.
+        providers: Any but the CPU's draws a warning.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
+        sess_options: SessionOptions | None = None,
+        providers: Providers | None = None,
+        provider_options: Sequence[Mapping[Any, Any]] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if sess_options is not None and not isinstance(sess_options, SessionOptions):
+            raise TypeError(f"expected castfuse.SessionOptions, not {type(sess_options)}")
+        self.set_providers(providers, provider_options)
+        self._sess_options = copy.copy(sess_options) or SessionOptions()
+        self._device = self._sess_options._make_device()
+        self._model_path: str | None = None
+        self._model_bytes: bytes | None = None
+        self._source: str | bytes
+        if isinstance(path_or_bytes, (str, os.PathLike)):
+            self._model_path = os.fsdecode(path_or_bytes)
+            self._open(self._device._handle, os.fsencode(path_or_bytes), True)
+            self._source = _absolute(self._model_path)
+        elif isinstance(path_or_bytes, (bytes, bytearray, memoryview)):
+            self._source = self._model_bytes = bytes(path_or_bytes)
+            self._open(self._device._handle, self._model_bytes, False)
+        else:
+            raise TypeError(f"a model is a path or bytes, not {type(path_or_bytes)}")
+        self._inputs = _node_args(self._input_ports())
+        self._outputs = _node_args(self._output_ports())
+
+    def get_inputs(self) -> list[NodeArg]:
+        """Return the inputs, leaving out those that an initializer stands in for."""
+        return [port for port in self._inputs if port._required or port._optional]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """Return the inputs that an initializer stands in for unless they are fed."""
+        return [port for port in self._inputs if not (port._required or port._optional)]
+
+    def get_outputs(self) -> list[NodeArg]:
+        """Return the outputs, in the order that `run` gives them."""
+        return list(self._outputs)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        """Return the model's names, descriptions and metadata."""
+        return ModelMetadata(
+            producer_name=self._info("producer_name"),
+            graph_name=self._info("graph_name"),
+            graph_description=self._info("graph_doc_string"),
+            domain=self._info("domain"),
+            description=self._info("doc_string"),
+            version=int(self._info("model_version") or 0),
+            custom_metadata_map=dict(self._metadata()),
+        )
+
+    def get_session_options(self) -> SessionOptions:
+        """Return a copy of the options that the session was made with."""
+        return copy.deepcopy(self._sess_options)
+
+    def get_providers(self) -> list[str]:
+        """Return the one provider that there is, the CPU's."""
+        return [PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """Return the options of each provider. The CPU's has none."""
+        return {PROVIDER: {}}
+
+    def set_providers(
+        self,
+        providers: Providers | None = None,
+        provider_options: Sequence[Mapping[Any, Any]] | None = None,
+    ) -> None:
+        """Warn of any provider but the CPU's. The model runs on the CPU regardless."""
+        if isinstance(providers, str):
+            providers = [providers]
+        for provider in providers or ():
+            name = provider if isinstance(provider, str) else provider[0]
+            if name != PROVIDER:
+                warnings.warn(f"castfuse has no {name}, and runs on the CPU", stacklevel=2)
+
+    def disable_fallback(self) -> None:
+        """Do nothing: there is no other provider to fall back on."""
+
+    enable_fallback = disable_fallback
+
+    def __getstate__(self) -> tuple[str | bytes, SessionOptions, dict[str, Any]]:
+        options = self.get_session_options()
+        # The one setting that changes results must not depend on the other process's environment.
+        options.precision = self._device.precision
+        attributes = {name: value for name, value in vars(self).items() if name != "_device"}
+        return self._source, options, attributes
+
+    def __setstate__(self, state: tuple[str | bytes, SessionOptions, dict[str, Any]]) -> None:
+        source, options, attributes = state
+        vars(self).update(attributes)
+        InferenceSession.__init__(self, source, options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _core.Session.__new__, (type(self),), self.__getstate__()
+
+    # The extension calls the rest, when a run is given anything but a dict of plain arrays.
+
+    def _as_dict(self, feeds: object) -> dict[str, Any]:
+        if not isinstance(feeds, Mapping):
+            raise TypeError(f"input_feed must map names to values, not be {type(feeds)}")
+        return dict(feeds)
+
+    def _refuse_name(self, kind: str, name: object) -> NoReturn:
+        ports = self._inputs if kind == "input" else self._outputs
+        known = ", ".join(port.name for port in ports)
+        raise ArgumentError(f"the model has no {kind} {name!r}; its {kind}s are: {known}")
+
+    def _convert_feed(self, position: int, value: Any) -> Any:
+        port = self._inputs[position]
+        dtype = NUMPY_DTYPES[port._dtype] if port._dtype else None
+        try:
+            if port._sequence and isinstance(value, (list, tuple)):
+                return [plain_array(item, dtype) for item in value]
+            return plain_array(value, dtype)
+        except (TypeError, ValueError, OverflowError) as error:
+            kind = type(error) if isinstance(error, Error) else ArgumentError
+            raise kind(f"input {port.name!r}: {error}") from None
+
+
+def _absolute(path: str) -> str:
+    """Unlike abspath, this keeps each "..", whose meaning depends on the links before it."""
+    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)

@@ -1,0 +1,66 @@
+/* Errors, text, and the library's objects as capsules. */
+#include "module.h"
+
+static const char tensor_name[] = "castfuse.tensor", device_name[] = "castfuse.device";
+
+PyObject *raise_status(cf_status status) {
+    /* Copied first: running Python code may make another call fail, and replace the message. */
+    const char *text = cf_last_error();
+    PyObject *message = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
+    PyObject *errors = message ? PyImport_ImportModule("castfuse.errors") : NULL;
+    PyObject *type = errors ? PyObject_CallMethod(errors, "_class_of", "i", (int)status) : NULL;
+    if (type) PyErr_SetObject(type, message);
+    Py_XDECREF(type);
+    Py_XDECREF(errors);
+    Py_XDECREF(message);
+    return NULL;
+}
+
+PyObject *text_object(const char *text) {
+    if (!text) return Py_NewRef(Py_None);
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "surrogateescape");
+}
+
+bool append_new(PyObject *list, PyObject *item) {
+    bool done = item && PyList_Append(list, item) == 0;
+    Py_XDECREF(item);
+    return done;
+}
+
+cf_tensor *checked(cf_tensor *tensor) {
+    cf_status status = cf_tensor_status(tensor);
+    if (status == CF_OK) return tensor;
+    raise_status(status);
+    cf_release(tensor);
+    return NULL;
+}
+
+static void drop_tensor(PyObject *handle) {
+    cf_release(PyCapsule_GetPointer(handle, tensor_name));
+    settle_loans();
+}
+
+PyObject *wrap_tensor(cf_tensor *tensor) {
+    if (!tensor || !checked(tensor)) return NULL;
+    PyObject *handle = PyCapsule_New(tensor, tensor_name, drop_tensor);
+    if (!handle) cf_release(tensor);
+    return handle;
+}
+
+int as_tensor(PyObject *handle, void *tensor) {
+    return (*(cf_tensor **)tensor = PyCapsule_GetPointer(handle, tensor_name)) != NULL;
+}
+
+static void drop_device(PyObject *handle) {
+    cf_device_release(PyCapsule_GetPointer(handle, device_name));
+}
+
+PyObject *wrap_device(cf_device *device) {
+    PyObject *handle = PyCapsule_New(device, device_name, drop_device);
+    if (!handle) cf_device_release(device);
+    return handle;
+}
+
+int as_device(PyObject *handle, void *device) {
+    return (*(cf_device **)device = PyCapsule_GetPointer(handle, device_name)) != NULL;
+}

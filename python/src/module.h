@@ -1,0 +1,72 @@
+/* What the files of the extension share. Every function here needs the GIL, and one that fails
+ * sets a Python exception and returns NULL or false. */
+#ifndef CF_PYTHON_MODULE_H
+#define CF_PYTHON_MODULE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL castfuse_numpy_api
+#ifndef IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "castfuse/castfuse.h"
+
+#include <string.h>
+
+/* handles.c: errors, text, and the library's objects as capsules. */
+
+/* Raises the exception that stands for `status`, with cf_last_error's message. */
+PyObject *raise_status(cf_status status);
+/* Bytes that are not UTF-8 survive as surrogates. NULL text gives None. */
+PyObject *text_object(const char *text);
+/* Appends `item`, which may be NULL after a failure, and drops the reference to it. */
+bool append_new(PyObject *list, PyObject *item);
+
+/* Returns `tensor`, or releases it and raises the error that it carries. */
+cf_tensor *checked(cf_tensor *tensor);
+/* These take over the reference, even when they fail. */
+PyObject *wrap_tensor(cf_tensor *tensor);
+PyObject *wrap_device(cf_device *device);
+/* Converters for PyArg_ParseTuple's "O&". They borrow. */
+int as_tensor(PyObject *handle, void *tensor);
+int as_device(PyObject *handle, void *device);
+
+/* loans.c: Python objects whose memory the library has borrowed. */
+
+/* Keeps `owner` alive until end_loan is called with the result. */
+void *begin_loan(PyObject *owner);
+/* A cf_release_fn. It needs no GIL, because it only queues the loan for settle_loans. */
+void end_loan(void *loan);
+void settle_loans(void);
+
+/* arrays.c: NumPy arrays to tensors and back. */
+
+bool load_dtypes(PyObject *module);
+/* Whether tensor_from_array takes `object` as it is. This one never raises. */
+bool is_plain_array(PyObject *object, cf_dtype *dtype);
+/* Borrows the memory of a plain array of `dtype`. Strings are copied. */
+cf_tensor *tensor_from_array(cf_device *device, PyObject *array, cf_dtype dtype, unsigned flags);
+/* Views the values of an evaluated tensor, and keeps it alive. Strings are copied. */
+PyObject *array_from_tensor(cf_tensor *tensor, bool writable);
+
+/* session.c and run.c: the base class of InferenceSession. */
+
+typedef struct session_object {
+    PyObject_HEAD cf_session *session;
+    size_t input_count, output_count;
+    PyObject *input_index, *output_index; /* Each maps a name to its position. */
+} session_object;
+
+bool add_session_type(PyObject *module);
+/* The session of an object of that class, once it has been opened. Also an "O&" converter. */
+int as_session(PyObject *object, void *session);
+PyObject *session_run(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+
+/* The module's functions, file by file. */
+extern PyMethodDef device_functions[];
+
+#endif

@@ -1,0 +1,167 @@
+/* The base class of InferenceSession: opening a model and describing it. */
+#include "module.h"
+
+typedef const cf_port *(*port_fn)(const cf_session *session, size_t index);
+
+static PyObject *session_type;
+
+int as_session(PyObject *object, void *session) {
+    cf_session *open = PyObject_TypeCheck(object, (PyTypeObject *)session_type)
+                           ? ((session_object *)object)->session
+                           : NULL;
+    if (!open) PyErr_SetString(PyExc_TypeError, "expected a session that has opened a model");
+    return (*(cf_session **)session = open) != NULL;
+}
+
+static PyObject *index_ports(const cf_session *session, port_fn port_at) {
+    PyObject *index = PyDict_New();
+    for (size_t i = 0; index && port_at(session, i); i++) {
+        PyObject *name = text_object(cf_port_name(port_at(session, i)));
+        PyObject *position = name ? PyLong_FromSize_t(i) : NULL;
+        if (!position || PyDict_SetItem(index, name, position) < 0) Py_CLEAR(index);
+        Py_XDECREF(name);
+        Py_XDECREF(position);
+    }
+    return index;
+}
+
+static cf_session *open_model(cf_device *device, PyObject *source, bool is_path) {
+    const char *bytes = PyBytes_AsString(source);
+    size_t size = (size_t)PyBytes_Size(source);
+    if (is_path && strlen(bytes) != size) {
+        PyErr_SetString(PyExc_ValueError, "the model's path holds a null byte");
+        return NULL;
+    }
+    void *loan = is_path ? NULL : begin_loan(source);
+    if (!is_path && !loan) return NULL;
+
+    cf_session *session = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    cf_status status = is_path
+                           ? cf_session_open(device, bytes, &session)
+                           : cf_session_open_memory(device, bytes, size, end_loan, loan, &session);
+    PyEval_RestoreThread(thread);
+    if (status != CF_OK) raise_status(status);
+    settle_loans();
+    return status == CF_OK ? session : NULL;
+}
+
+static PyObject *session_open(PyObject *object, PyObject *args) {
+    session_object *self = (session_object *)object;
+    cf_device *device;
+    PyObject *source;
+    int is_path;
+    if (!PyArg_ParseTuple(args, "O&Sp", as_device, &device, &source, &is_path)) return NULL;
+    cf_session *session = open_model(device, source, is_path);
+    if (!session) return NULL;
+
+    PyObject *inputs = index_ports(session, cf_session_input);
+    PyObject *outputs = inputs ? index_ports(session, cf_session_output) : NULL;
+    /* Another thread may be running the first model, so it can never be replaced. */
+    if (outputs && self->session) PyErr_SetString(PyExc_TypeError, "the session is already open");
+    if (PyErr_Occurred()) {
+        Py_XDECREF(inputs);
+        Py_XDECREF(outputs);
+        cf_session_close(session);
+        return NULL;
+    }
+    self->session = session;
+    self->input_count = cf_session_input_count(session);
+    self->output_count = cf_session_output_count(session);
+    self->input_index = inputs;
+    self->output_index = outputs;
+    return Py_NewRef(Py_None);
+}
+
+/* A list of extents, symbols and Nones; None if not even the rank is declared. */
+static PyObject *port_shape(const cf_port *port) {
+    cf_dims shape;
+    if (!cf_port_shape(port, &shape)) return Py_NewRef(Py_None);
+    PyObject *list = PyList_New(0);
+    for (int axis = 0; list && axis < shape.count; axis++) {
+        PyObject *extent = shape.at[axis] >= 0 ? PyLong_FromLongLong(shape.at[axis])
+                                               : text_object(cf_port_symbol(port, axis));
+        if (!append_new(list, extent)) Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *describe_port(const cf_port *port) {
+    cf_dtype dtype;
+    const char *dtype_name = cf_port_dtype(port, &dtype) ? cf_dtype_name(dtype) : NULL;
+    return Py_BuildValue("NsNzNNN", text_object(cf_port_name(port)), cf_port_type(port),
+                         port_shape(port), dtype_name, PyBool_FromLong(cf_port_is_required(port)),
+                         PyBool_FromLong(cf_port_is_sequence(port)),
+                         PyBool_FromLong(cf_port_is_optional(port)));
+}
+
+static PyObject *describe_ports(PyObject *self, port_fn port_at) {
+    cf_session *session;
+    PyObject *list = as_session(self, &session) ? PyList_New(0) : NULL;
+    for (size_t i = 0; list && port_at(session, i); i++)
+        if (!append_new(list, describe_port(port_at(session, i)))) Py_CLEAR(list);
+    return list;
+}
+
+static PyObject *session_inputs(PyObject *self, PyObject *Py_UNUSED(args)) {
+    return describe_ports(self, cf_session_input);
+}
+
+static PyObject *session_outputs(PyObject *self, PyObject *Py_UNUSED(args)) {
+    return describe_ports(self, cf_session_output);
+}
+
+static PyObject *session_info(PyObject *self, PyObject *args) {
+    cf_session *session;
+    const char *field;
+    if (!as_session(self, &session) || !PyArg_ParseTuple(args, "s", &field)) return NULL;
+    const char *text = cf_session_info(session, field);
+    return text_object(text ? text : "");
+}
+
+static PyObject *session_metadata(PyObject *self, PyObject *Py_UNUSED(args)) {
+    cf_session *session;
+    const char *key, *value;
+    PyObject *list = as_session(self, &session) ? PyList_New(0) : NULL;
+    for (size_t i = 0; list && cf_session_metadata(session, i, &key, &value); i++)
+        if (!append_new(list, Py_BuildValue("NN", text_object(key), text_object(value))))
+            Py_CLEAR(list);
+    return list;
+}
+
+static void session_dealloc(PyObject *object) {
+    session_object *self = (session_object *)object;
+    PyTypeObject *type = Py_TYPE(object);
+    cf_session_close(self->session);
+    Py_XDECREF(self->input_index);
+    Py_XDECREF(self->output_index);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
+    Py_DECREF((PyObject *)type);
+    settle_loans();
+}
+
+static PyMethodDef methods[] = {
+    {"_open", session_open, METH_VARARGS, NULL},
+    {"_input_ports", session_inputs, METH_NOARGS, NULL},
+    {"_output_ports", session_outputs, METH_NOARGS, NULL},
+    {"_info", session_info, METH_VARARGS, NULL},
+    {"_metadata", session_metadata, METH_NOARGS, NULL},
+    {"run", (PyCFunction)(void (*)(void))session_run, METH_FASTCALL | METH_KEYWORDS,
+     "run($self, output_names, input_feed, run_options=None)\n--\n\n"
+     "Run the model, and return a list of the outputs named, or of all of them for None.\n\n"
+     "input_feed maps each input's name to an array, a nested list, a list of arrays for a\n"
+     "sequence, or None for an absent optional. Contiguous arrays are read where they lie.\n"
+     "The GIL is released, and any number of threads may run one session at once."},
+    {0},
+};
+
+bool add_session_type(PyObject *module) {
+    PyType_Slot slots[] = {{Py_tp_new, (void *)PyType_GenericNew},
+                           {Py_tp_dealloc, (void *)session_dealloc},
+                           {Py_tp_methods, methods},
+                           {0}};
+    PyType_Spec spec = {"castfuse._core.Session", sizeof(session_object), 0,
+                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+    session_type = PyType_FromSpec(&spec);
+    return session_type && PyModule_AddObjectRef(module, "Session", session_type) == 0;
+}
