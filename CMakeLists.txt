@@ -27,7 +27,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Allocator.cmake)
 include(cmake/Library.cmake)
 
-if(CASTFUSE_CLI AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+if(CASTFUSE_CLI OR CASTFUSE_BENCH OR CASTFUSE_TESTS)
   add_subdirectory(cli)
 endif()
 if(CASTFUSE_PYTHON)

@@ -1,0 +1,7 @@
+/* Each command gets the arguments from its own name on, and returns the exit status. */
+#ifndef CF_CLI_COMMANDS_H
+#define CF_CLI_COMMANDS_H
+
+int cli_run(int argc, char **argv);
+
+#endif

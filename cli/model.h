@@ -1,0 +1,35 @@
+/* A model as the commands use it: its session, and a value for each input. */
+#ifndef CF_CLI_MODEL_H
+#define CF_CLI_MODEL_H
+
+#include "castfuse/session.h"
+#include "cli/options.h"
+
+/* The tensors belong to the scope that was open when they were made. */
+typedef struct {
+    char *path, *folder;
+    cf_session *session;
+    size_t input_count, output_count;
+    cf_tensor **inputs, **outputs;
+    char **sources; /* Where each input came from: a file, or "seeded". */
+} cli_model;
+
+/* `path` is an ONNX file, or a folder that holds model.onnx. Close it even if this fails. */
+bool cli_model_open(cf_device *device, const char *path, cli_model *model);
+void cli_model_close(cli_model *model);
+
+/* Runs it on its inputs, which sets its outputs. */
+bool cli_model_run(cli_model *model);
+
+typedef const cf_port *cli_port_fn(const cf_session *session, size_t index);
+
+/* Takes [NAME=]FILE apart. Without a name, it means the first port whose entry in `files` is still
+ * NULL. Sets that port's entry. `role` is "input" or "output". */
+bool cli_assign_file(const cli_model *model, cli_port_fn *port_at, const char *role,
+                     const char *argument, const char **files);
+
+/* The file for a port in a backend test's data set, such as input_0.pb; NULL if there is none. The
+ * caller frees it. */
+char *cli_data_set_file(const char *data_set, const char *role, size_t index);
+
+#endif
