@@ -60,3 +60,8 @@ castfuse_use_jemalloc(castfuse_static)
 castfuse_make_loadable(castfuse_shared "cf_*")
 set_target_properties(castfuse_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 add_library(castfuse::castfuse ALIAS castfuse_shared)
+
+# The portable executor leaves its loops to the vectoriser, which will not touch a comparison or a
+# rounding that might raise a flag. No value changes.
+file(GLOB step_sources ${PROJECT_SOURCE_DIR}/exec/portable/*_isa.c)
+set_source_files_properties(${step_sources} PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-O3")

@@ -1,0 +1,78 @@
+/* The steps that call a function. SLEEF's cinz_ family uses no fused multiply-add, so unlike its
+ * others it runs on every CPU, and gives the same bits at every vector width. */
+#include "exec/portable/lanes.h"
+
+#include <sleef.h>
+
+#if defined(__AVX512F__)
+#define SLEEF_F32(name) Sleef_cinz_##name##f16_u10avx512fnofma
+#define SLEEF_F64(name) Sleef_cinz_##name##d8_u10avx512fnofma
+#elif defined(__AVX2__)
+#define SLEEF_F32(name) Sleef_cinz_##name##f8_u10avx
+#define SLEEF_F64(name) Sleef_cinz_##name##d4_u10avx
+#elif defined(__SSE2__)
+#define SLEEF_F32(name) Sleef_cinz_##name##f4_u10sse2
+#define SLEEF_F64(name) Sleef_cinz_##name##d2_u10sse2
+#else
+#define SLEEF_F32(name) Sleef_cinz_##name##f1_u10purec
+#define SLEEF_F64(name) Sleef_cinz_##name##d1_u10purec
+#endif
+
+#ifdef __SSE2__
+typedef float floats __attribute__((vector_size(VECTOR_BYTES))) LOOSE;
+typedef double doubles __attribute__((vector_size(VECTOR_BYTES))) LOOSE;
+#else
+typedef f32 floats;
+typedef f64 doubles;
+#endif
+
+/* A call is dear, so it stops at the last item that counts, and not at the end of a block. */
+#define CALL(name, Lane, Item, formula)                                                            \
+    static void name(const cf_step *step, cf_tile *tile) {                                         \
+        cf_slot x = tile->slots[step->in[0]], y = tile->slots[step->in[1]];                        \
+        Item *out = (Item *)tile->slots[step->out].data;                                           \
+        for (size_t i = 0; i * sizeof(Item) < sizeof(Lane) * tile->rows * tile->cols; i++) {       \
+            __attribute__((unused)) const Item *a = (Item *)x.data + (i & x.pace),                 \
+                                               *b = (Item *)y.data + (i & y.pace);                 \
+            out[i] = formula;                                                                      \
+        }                                                                                          \
+    }
+
+static uint64_t power(uint64_t base, uint64_t exponent) {
+    uint64_t result = 1;
+    for (; exponent; exponent >>= 1, base *= base)
+        if (exponent & 1) result *= base;
+    return result;
+}
+
+// clang-format off
+#define IN_BOTH_TYPES(X) /* op, function, operands */                                              \
+    X(EXPM1, expm1, *a) X(LOG1P, log1p, *a) X(LOG2, log2, *a)   X(LOG10, log10, *a)                \
+    X(SIN, sin, *a)     X(COS, cos, *a)     X(TAN, tan, *a)                                        \
+    X(ASIN, asin, *a)   X(ACOS, acos, *a)   X(ATAN, atan, *a)   X(ATAN2, atan2, *a, *b)            \
+    X(SINH, sinh, *a)   X(COSH, cosh, *a)   X(POW, pow, *a, *b)                                    \
+    X(ASINH, asinh, *a) X(ACOSH, acosh, *a) X(ATANH, atanh, *a)
+#define IN_F64_ALONE(X) X(EXP, exp, *a) X(LOG, log, *a) X(TANH, tanh, *a) X(ERF, erf, *a)
+
+#define F32_CALL(op, name, ...) CALL(name##_f32, f32, floats, SLEEF_F32(name)(__VA_ARGS__))
+#define F64_CALL(op, name, ...) CALL(name##_f64, f64, doubles, SLEEF_F64(name)(__VA_ARGS__))
+IN_BOTH_TYPES(F32_CALL)
+IN_BOTH_TYPES(F64_CALL)
+IN_F64_ALONE(F64_CALL)
+
+/* An fmod is exact, so every libm agrees on it, while SLEEF's gives up on a large quotient. */
+CALL(fmod_f32, f32, f32, fmodf(*a, *b))
+CALL(fmod_f64, f64, f64, fmod(*a, *b))
+CALL(pow_i32, u32, u32, (uint32_t)power(*a, *b))
+CALL(pow_i64, u64, u64, power(*a, *b))
+
+#define F32_ROW(op, name, ...) [CF_OP_##op][CF_IR_F32] = name##_f32,
+#define F64_ROW(op, name, ...) [CF_OP_##op][CF_IR_F64] = name##_f64,
+const cf_call_table CF_ISA_NAME(cf_portable_calls) = {{
+    IN_BOTH_TYPES(F32_ROW)
+    IN_BOTH_TYPES(F64_ROW)
+    IN_F64_ALONE(F64_ROW)
+    [CF_OP_FMOD][CF_IR_F32] = fmod_f32, [CF_OP_FMOD][CF_IR_F64] = fmod_f64,
+    [CF_OP_POW][CF_IR_I32] = pow_i32,   [CF_OP_POW][CF_IR_I64] = pow_i64,
+}};
+// clang-format on
