@@ -1,0 +1,149 @@
+/* Matrix products of quantised operands, and those with a scale or an activation built in. */
+#include "onnx/ops/gates.h"
+#include "onnx/ops/quantization.h"
+
+#include <inttypes.h>
+
+/* A vector goes along `axis` of a matrix; a parameter of more axes is laid out already. */
+static cf_tensor *matrix_parameter(cf_import *node, int index, cf_tensor *matrix, int axis) {
+    if (index < 0) return NULL;
+    cf_tensor *parameter = cf_input(node, index);
+    if (rank_of(parameter) > 1 && cf_tensor_size(parameter) != 1) return parameter;
+    return cf_axis_parameter(node, index, matrix, axis);
+}
+
+static cf_quantized operand(cf_import *node, cf_tensor *values, int scale, int zero, int axis) {
+    return (cf_quantized){values, matrix_parameter(node, scale, values, axis),
+                          matrix_parameter(node, zero, values, axis)};
+}
+
+cf_quantized cf_left_operand(cf_import *node, int values, int scale, int zero) {
+    return operand(node, cf_input(node, values), scale, zero, -2);
+}
+
+cf_quantized cf_right_operand(cf_import *node, int values, int scale, int zero) {
+    return operand(node, cf_input(node, values), scale, zero, -1);
+}
+
+static cf_tensor *sums_of(cf_quantized a, cf_quantized b) {
+    return cf_matmul_integer(a.values, a.zero, b.values, b.zero);
+}
+
+/* The scale of sums_of(a, b). A left operand that is a vector leaves them no axis of rows. */
+static cf_tensor *scale_of(cf_quantized a, cf_quantized b) {
+    cf_tensor *scale = cf_mul(cf_cast(a.scale, CF_F32), cf_cast(b.scale, CF_F32));
+    int rank = rank_of(scale);
+    return rank_of(a.values) == 1 && rank > 1 ? entry_of(scale, rank - 2, 0) : scale;
+}
+
+cf_tensor *cf_quantized_product(cf_quantized a, cf_quantized b) {
+    return cf_mul(cf_cast(sums_of(a, b), CF_F32), scale_of(a, b));
+}
+
+static cf_tensor *import_matmul_integer(cf_import *node) {
+    return sums_of(cf_left_operand(node, 0, -1, 2), cf_right_operand(node, 1, -1, 3));
+}
+
+static cf_tensor *import_qlinear_matmul(cf_import *node) {
+    cf_quantized a = cf_left_operand(node, 0, 1, 2), b = cf_right_operand(node, 3, 4, 5);
+    return cf_requantize(node, sums_of(a, b), scale_of(a, b), 6);
+}
+
+static cf_tensor *import_matmul_integer_to_float(cf_import *node) {
+    cf_tensor *y =
+        cf_quantized_product(cf_left_operand(node, 0, 2, 4), cf_right_operand(node, 1, 3, 5));
+    return cf_cast(plus_optional(y, cf_input(node, 6)), cf_input_dtype(node, 2));
+}
+
+static cf_tensor *import_dynamic_quantize_matmul(cf_import *node) {
+    cf_tensor *y = cf_quantized_product(cf_quantize_to_range(cf_input(node, 0)),
+                                        cf_right_operand(node, 1, 2, 3));
+    return plus_optional(y, cf_input(node, 4));
+}
+
+static cf_tensor *oriented(cf_import *node, cf_tensor *x, const char *flag) {
+    return cf_attr_int(node, flag, 0) && rank_of(x) > 1 ? cf_transpose(x) : x;
+}
+
+static cf_tensor *import_qgemm(cf_import *node) {
+    if (!cf_expect_rank(node, 0, 2, 2) || !cf_expect_rank(node, 3, 2, 2)) return NULL;
+    cf_quantized a = operand(node, oriented(node, cf_input(node, 0), "transA"), 1, 2, -2);
+    cf_quantized b = operand(node, oriented(node, cf_input(node, 3), "transB"), 4, 5, -1);
+    cf_tensor *sums = plus_optional(sums_of(a, b), cf_input(node, 6));
+    cf_tensor *scale = scaled(scale_of(a, b), cf_attr_float(node, "alpha", 1));
+    if (cf_has_input(node, 7)) return cf_requantize(node, sums, scale, 7);
+    return cf_mul(cf_cast(sums, CF_F32), scale);
+}
+
+/* accuracy_level allows the activations to be rounded, and exact ones meet every level. */
+static cf_tensor *import_matmul_nbits(cf_import *node) {
+    int64_t k = count_attr(node, "K", 1), n = count_attr(node, "N", 1);
+    int64_t bits = cf_attr_int(node, "bits", 4), block = count_attr(node, "block_size", 1);
+    if (bits != 2 && bits != 4 && bits != 8)
+        return cf_refuse(node, CF_ERR_UNSUPPORTED, "bits=%" PRId64 " is not implemented", bits);
+    if (cf_has_input(node, 4))
+        return cf_refuse(node, CF_ERR_UNSUPPORTED, "the input g_idx is not implemented");
+    cf_tensor *a = cf_input(node, 0), *zeros = cf_input(node, 3);
+    if (extent_of(a, -1) != k)
+        return cf_refuse(node, CF_ERR_SHAPE, "K is %" PRId64 ", but A has rows of %" PRId64, k,
+                         extent_of(a, -1));
+    int64_t blocks = cf_ceil_div(k, block);
+    if (zeros && cf_tensor_dtype(zeros) == CF_U8)
+        zeros = cf_unpack_fields(node, cf_reshape(zeros, CF_DIMS(n, cf_ceil_div(blocks * bits, 8))),
+                                 (int)bits, blocks);
+    else if (zeros)
+        zeros = cf_reshape(zeros, CF_DIMS(n, blocks));
+    cf_tensor *packed = cf_reshape(cf_input(node, 1), CF_DIMS(n, blocks, block * bits / 8));
+    cf_tensor *scales = cf_reshape(cf_input(node, 2), CF_DIMS(n, blocks));
+    cf_tensor *y = cf_matmul_blocks(a, packed, scales, zeros, (int)bits, block);
+    return plus_optional(y, cf_input(node, 5));
+}
+
+/* Transposing the batch moves the first axis to just before the last. */
+static cf_tensor *fused_operand(cf_import *node, int index, const char *batch, const char *matrix) {
+    cf_tensor *x = cf_input(node, index);
+    if (cf_attr_int(node, batch, 0) && cf_expect_rank(node, index, 3, CF_MAX_RANK))
+        x = cf_move_axis(x, 0, rank_of(x) - 2);
+    return oriented(node, x, matrix);
+}
+
+/* FusedMatMul, and FusedGemm with its third input and its activation. */
+static cf_tensor *import_fused_product(cf_import *node) {
+    cf_tensor *a = fused_operand(node, 0, "transBatchA", "transA");
+    cf_tensor *b = fused_operand(node, 1, "transBatchB", "transB");
+    /* A product that only fits its dtype once it is scaled must not be rounded before that. */
+    cf_tensor *y = scaled(cf_matmul(widened(a), widened(b)), cf_attr_float(node, "alpha", 1));
+    if (cf_has_input(node, 2))
+        y = cf_add(y, scaled(cast_like(cf_input(node, 2), y), cf_attr_float(node, "beta", 1)));
+    if (cf_has_attr(node, "activation")) {
+        const char *name =
+            cf_has_attr(node, "activation_gamma") ? "activation_gamma" : "activation_beta";
+        double alpha = cf_attr_float(node, "activation_alpha", 0);
+        double beta = cf_attr_float(node, name, 0);
+        cf_reals first = {cf_has_attr(node, "activation_alpha"), &alpha};
+        cf_reals second = {cf_has_attr(node, name), &beta};
+        y = cf_gate_apply(
+            cf_gate_named(node, cf_attr_string(node, "activation", ""), &first, &second), y);
+    }
+    return cast_like(y, a);
+}
+
+#define GEMM "alpha:f transA:i transB:i"
+
+// clang-format off
+const cf_importer cf_fused_product_importers[] = {
+    {"MatMulInteger", 10, {2, 4}, 1, "", import_matmul_integer, 0},
+    {"QLinearMatMul", 10, {8, 8}, 1, "", import_qlinear_matmul, 0},
+    {"com.microsoft.MatMulIntegerToFloat", 1, {4, 7}, 1, "", import_matmul_integer_to_float, 0},
+    {"com.microsoft.DynamicQuantizeMatMul", 1, {3, 5}, 1, "", import_dynamic_quantize_matmul, 0},
+    {"com.microsoft.QGemm", 1, {6, 9}, 1, GEMM, import_qgemm, 0},
+    {"com.microsoft.MatMulNBits", 1, {3, 6}, 1, "K:i! N:i! accuracy_level:i bits:i block_size:i!",
+     import_matmul_nbits, 0},
+    {"com.microsoft.FusedMatMul", 1, {2, 2}, 1, GEMM " transBatchA:i transBatchB:i",
+     import_fused_product, 0},
+    {"com.microsoft.FusedGemm", 1, {2, 3}, 1,
+     GEMM " activation:s activation_alpha:f activation_beta:f activation_gamma:f beta:f",
+     import_fused_product, 0},
+    {0},
+};
+// clang-format on

@@ -1,0 +1,231 @@
+/* The attention ops of com.microsoft. ONNX Runtime's CPU provider defines what they mean. */
+#include "onnx/ops/attention.h"
+#include "onnx/ops/quantization.h"
+
+#include <inttypes.h>
+
+/* A mask is the end of each sequence's keys, and then perhaps each one's start; or else it has a
+ * flag for each key, or for each query and key. What it hides gets a penalty. */
+static void apply_key_mask(cf_import *node, cf_attending *attending, int index) {
+    cf_tensor *mask = cf_input(node, index), *kept;
+    if (!mask) return;
+    int64_t batch = extent_of(attending->query, 0), keys = extent_of(attending->key, 2);
+    int64_t count = cf_tensor_size(mask);
+    if (rank_of(mask) == 1 && (count == batch || count == 2 * batch)) {
+        cf_tensor *key = cf_positions_along(node, keys, 3, 4);
+        cf_tensor *bounds = cf_along_axis(cf_cast(mask, CF_I64), 0, 4);
+        kept = cf_less(key, part_of(bounds, 0, 0, batch));
+        if (count > batch)
+            kept = cf_logical_and(kept, cf_greater_equal(key, part_of(bounds, 0, batch, batch)));
+    } else if (rank_of(mask) == 2 || rank_of(mask) == 3) {
+        cf_dims inserted = rank_of(mask) == 2 ? CF_DIMS(1, 1) : CF_DIMS(1);
+        kept = cf_greater(cf_replace_axes(mask, 1, 1, inserted), cf_int(0));
+    } else {
+        cf_refuse(node, CF_ERR_UNSUPPORTED,
+                  "a mask of %d axes and %" PRId64 " elements is not implemented", rank_of(mask),
+                  count);
+        return;
+    }
+    cf_tensor *zero = cf_zeros(cf_import_device(node), CF_F32, CF_NO_DIMS);
+    double penalty = cf_attr_float(node, "mask_filter_value", -10000);
+    cf_attend_add_bias(attending, cf_where(kept, zero, cf_float(penalty)));
+}
+
+static cf_tensor *attend_masked(cf_import *node, cf_attending *attending, int mask, int64_t past) {
+    apply_key_mask(node, attending, mask);
+    if (cf_attr_flag(node, "unidirectional", false)) cf_attend_causally(node, attending, past);
+    attending->scale = cf_attr_float(node, "scale", 0);
+    return cf_merge_heads(cf_attend(node, attending));
+}
+
+/* Attends with queries, keys and values that lie side by side in `projected`. */
+static cf_tensor *attend_projected(cf_import *node, cf_tensor *projected, int mask, int past_index,
+                                   cf_tensor *bias) {
+    static const char *const refused[] = {"do_rotary", "past_present_share_buffer"};
+    for (size_t i = 0; i < CF_COUNT(refused); i++)
+        if (cf_attr_flag(node, refused[i], false))
+            return cf_refuse(node, CF_ERR_UNSUPPORTED, "%s=1 is not implemented", refused[i]);
+    if (cf_tensor_status(projected) != CF_OK) return projected;
+    int64_t heads = count_attr(node, "num_heads", 1), total = extent_of(projected, 2), start = 0;
+    cf_dims sizes = cf_attr_ints(node, "qkv_hidden_sizes");
+    cf_tensor *parts[3];
+    for (int i = 0; i < 3; i++) {
+        int64_t size =
+            i < sizes.count ? cf_bounded(node, "a hidden size", sizes.at[i], 1) : total / 3;
+        parts[i] = cf_split_heads(node, part_of(projected, 2, start, size), heads);
+        start += size;
+    }
+    if (start != total || sizes.count > 3)
+        return cf_refuse(node, CF_ERR_SHAPE, "the hidden sizes do not add up to %" PRId64, total);
+    cf_attending attending = {.query = parts[0], .key = parts[1], .value = parts[2], .bias = bias};
+    cf_tensor *past = cf_input(node, past_index);
+    if (!cf_expect_extents(node, past_index, CF_DIMS(2, -1, -1, -1, -1))) return NULL;
+    if (past) cf_attend_after(node, &attending, entry_of(past, 0, 0), entry_of(past, 0, 1));
+    if (cf_wants_output(node, 1))
+        cf_set_output(node, 1,
+                      joined(insert_axis(attending.key, 0), insert_axis(attending.value, 0), 0));
+    return attend_masked(node, &attending, mask, past ? extent_of(past, 3) : 0);
+}
+
+static cf_tensor *import_attention(cf_import *node) {
+    cf_tensor *projected = cf_matmul(cf_input(node, 0), cf_input(node, 1));
+    return attend_projected(node, plus_optional(projected, cf_input(node, 2)), 3, 4,
+                            cf_input(node, 5));
+}
+
+static cf_tensor *import_quantized_attention(cf_import *node) {
+    cf_tensor *bias = cf_input(node, 2);
+    cf_tensor *projected =
+        cf_quantized_product(cf_left_operand(node, 0, 3, 6), cf_right_operand(node, 1, 4, 7));
+    return attend_projected(node, cast_like(plus_optional(projected, bias), bias), 5, 8, NULL);
+}
+
+/* The heads of MultiHeadAttention's query (0), key (1) or value (2), with their part of the bias,
+ * which starts at *offset. Inputs of 5 axes are [batch, sequence, heads, 2 or 3, width]. */
+static cf_tensor *multi_head_operand(cf_import *node, int index, int64_t *offset) {
+    cf_tensor *x = cf_input(node, index), *bias = cf_input(node, 3);
+    if (rank_of(x) == 4) return x; /* A cache for cross attention, which has had its bias. */
+    for (int first = 0; first <= index && first < 2; first++)
+        if (cf_input_shape(node, first).count == 5)
+            x = merge_axes(entry_of(cf_input(node, first), 3, index - first), 2, 4);
+    if (!x) return cf_refuse(node, CF_ERR_FORMAT, "input %d is missing", index);
+    int64_t size = extent_of(x, -1);
+    if (bias) x = plus_optional(x, part_of(bias, 0, *offset, size));
+    *offset += size;
+    return cf_split_heads(node, x, count_attr(node, "num_heads", 1));
+}
+
+static cf_tensor *import_multi_head_attention(cf_import *node) {
+    enum { MASK = 4, SCORE_BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH, INDIRECTION };
+    if (cf_has_input(node, PAST_LENGTH) || cf_has_input(node, INDIRECTION))
+        return cf_refuse(
+            node, CF_ERR_UNSUPPORTED,
+            "the inputs past_sequence_length and cache_indirection are not implemented");
+    int64_t offset = 0;
+    cf_attending attending = {.bias = cf_input(node, SCORE_BIAS)};
+    attending.query = multi_head_operand(node, 0, &offset);
+    attending.key = multi_head_operand(node, 1, &offset);
+    attending.value = multi_head_operand(node, 2, &offset);
+    cf_tensor *past = cf_input(node, PAST_KEY);
+    cf_attend_after(node, &attending, past, cf_input(node, PAST_VALUE));
+    cf_set_output(node, 1, attending.key);
+    cf_set_output(node, 2, attending.value);
+    return attend_masked(node, &attending, MASK, past ? extent_of(past, 2) : 0);
+}
+
+/* The inputs of GroupQueryAttention. */
+enum {
+    GROUP_QUERY,
+    GROUP_KEY,
+    GROUP_VALUE,
+    GROUP_PAST_KEY,
+    GROUP_PAST_VALUE,
+    GROUP_LAST_POSITIONS,
+    GROUP_TOTAL_LENGTH,
+    GROUP_COSINES,
+    GROUP_SINES,
+    GROUP_POSITION_IDS,
+    GROUP_BIAS,
+    GROUP_SINK
+};
+
+static void split_group_heads(cf_import *node, cf_attending *attending) {
+    int64_t heads = count_attr(node, "num_heads", 1), groups = count_attr(node, "kv_num_heads", 1);
+    if (cf_has_input(node, GROUP_KEY)) {
+        attending->query = cf_split_heads(node, cf_input(node, GROUP_QUERY), heads);
+        attending->key = cf_split_heads(node, cf_input(node, GROUP_KEY), groups);
+        attending->value = cf_split_heads(node, cf_input(node, GROUP_VALUE), groups);
+        return;
+    }
+    cf_tensor *packed = cf_split_heads(node, cf_input(node, GROUP_QUERY), heads + 2 * groups);
+    attending->query = part_of(packed, 1, 0, heads);
+    attending->key = part_of(packed, 1, heads, groups);
+    attending->value = part_of(packed, 1, heads + groups, groups);
+}
+
+static void rotate_group_heads(cf_import *node, cf_attending *attending, cf_tensor *positions) {
+    if (!cf_has_input(node, GROUP_COSINES) || !cf_has_input(node, GROUP_SINES))
+        cf_refuse(node, CF_ERR_FORMAT, "do_rotary needs cos_cache and sin_cache");
+    if (cf_has_input(node, GROUP_POSITION_IDS)) positions = cf_input(node, GROUP_POSITION_IDS);
+    cf_tensor *cosines = cf_select(cf_input(node, GROUP_COSINES), 0, positions);
+    cf_tensor *sines = cf_select(cf_input(node, GROUP_SINES), 0, positions);
+    bool interleaved = cf_attr_flag(node, "rotary_interleaved", false);
+    attending->query = cf_rotate_heads(node, attending->query, cosines, sines, interleaved);
+    attending->key = cf_rotate_heads(node, attending->key, cosines, sines, interleaved);
+}
+
+/* A cache of `length` entries: the past ones, the fresh ones at `positions`, and then zeros. */
+static cf_tensor *extend_cache(cf_import *node, cf_tensor *past, cf_tensor *fresh,
+                               cf_tensor *positions, int64_t length) {
+    if (!past) past = part_of(fresh, 2, 0, 0);
+    cf_tensor *slot = cf_positions_along(node, length, 2, 4);
+    cf_tensor *start = cf_along_axis(part_of(positions, 1, 0, 1), 0, 4);
+    cf_tensor *cache = cf_pad_one_axis(past, 2, 0, length - extent_of(past, 2), NULL);
+    cache = cf_where(cf_less(slot, start), cache, cf_float(0));
+    if (extent_of(fresh, 2) == 1) return cf_where(cf_equal(slot, start), fresh, cache);
+    return cf_write_positions(cache, 2, positions, fresh);
+}
+
+static void mask_group_scores(cf_import *node, cf_attending *attending, cf_tensor *positions) {
+    int64_t length = extent_of(attending->key, 2);
+    cf_tensor *age =
+        cf_sub(insert_axis(insert_axis(positions, 1), 3), cf_positions_along(node, length, 3, 4));
+    cf_attend_only(attending, cf_greater_equal(age, cf_int(0)));
+    int64_t window = cf_attr_int(node, "local_window_size", -1);
+    if (window >= 0) cf_attend_only(attending, cf_less(age, cf_int(window)));
+    cf_tensor *bias = cf_input(node, GROUP_BIAS);
+    if (bias && cf_expect_rank(node, GROUP_BIAS, 4, 4))
+        attending->bias = cf_pad_one_axis(bias, 3, 0, length - extent_of(bias, 3), NULL);
+    attending->sink = cf_along_axis(cf_input(node, GROUP_SINK), 1, 4);
+    if (!attending->sink && cf_attr_int(node, "smooth_softmax", 0) == 1)
+        attending->sink = cf_zeros(cf_import_device(node), CF_F32, CF_NO_DIMS);
+}
+
+static cf_tensor *import_group_query_attention(cf_import *node) {
+    if (!cf_has_input(node, GROUP_LAST_POSITIONS) || !cf_has_input(node, GROUP_TOTAL_LENGTH))
+        return cf_refuse(node, CF_ERR_FORMAT, "seqlens_k and total_sequence_length are required");
+    if (cf_attr_int(node, "qk_output", 0) != 0)
+        return cf_refuse(node, CF_ERR_UNSUPPORTED, "qk_output is implemented for 0 alone");
+    cf_attending attending = {.scale = cf_attr_float(node, "scale", 0),
+                              .softcap = cf_attr_float(node, "softcap", 0),
+                              .caps_before_bias = true};
+    split_group_heads(node, &attending);
+    int64_t batch = extent_of(attending.query, 0), count = extent_of(attending.query, 2);
+    int64_t total =
+        cf_bounded(node, "total_sequence_length", cf_input_int(node, GROUP_TOTAL_LENGTH, 0), count);
+    /* A first prompt starts at 0, and is padded on the right; later tokens end at seqlens_k. */
+    cf_tensor *positions = cf_positions_along(node, count, 1, 2);
+    if (total != count) {
+        cf_tensor *last = cf_cast(cf_input(node, GROUP_LAST_POSITIONS), CF_I64);
+        positions =
+            cf_add(cf_sub(cf_reshape(last, CF_DIMS(batch, 1)), cf_int(count - 1)), positions);
+    }
+    if (cf_attr_flag(node, "do_rotary", false)) rotate_group_heads(node, &attending, positions);
+    cf_tensor *past_key = cf_input(node, GROUP_PAST_KEY);
+    int64_t length = cf_max64(total, past_key ? extent_of(past_key, 2) : 0);
+    cf_tensor *keys = extend_cache(node, past_key, attending.key, positions, length);
+    cf_tensor *values =
+        extend_cache(node, cf_input(node, GROUP_PAST_VALUE), attending.value, positions, length);
+    cf_set_output(node, 1, keys);
+    cf_set_output(node, 2, values);
+    attending.key = part_of(keys, 2, 0, total);
+    attending.value = part_of(values, 2, 0, total);
+    mask_group_scores(node, &attending, positions);
+    return cf_merge_heads(cf_attend(node, &attending));
+}
+
+#define MASKED "mask_filter_value:f num_heads:i! scale:f unidirectional:i"
+#define PROJECTED MASKED " do_rotary:i past_present_share_buffer:i"
+
+// clang-format off
+const cf_importer cf_microsoft_attention_importers[] = {
+    {"com.microsoft.Attention", 1, {2, 6}, 2,
+     PROJECTED " qkv_hidden_sizes:I rotary_embedding_dim:i", import_attention, 0},
+    {"com.microsoft.QAttention", 1, {5, 9}, 2, PROJECTED, import_quantized_attention, 0},
+    {"com.microsoft.MultiHeadAttention", 1, {1, 10}, 3, MASKED, import_multi_head_attention, 0},
+    {"com.microsoft.GroupQueryAttention", 1, {1, 12}, 3,
+     "do_rotary:i kv_num_heads:i! local_window_size:i num_heads:i! qk_output:i "
+     "rotary_interleaved:i scale:f smooth_softmax:i softcap:f", import_group_query_attention, 0},
+    {0},
+};
+// clang-format on

@@ -1,0 +1,200 @@
+/* Normalisations. Each works in f32 or f64 and rounds once. */
+#include "onnx/ops/compose.h"
+
+#include <inttypes.h>
+
+enum { CENTRED, ROOT_MEAN_SQUARE };
+
+/* Input `index`, with a value for each channel of x, in x's dtype and ready to broadcast. */
+static cf_tensor *per_channel(cf_import *node, int index, cf_tensor *x) {
+    cf_expect_extents(node, index, CF_DIMS(extent_of(x, 1)));
+    return cf_along_axis(cast_like(cf_input(node, index), x), 1, rank_of(x));
+}
+
+/* x in the precision that stash_type asks the statistics to have, or in a better one. */
+static cf_tensor *stashed(cf_import *node, cf_tensor *x) {
+    return cf_attr_dtype(node, "stash_type", CF_F32) == CF_F64 ? cf_cast(x, CF_F64) : widened(x);
+}
+
+static cf_tensor *mean_square(cf_tensor *x, cf_dims axes) {
+    return cf_mean(cf_mul(x, x), axes, true);
+}
+
+static cf_tensor *batch_parameter(cf_import *node, int index, cf_tensor *x) {
+    if (cf_attr_flag(node, "spatial", true)) return per_channel(node, index, x);
+    return cf_reshape(cast_like(cf_input(node, index), x), extents_from(x, 1));
+}
+
+/* Sets the output that moves input `index` toward this batch's statistic, and returns that. */
+static cf_tensor *track(cf_import *node, int index, cf_tensor *statistic) {
+    cf_tensor *old = cf_input(node, index);
+    double momentum = cf_attr_float(node, "momentum", 0.9);
+    cf_tensor *seen = cf_reshape(statistic, cf_tensor_shape(old));
+    cf_tensor *moved = cf_add(scaled(cast_like(old, seen), momentum), scaled(seen, 1 - momentum));
+    cf_set_output(node, index - 2, cast_like(moved, old));
+    return statistic;
+}
+
+static cf_tensor *import_batch_norm(cf_import *node) {
+    if (!cf_expect_floats(node, 0, 1, CF_MAX_RANK)) return NULL;
+    cf_tensor *input = cf_input(node, 0), *x = widened(input);
+    cf_tensor *mean = batch_parameter(node, 3, x), *variance = batch_parameter(node, 4, x);
+    bool training = cf_opset(node) < 7 ? !cf_attr_flag(node, "is_test", false)
+                                       : cf_attr_flag(node, "training_mode", false);
+    if (training) {
+        dim_list axes = axis_range(2, cf_attr_flag(node, "spatial", true) ? rank_of(x) : 2);
+        append(&axes, 0);
+        mean = track(node, 3, cf_mean(x, as_dims(&axes), true));
+        variance = track(node, 4, mean_square(cf_sub(x, mean), as_dims(&axes)));
+    }
+    /* These two fold into constants, which leaves a multiply and an add for an epilogue. */
+    cf_tensor *epsilon = cf_float(cf_attr_float(node, "epsilon", 1e-5));
+    cf_tensor *factor = cf_div(batch_parameter(node, 1, x), cf_sqrt(cf_add(variance, epsilon)));
+    cf_tensor *shift = cf_sub(batch_parameter(node, 2, x), cf_mul(mean, factor));
+    return cast_like(cf_add(cf_mul(x, factor), shift), input);
+}
+
+/* Brings each group of channels of each image to a mean of 0 and a variance of 1. */
+static cf_tensor *standardize_groups(cf_import *node, cf_tensor *x, int64_t groups) {
+    int64_t members = groups ? extent_of(x, 1) / groups : 0;
+    if (members * groups != extent_of(x, 1))
+        return cf_refuse(node, CF_ERR_SHAPE, "%" PRId64 " channels do not make %" PRId64 " groups",
+                         extent_of(x, 1), groups);
+    cf_tensor *rows = merge_axes(split_axis(x, 1, CF_DIMS(groups, members)), 2, CF_MAX_RANK);
+    return cf_layer_norm(rows, 2, NULL, NULL, cf_attr_float(node, "epsilon", 1e-5));
+}
+
+static cf_tensor *scale_and_shift(cf_import *node, cf_tensor *x) {
+    return cf_add(cf_mul(x, per_channel(node, 1, x)), per_channel(node, 2, x));
+}
+
+/* The variant says whether the scale and the bias have a value for each group, as they do in
+ * opset 18, or for each channel. InstanceNormalization has a group for each channel. */
+static cf_tensor *import_group_norm(cf_import *node) {
+    if (!cf_expect_floats(node, 0, 2, CF_MAX_RANK)) return NULL;
+    cf_tensor *x = cf_input(node, 0);
+    int64_t groups =
+        cf_has_attr(node, "num_groups") ? count_attr(node, "num_groups", 1) : extent_of(x, 1);
+    cf_tensor *y = standardize_groups(node, stashed(node, x), groups);
+    if (cf_variant(node))
+        return cast_like(cf_reshape(scale_and_shift(node, y), extents_from(x, 0)), x);
+    return cast_like(scale_and_shift(node, cf_reshape(y, cf_tensor_shape(x))), x);
+}
+
+static cf_tensor *inverse_deviation(cf_tensor *centred, cf_dims axes, double epsilon) {
+    return cf_cast(cf_rsqrt(cf_add(mean_square(centred, axes), cf_float(epsilon))), CF_F32);
+}
+
+static cf_tensor *import_rms_norm(cf_import *node) {
+    cf_tensor *x = stashed(node, cf_input(node, 0)), *scale = cf_input(node, 1);
+    int axis = cf_axis_in(node, cf_attr_int(node, "axis", -1), rank_of(x));
+    double epsilon = cf_attr_float(node, "epsilon", 1e-5);
+    if (cf_wants_output(node, 1)) {
+        dim_list axes = axis_range(axis, rank_of(x));
+        cf_set_output(node, 1, inverse_deviation(x, as_dims(&axes), epsilon));
+    }
+    return cast_like(cf_rms_norm(x, axis, cast_like(scale, x), epsilon), scale);
+}
+
+static cf_tensor *import_skip_norm(cf_import *node) {
+    bool centred = cf_variant(node) == CENTRED;
+    cf_tensor *x = cf_input(node, 0), *sum = plus_optional(widened(x), cf_input(node, 1));
+    sum = plus_optional(sum, cf_input(node, centred ? 4 : 3));
+    double epsilon = cf_attr_float(node, "epsilon", 1e-12);
+    if (cf_wants_output(node, 1) || cf_wants_output(node, 2)) {
+        cf_tensor *mean = cf_mean(sum, CF_DIMS(-1), true);
+        cf_set_output(node, 1, cf_cast(mean, CF_F32));
+        cf_set_output(node, 2,
+                      inverse_deviation(centred ? cf_sub(sum, mean) : sum, CF_DIMS(-1), epsilon));
+    }
+    cf_set_output(node, 3, cast_like(sum, x));
+    cf_tensor *scale = cast_like(cf_input(node, 2), sum);
+    if (!centred) return cast_like(cf_rms_norm(sum, -1, scale, epsilon), x);
+    return cast_like(cf_layer_norm(sum, -1, scale, cast_like(cf_input(node, 3), sum), epsilon), x);
+}
+
+static cf_tensor *import_embed_norm(cf_import *node) {
+    enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, BIAS, MASK, POSITION_IDS };
+    for (int i = WORDS; i <= BIAS; i++)
+        if (!cf_has_input(node, i) && (i != SEGMENTS || cf_has_input(node, SEGMENT_IDS)))
+            return cf_refuse(node, CF_ERR_FORMAT, "input %d is missing", i);
+    cf_tensor *ids = cf_input(node, IDS), *words = cf_input(node, WORDS);
+    if (!cf_expect_rank(node, IDS, 2, 2) || !cf_expect_extents(node, MASK, cf_tensor_shape(ids)))
+        return NULL;
+    cf_tensor *places = cf_has_input(node, POSITION_IDS)
+                            ? cf_input(node, POSITION_IDS)
+                            : cf_positions_along(node, extent_of(ids, 1), 1, 2);
+    cf_tensor *sum = widened(cf_select(words, 0, ids));
+    sum = plus_optional(sum, cf_select(cf_input(node, POSITIONS), 0, places));
+    if (cf_has_input(node, SEGMENT_IDS))
+        sum =
+            plus_optional(sum, cf_select(cf_input(node, SEGMENTS), 0, cf_input(node, SEGMENT_IDS)));
+    cf_tensor *lengths =
+        cf_has_input(node, MASK)
+            ? cf_sum(cf_cast(cf_equal(cf_input(node, MASK), cf_int(1)), CF_I32), CF_DIMS(1), false)
+            : cf_zeros(cf_import_device(node), CF_I32, extents_of(ids, 0, 1));
+    cf_set_output(node, 1, lengths);
+    cf_set_output(node, 2, cast_like(sum, words));
+    cf_tensor *y =
+        cf_layer_norm(sum, -1, cast_like(cf_input(node, SCALE), sum),
+                      cast_like(cf_input(node, BIAS), sum), cf_attr_float(node, "epsilon", 1e-12));
+    return cast_like(y, words);
+}
+
+static cf_tensor *import_lp_norm(cf_import *node) {
+    cf_tensor *input = cf_input(node, 0), *x = widened(input);
+    int64_t axis = cf_axis_in(node, cf_attr_int(node, "axis", -1), rank_of(x));
+    int64_t p = cf_attr_int(node, "p", 2);
+    if (p != 1 && p != 2)
+        return cf_refuse(node, CF_ERR_ARGUMENT, "p is %" PRId64 ", not 1 or 2", p);
+    cf_tensor *sum = cf_sum(p == 1 ? cf_abs(x) : cf_mul(x, x), CF_DIMS(axis), true);
+    cf_tensor *norm = p == 1 ? sum : cf_sqrt(sum);
+    return cast_like(cf_where(cf_equal(norm, cf_float(0)), cf_float(0), cf_div(x, norm)), input);
+}
+
+static cf_tensor *import_mean_variance_norm(cf_import *node) {
+    cf_tensor *input = cf_input(node, 0), *x = widened(input);
+    cf_dims named = cf_has_attr(node, "axes") ? cf_attr_ints(node, "axes") : CF_DIMS(0, 2, 3);
+    dim_list axes = cf_axes_or_all(node, named, rank_of(x));
+    cf_tensor *centred = cf_sub(x, cf_mean(x, as_dims(&axes), true));
+    cf_tensor *deviation = cf_sqrt(mean_square(centred, as_dims(&axes)));
+    return cast_like(cf_div(centred, cf_add(deviation, cf_float(1e-9))), input);
+}
+
+static cf_tensor *import_local_response_norm(cf_import *node) {
+    if (!cf_expect_floats(node, 0, 2, CF_MAX_RANK)) return NULL;
+    cf_tensor *input = cf_input(node, 0), *x = widened(input);
+    int64_t size = count_attr(node, "size", 1);
+    cf_tensor *squares = cf_pad_one_axis(cf_mul(x, x), 1, (size - 1) / 2, size / 2, NULL);
+    cf_tensor *windows = cf_move_axis(cf_unfold(squares, 1, size, 1), rank_of(x), 1);
+    cf_tensor *energy = scaled(cf_sum(windows, CF_DIMS(1), false),
+                               cf_attr_float(node, "alpha", 1e-4) / (double)size);
+    cf_tensor *base = cf_add(energy, cf_float(cf_attr_float(node, "bias", 1)));
+    return cast_like(cf_div(x, cf_pow(base, cf_float(cf_attr_float(node, "beta", 0.75)))), input);
+}
+
+#define BATCH "epsilon:f momentum:f"
+#define RMS "axis:i epsilon:f stash_type:i"
+
+// clang-format off
+const cf_importer cf_normalization_importers[] = {
+    {"BatchNormalization", 1, {5, 5}, 1, BATCH " is_test:i spatial:i", import_batch_norm, 0},
+    {"BatchNormalization", 7, {5, 5}, 1, BATCH " spatial:i", import_batch_norm, 0},
+    {"BatchNormalization", 14, {5, 5}, 3, BATCH " training_mode:i", import_batch_norm, 0},
+    {"InstanceNormalization", 1, {3, 3}, 1, "epsilon:f", import_group_norm, true},
+    {"GroupNormalization", 18, {3, 3}, 1, "epsilon:f num_groups:i!", import_group_norm, true},
+    {"GroupNormalization", 21, {3, 3}, 1, "epsilon:f num_groups:i! stash_type:i",
+     import_group_norm, false},
+    {"RMSNormalization", 23, {2, 2}, 1, RMS, import_rms_norm, 0},
+    {"SimplifiedLayerNormalization", 1, {2, 2}, 2, RMS, import_rms_norm, 0},
+    {"LpNormalization", 1, {1, 1}, 1, "axis:i p:i", import_lp_norm, 0},
+    {"MeanVarianceNormalization", 9, {1, 1}, 1, "axes:I", import_mean_variance_norm, 0},
+    {"LRN", 1, {1, 1}, 1, "alpha:f beta:f bias:f size:i!", import_local_response_norm, 0},
+    {"com.microsoft.SkipLayerNormalization", 1, {3, 5}, 4, "epsilon:f", import_skip_norm, CENTRED},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", 1, {3, 4}, 4, "epsilon:f", import_skip_norm,
+     ROOT_MEAN_SQUARE},
+    {"com.microsoft.EmbedLayerNormalization", 1, {1, 9}, 3, "epsilon:f mask_index_type:i",
+     import_embed_norm, 0},
+    {0},
+};
+// clang-format on

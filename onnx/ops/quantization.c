@@ -1,0 +1,233 @@
+/* Into and out of quantised form, and the ops that do both around a float op. */
+#include "onnx/ops/quantization.h"
+
+#include "onnx/ops/sliding.h"
+
+#include <inttypes.h>
+
+cf_tensor *cf_whole_parameter(cf_import *node, int index) {
+    cf_tensor *parameter = cf_input(node, index);
+    if (!parameter) return NULL;
+    if (cf_tensor_size(parameter) == 1) return cf_reshape(parameter, CF_NO_DIMS);
+    return cf_refuse(node, CF_ERR_SHAPE, "input %d has %" PRId64 " elements, not 1", index,
+                     cf_tensor_size(parameter));
+}
+
+cf_tensor *cf_axis_parameter(cf_import *node, int index, const cf_tensor *x, int64_t axis) {
+    cf_tensor *parameter = cf_input(node, index);
+    if (!parameter || cf_tensor_size(parameter) == 1 || rank_of(x) == 0)
+        return cf_whole_parameter(node, index);
+    int along = cf_axis_in(node, axis, rank_of(x));
+    cf_expect_extents(node, index, CF_DIMS(extent_of(x, along)));
+    return cf_along_axis(parameter, along, rank_of(x));
+}
+
+cf_tensor *cf_centred(cf_tensor *q, cf_tensor *zero) {
+    return zero ? cf_sub(cf_cast(q, CF_I32), cf_cast(zero, CF_I32)) : cf_cast(q, CF_I32);
+}
+
+cf_tensor *cf_requantize(cf_import *node, cf_tensor *sums, cf_tensor *scale, int index) {
+    cf_tensor *zero = cf_whole_parameter(node, index + 1);
+    cf_tensor *factor = cf_div(widened(scale), widened(cf_whole_parameter(node, index)));
+    cf_tensor *steps = cf_round(cf_mul(cast_like(sums, factor), factor));
+    return cf_cast_with(plus_optional(steps, zero), zero ? cf_tensor_dtype(zero) : CF_U8,
+                        CF_CAST_SATURATE);
+}
+
+cf_quantized cf_quantize_to_range(cf_tensor *x) {
+    x = cf_cast(x, CF_F32);
+    cf_tensor *zero = cf_float(0);
+    cf_tensor *values = cf_tensor_size(x) ? x : cf_sum(x, CF_NO_DIMS, false);
+    cf_tensor *low = cf_minimum(cf_min(values, CF_NO_DIMS, false), zero);
+    cf_tensor *high = cf_maximum(cf_max(values, CF_NO_DIMS, false), zero);
+    cf_quantized q;
+    q.scale = cf_where(cf_equal(low, high), cf_float(1), cf_div(cf_sub(high, low), cf_float(255)));
+    q.zero = cf_cast(cf_round(cf_neg(cf_div(low, q.scale))), CF_U8);
+    q.values = cf_quantize(x, q.scale, q.zero, CF_U8);
+    return q;
+}
+
+static cf_tensor *import_dynamic_quantize(cf_import *node) {
+    cf_quantized q = cf_quantize_to_range(cf_input(node, 0));
+    cf_set_output(node, 1, q.scale);
+    cf_set_output(node, 2, q.zero);
+    return q.values;
+}
+
+/* Gives each block along `axis` an axis of its own, over which its parameters broadcast. */
+static cf_quantized split_blocks(cf_quantized q, int axis, int64_t block) {
+    int64_t extent = extent_of(q.values, axis), blocks = cf_ceil_div(extent, block);
+    block = cf_min64(block, extent);
+    cf_tensor *whole = cf_pad_one_axis(q.values, axis, 0, blocks * block - extent, NULL);
+    return (cf_quantized){split_axis(whole, axis, CF_DIMS(blocks, block)),
+                          insert_axis(q.scale, axis + 1),
+                          q.zero ? insert_axis(q.zero, axis + 1) : NULL};
+}
+
+static cf_tensor *join_blocks(cf_tensor *y, int axis, int64_t extent) {
+    return part_of(merge_axes(y, axis, axis + 2), axis, 0, extent);
+}
+
+/* The shape of the parameters that x has in blocks along `axis`. */
+static dim_list blocked_shape(cf_tensor *x, int axis, int64_t block) {
+    dim_list shape = {0};
+    append_all(&shape, cf_tensor_shape(x));
+    shape.at[axis] = cf_ceil_div(shape.at[axis], block);
+    return shape;
+}
+
+static cf_tensor *quantize(cf_import *node, cf_quantized q) {
+    cf_dtype to = cf_attr_dtype(node, "output_dtype", q.zero ? cf_tensor_dtype(q.zero) : CF_U8);
+    if (q.zero && cf_tensor_dtype(q.zero) != to)
+        return cf_refuse(node, CF_ERR_DTYPE, "output_dtype is not the zero point's dtype");
+    cf_dtype usual = cf_tensor_dtype(q.scale);
+    if (usual == CF_F8E8M0 || !cf_dtype_is_float(usual)) usual = working_dtype(q.scale);
+    cf_dtype precision = cf_attr_dtype(node, "precision", usual);
+    cf_tensor *x = cf_cast(q.values, precision), *scale = cf_cast(q.scale, precision);
+    if (!cf_dtype_is_float(to) || cf_attr_flag(node, "saturate", true))
+        return cf_quantize(x, scale, q.zero, to);
+    return cf_cast(plus_optional(cf_div(widened(x), widened(scale)), q.zero), to);
+}
+
+static cf_tensor *dequantize(cf_import *node, cf_quantized q) {
+    cf_dtype given = cf_tensor_dtype(q.scale);
+    cf_dtype to = cf_attr_dtype(node, "output_dtype", given == CF_F8E8M0 ? CF_F32 : given);
+    return cf_cast(cf_dequantize(q.values, to == given ? q.scale : widened(q.scale), q.zero), to);
+}
+
+/* QuantizeLinear if the variant is true, and else DequantizeLinear. */
+static cf_tensor *import_linear(cf_import *node) {
+    cf_tensor *(*convert)(cf_import *, cf_quantized) = cf_variant(node) ? quantize : dequantize;
+    cf_tensor *x = cf_input(node, 0);
+    int64_t named = cf_attr_int(node, "axis", 1);
+    int64_t block = cf_bounded(node, "block_size", cf_attr_int(node, "block_size", 0), 0);
+    if (block == 0 || cf_tensor_size(cf_input(node, 1)) == 1)
+        return convert(node, (cf_quantized){x, cf_axis_parameter(node, 1, x, named),
+                                            cf_axis_parameter(node, 2, x, named)});
+    int axis = cf_axis_in(node, named, rank_of(x));
+    dim_list shape = blocked_shape(x, axis, block);
+    if (!cf_expect_extents(node, 1, as_dims(&shape)) ||
+        !cf_expect_extents(node, 2, as_dims(&shape)))
+        return NULL;
+    cf_quantized q = {x, cf_input(node, 1), cf_input(node, 2)};
+    return join_blocks(convert(node, split_blocks(q, axis, block)), axis, extent_of(x, axis));
+}
+
+cf_tensor *cf_unpack_fields(cf_import *node, cf_tensor *packed, int bits, int64_t count) {
+    if (bits == 8) return packed;
+    int last = rank_of(packed) - 1;
+    const uint8_t offsets[] = {0, bits, 2 * bits, 3 * bits};
+    cf_tensor *shifts = cf_from_data(cf_import_device(node), CF_U8, CF_DIMS(8 / bits), offsets);
+    cf_tensor *fields = cf_bitwise_and(cf_shift_right(insert_axis(packed, last + 1), shifts),
+                                       cf_int((1 << bits) - 1));
+    return join_blocks(fields, last, count);
+}
+
+/* Only the gathered rows are unpacked and scaled, so the table stays narrow. */
+static cf_tensor *import_gather_block_quantized(cf_import *node) {
+    cf_tensor *table = cf_input(node, 0), *indices = cf_input(node, 1);
+    int rank = rank_of(table);
+    int gathered = cf_axis_in(node, cf_attr_int(node, "gather_axis", 0), rank);
+    int axis = cf_axis_in(node, cf_attr_int(node, "quantize_axis", 1), rank);
+    int64_t block = count_attr(node, "block_size", 128), bits = cf_attr_int(node, "bits", 4);
+    bool packed = cf_tensor_dtype(table) == CF_U8;
+    if (bits != 4 && bits != 8)
+        return cf_refuse(node, CF_ERR_UNSUPPORTED, "bits=%" PRId64 " is not implemented", bits);
+    if (axis == gathered || (packed && axis != rank - 1))
+        return cf_refuse(node, CF_ERR_UNSUPPORTED,
+                         "quantize_axis=%d is not implemented with gather_axis=%d", axis, gathered);
+    if (axis > gathered) axis += rank_of(indices) - 1;
+    cf_quantized q = {
+        cf_select(table, gathered, indices), cf_select(cf_input(node, 2), gathered, indices),
+        cf_has_input(node, 3) ? cf_select(cf_input(node, 3), gathered, indices) : NULL};
+    if (packed) {
+        q.values = cf_unpack_fields(node, q.values, (int)bits, extent_of(table, -1) * (8 / bits));
+        q.zero = q.zero ? cf_unpack_fields(node, q.zero, (int)bits, extent_of(q.scale, -1))
+                        : cf_full(cf_import_device(node), CF_U8, cf_tensor_shape(q.scale),
+                                  cf_int(1 << (bits - 1)));
+    }
+    cf_tensor *y = dequantize(node, split_blocks(q, axis, block));
+    return join_blocks(y, axis, extent_of(q.values, axis));
+}
+
+/* The real values of an input that is followed by its scale and its zero point. */
+static cf_tensor *real_input(cf_import *node, int index) {
+    return cf_dequantize(cf_input(node, index), cf_whole_parameter(node, index + 1),
+                         cf_whole_parameter(node, index + 2));
+}
+
+static cf_tensor *quantized_output(cf_import *node, cf_tensor *y, int scale, int model) {
+    return cf_quantize(y, cf_whole_parameter(node, scale), cf_whole_parameter(node, scale + 1),
+                       cf_input_dtype(node, model));
+}
+
+enum { ADD, MUL, SIGMOID, LEAKY_RELU, SOFTMAX, GLOBAL_POOL, POOL };
+
+static cf_tensor *import_qlinear_binary(cf_import *node) {
+    cf_tensor *a = real_input(node, 0), *b = real_input(node, 3);
+    return quantized_output(node, cf_variant(node) == ADD ? cf_add(a, b) : cf_mul(a, b), 6, 0);
+}
+
+static cf_tensor *softmax(cf_import *node, cf_tensor *x) {
+    int axis = cf_axis_in(node, cf_attr_int(node, "axis", -1), rank_of(x));
+    if (cf_attr_int(node, "opset", 13) >= 13) return cf_softmax(x, axis);
+    return cf_reshape(cf_softmax(merge_axes(x, axis, CF_MAX_RANK), axis), cf_tensor_shape(x));
+}
+
+static cf_tensor *pool(cf_import *node, cf_tensor *x) {
+    if (!cf_expect_rank(node, 0, 3, CF_MAX_RANK)) return NULL;
+    int channels = cf_attr_flag(node, "channels_last", false) ? rank_of(x) - 1 : 1;
+    dim_list spatial = axis_range(2, rank_of(x));
+    x = cf_move_axis(x, channels, 1);
+    x = cf_variant(node) == POOL ? cf_import_average_pool(node, x)
+                                 : cf_mean(x, as_dims(&spatial), true);
+    return cf_move_axis(x, 1, channels);
+}
+
+static cf_tensor *import_qlinear_unary(cf_import *node) {
+    cf_tensor *x = real_input(node, 0), *y;
+    switch (cf_variant(node)) {
+    case SIGMOID: y = cf_sigmoid(x); break;
+    case LEAKY_RELU: y = cf_leaky_relu(x, cf_attr_float(node, "alpha", 0.01)); break;
+    case SOFTMAX: y = softmax(node, x); break;
+    default: y = pool(node, x);
+    }
+    return quantized_output(node, y, 3, 0);
+}
+
+static cf_tensor *import_qlinear_concat(cf_import *node) {
+    int count = (cf_input_count(node) - 2) / 3;
+    if (2 + 3 * count != cf_input_count(node))
+        return cf_refuse(node, CF_ERR_FORMAT, "each part needs a scale and a zero point");
+    cf_tensor **parts = cf_scratch(node, (size_t)count, sizeof *parts);
+    if (!parts) return NULL;
+    for (int i = 0; i < count; i++)
+        parts[i] = quantized_output(node, real_input(node, 2 + 3 * i), 0, 2);
+    return cf_cat(parts, (size_t)count,
+                  cf_axis_in(node, cf_attr_int(node, "axis", 0), rank_of(cf_input(node, 2))));
+}
+
+// clang-format off
+const cf_importer cf_quantization_importers[] = {
+    {"QuantizeLinear", 10, {2, 3}, 1, "axis:i block_size:i output_dtype:i precision:i saturate:i",
+     import_linear, true},
+    {"DequantizeLinear", 10, {2, 3}, 1, "axis:i block_size:i output_dtype:i", import_linear, false},
+    {"DynamicQuantizeLinear", 11, {1, 1}, 3, "", import_dynamic_quantize, 0},
+    {"com.microsoft.QuantizeLinear", 1, {2, 3}, 1, "axis:i", import_linear, true},
+    {"com.microsoft.DequantizeLinear", 1, {2, 3}, 1, "axis:i", import_linear, false},
+    {"com.microsoft.GatherBlockQuantized", 1, {3, 4}, 1,
+     "bits:i block_size:i gather_axis:i quantize_axis:i", import_gather_block_quantized, 0},
+    {"com.microsoft.QLinearAdd", 1, {2, 8}, 1, "", import_qlinear_binary, ADD},
+    {"com.microsoft.QLinearMul", 1, {2, 8}, 1, "", import_qlinear_binary, MUL},
+    {"com.microsoft.QLinearSigmoid", 1, {2, 5}, 1, "", import_qlinear_unary, SIGMOID},
+    {"com.microsoft.QLinearLeakyRelu", 1, {2, 5}, 1, "alpha:f", import_qlinear_unary, LEAKY_RELU},
+    {"com.microsoft.QLinearSoftmax", 1, {2, 5}, 1, "axis:i opset:i!", import_qlinear_unary, SOFTMAX},
+    {"com.microsoft.QLinearGlobalAveragePool", 1, {5, 5}, 1, "channels_last:i",
+     import_qlinear_unary, GLOBAL_POOL},
+    {"com.microsoft.QLinearAveragePool", 1, {2, 5}, 1,
+     CF_SLIDING_ATTRIBUTES " ceil_mode:i channels_last:i count_include_pad:i kernel_shape:I!",
+     import_qlinear_unary, POOL},
+    {"com.microsoft.QLinearConcat", 1, {5, CF_MANY}, 1, "axis:i!", import_qlinear_concat, 0},
+    {0},
+};
+// clang-format on

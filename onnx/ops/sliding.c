@@ -1,0 +1,111 @@
+#include "onnx/ops/sliding.h"
+
+#include <inttypes.h>
+
+/* Copies a list of `count` settings, which are `least` if it is absent. */
+static void read_list(cf_import *node, const char *name, cf_dims list, int count, int64_t least,
+                      int64_t *out) {
+    if (list.count != 0 && list.count != count) {
+        cf_refuse(node, CF_ERR_SHAPE, "%s has %d entries, not %d", name, list.count, count);
+        return;
+    }
+    for (int i = 0; i < count; i++)
+        out[i] = list.count ? cf_bounded(node, name, list.at[i], least) : least;
+}
+
+bool cf_sliding_read(cf_import *node, int rank, cf_dims kernel, cf_sliding *sliding) {
+    *sliding = (cf_sliding){.rank = rank};
+    if (rank < 1 || rank > CF_MAX_RANK - 2 || kernel.count != rank) {
+        cf_refuse(node, CF_ERR_SHAPE, "a kernel of %d axes cannot slide over %d spatial axes",
+                  kernel.count, rank);
+        return false;
+    }
+    sliding->auto_pad = cf_attr_choice(node, "auto_pad", "NOTSET SAME_UPPER SAME_LOWER VALID");
+    int64_t pads[2 * CF_MAX_RANK] = {0};
+    read_list(node, "kernel_shape", kernel, rank, 1, sliding->kernel);
+    read_list(node, "strides", cf_attr_ints(node, "strides"), rank, 1, sliding->strides);
+    read_list(node, "dilations", cf_attr_ints(node, "dilations"), rank, 1, sliding->dilations);
+    read_list(node, "pads", cf_attr_ints(node, "pads"), 2 * rank, 0, pads);
+    cf_dims stated = cf_attr_ints(node, "kernel_shape");
+    for (int i = 0; i < rank; i++) {
+        if (stated.count && (stated.count != rank || stated.at[i] != kernel.at[i]))
+            cf_refuse(node, CF_ERR_SHAPE, "kernel_shape is not the shape of the weights");
+        if (sliding->auto_pad != CF_PAD_GIVEN && (pads[i] || pads[rank + i]))
+            cf_refuse(node, CF_ERR_ARGUMENT, "pads and auto_pad cannot both be given");
+        sliding->before[i] = pads[i];
+        sliding->after[i] = pads[rank + i];
+    }
+    return !cf_import_failed(node);
+}
+
+void cf_sliding_share_padding(cf_sliding *sliding, int axis, int64_t total) {
+    int64_t shared = cf_max64(total, 0);
+    bool odd_one_last = sliding->auto_pad == CF_PAD_SAME_UPPER;
+    sliding->before[axis] = odd_one_last ? shared / 2 : shared - shared / 2;
+    sliding->after[axis] = total - sliding->before[axis];
+}
+
+static void fit_axis(cf_import *node, cf_sliding *sliding, int axis, int64_t extent, bool ceil) {
+    int64_t span = cf_sliding_span(sliding, axis), stride = sliding->strides[axis];
+    if (sliding->auto_pad == CF_PAD_SAME_UPPER || sliding->auto_pad == CF_PAD_SAME_LOWER) {
+        int64_t covered = (cf_ceil_div(extent, stride) - 1) * stride + span;
+        cf_sliding_share_padding(sliding, axis, cf_max64(covered - extent, 0));
+    }
+    int64_t room = extent + sliding->before[axis] + sliding->after[axis] - span;
+    int64_t steps = room < 0 ? -1 : room / stride;
+    /* ceil_mode adds a window that hangs over, unless it would start beyond the image. */
+    if (ceil && room > -stride && room % stride != 0 &&
+        (steps + 1) * stride < extent + sliding->before[axis]) {
+        sliding->overhang[axis] = ++steps * stride - room;
+        sliding->after[axis] += sliding->overhang[axis];
+    }
+    if (steps < 0)
+        cf_refuse(node, CF_ERR_SHAPE,
+                  "a window of %" PRId64 " does not fit the %" PRId64 " of padded axis %d", span,
+                  room + span, axis + 2);
+    sliding->outputs[axis] = steps + 1;
+}
+
+bool cf_sliding_fit(cf_import *node, cf_dims spatial, cf_dims kernel, cf_sliding *sliding) {
+    if (!cf_sliding_read(node, spatial.count, kernel, sliding)) return false;
+    bool ceil = cf_attr_flag(node, "ceil_mode", false);
+    for (int axis = 0; axis < spatial.count; axis++)
+        fit_axis(node, sliding, axis, cf_bounded(node, "a spatial extent", spatial.at[axis], 0),
+                 ceil);
+    return !cf_import_failed(node);
+}
+
+cf_window cf_sliding_window(const cf_sliding *sliding) {
+    cf_window window = CF_WINDOW_INIT;
+    window.strides = cf_dims_of(sliding->strides, sliding->rank);
+    window.dilations = cf_dims_of(sliding->dilations, sliding->rank);
+    window.pad_before = cf_dims_of(sliding->before, sliding->rank);
+    window.pad_after = cf_dims_of(sliding->after, sliding->rank);
+    return window;
+}
+
+cf_tensor *cf_sliding_pad(const cf_sliding *sliding, cf_tensor *x, int sign, cf_tensor *value) {
+    dim_list before = {.count = 2}, after = {.count = 2};
+    for (int axis = 0; axis < sliding->rank; axis++) {
+        append(&before, sign * sliding->before[axis]);
+        append(&after, sign * sliding->after[axis]);
+    }
+    return cf_pad(x, as_dims(&before), as_dims(&after), value);
+}
+
+cf_tensor *cf_sliding_patches(const cf_sliding *sliding, cf_tensor *padded) {
+    int rank = sliding->rank;
+    dim_list shape = {0}, strides = {0};
+    append_all(&shape, extents_of(padded, 0, 2));
+    append_all(&shape, cf_dims_of(sliding->kernel, rank));
+    append_all(&shape, cf_dims_of(sliding->outputs, rank));
+    for (int axis = 0; axis < 2; axis++)
+        append(&strides, cf_product_of(extents_from(padded, axis + 1)));
+    for (int i = 0; i < 2 * rank; i++) {
+        int axis = i % rank;
+        int64_t step = i < rank ? sliding->dilations[axis] : sliding->strides[axis];
+        int64_t unit = cf_product_of(extents_from(padded, axis + 3));
+        append(&strides, cf_product_of(CF_DIMS(step, unit)));
+    }
+    return merge_axes(cf_as_strided(padded, as_dims(&shape), as_dims(&strides), 0), 2, 2 + rank);
+}
