@@ -1,0 +1,216 @@
+/* Einsum, as matrix products from left to right. */
+#include "onnx/ops/compose.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* A label is a letter, in the order of ASCII, or one of the axes that "..." stands for. */
+enum { LETTERS = 52, LABELS = LETTERS + CF_MAX_RANK };
+
+typedef struct {
+    cf_tensor *tensor;
+    dim_list labels;
+} einsum_term;
+
+/* What is known of each label. */
+typedef struct {
+    int64_t extents[LABELS];
+    int uses[LABELS];  /* By the terms still to come, and by the result. */
+    bool seen[LABELS]; /* In an input. */
+    int hidden_axes;   /* The most that an ellipsis stands for. */
+} einsum_labels;
+
+static int position_of(const dim_list *labels, int64_t label) {
+    for (int i = 0; i < labels->count; i++)
+        if (labels->at[i] == label) return i;
+    return -1;
+}
+
+/* Half-precision floats are rounded once, at the end. */
+static cf_tensor *widened_if_float(cf_tensor *x) {
+    return cf_dtype_is_float(cf_tensor_dtype(x)) ? widened(x) : x;
+}
+
+static int letter_label(char c) {
+    if (c >= 'A' && c <= 'Z') return c - 'A';
+    return c >= 'a' && c <= 'z' ? 26 + c - 'a' : -1;
+}
+
+/* Reads one term's subscripts, with `hidden` axes for an ellipsis, and returns where they end. */
+static const char *parse_term(const char *text, int hidden, dim_list *labels) {
+    *labels = (dim_list){0};
+    for (bool ellipsis = false;; text++) {
+        if (letter_label(*text) >= 0) {
+            append(labels, letter_label(*text));
+        } else if (!ellipsis && strncmp(text, "...", 3) == 0) {
+            for (int i = 0; i < hidden; i++)
+                append(labels, LABELS - hidden + i);
+            ellipsis = true;
+            text += 2;
+        } else if (*text != ' ') {
+            return text;
+        }
+    }
+}
+
+static const char *read_input(cf_import *node, const char *text, int index, einsum_term *term,
+                              einsum_labels *known) {
+    cf_tensor *x = term->tensor = cf_input(node, index);
+    parse_term(text, 0, &term->labels);
+    int hidden = (int)cf_max64(rank_of(x) - term->labels.count, 0);
+    text = parse_term(text, hidden, &term->labels);
+    if (term->labels.count != rank_of(x)) {
+        cf_refuse(node, CF_ERR_SHAPE, "the equation gives input %d %d axes, but it has %d", index,
+                  term->labels.count, rank_of(x));
+        return text;
+    }
+    if (hidden > known->hidden_axes) known->hidden_axes = hidden;
+    for (int axis = 0; axis < rank_of(x); axis++) {
+        int64_t label = term->labels.at[axis], extent = extent_of(x, axis);
+        int64_t *agreed = &known->extents[label];
+        if (!known->seen[label] || *agreed == 1) *agreed = extent;
+        if (extent != 1 && extent != *agreed)
+            cf_refuse(node, CF_ERR_SHAPE,
+                      "axis %d of input %d has an extent of %" PRId64 ", not %" PRId64, axis, index,
+                      extent, *agreed);
+        known->seen[label] = true;
+        known->uses[label]++;
+    }
+    return text;
+}
+
+/* With no arrow, the result has the ellipsis and then each letter that stands once. */
+static dim_list read_result(cf_import *node, const char *text, einsum_labels *known) {
+    dim_list labels = {0};
+    if (strncmp(text, "->", 2) == 0) {
+        text = parse_term(text + 2, known->hidden_axes, &labels);
+    } else {
+        parse_term("...", known->hidden_axes, &labels);
+        for (int label = 0; label < LETTERS; label++)
+            if (known->uses[label] == 1) append(&labels, label);
+    }
+    if (*text)
+        cf_refuse(node, CF_ERR_FORMAT, "the equation does not fit the inputs at \"%s\"", text);
+    for (int i = 0; i < labels.count; i++) {
+        if (!known->seen[labels.at[i]] || position_of(&labels, labels.at[i]) != i)
+            cf_refuse(node, CF_ERR_FORMAT, "the equation's result has a new or repeated letter");
+        known->uses[labels.at[i]]++;
+    }
+    return labels;
+}
+
+/* Takes diagonals and drops the axes that broadcast, so that each label stands at most once, and
+ * with its full extent. The term no longer counts as still to come. */
+static einsum_term take_term(einsum_term term, einsum_labels *known) {
+    dim_list labels = {0}, shape = {0}, strides = {0};
+    bool diagonal = false;
+    for (int axis = 0; axis < term.labels.count; axis++) {
+        int64_t label = term.labels.at[axis];
+        known->uses[label]--;
+        if (extent_of(term.tensor, axis) == 1) continue;
+        int64_t stride = cf_product_of(extents_from(term.tensor, axis + 1));
+        int earlier = position_of(&labels, label);
+        if (earlier >= 0) {
+            strides.at[earlier] += cf_tensor_size(term.tensor) ? stride : 0;
+            diagonal = true;
+            continue;
+        }
+        append(&labels, label);
+        append(&shape, known->extents[label]);
+        append(&strides, stride);
+    }
+    return (einsum_term){diagonal
+                             ? cf_as_strided(term.tensor, as_dims(&shape), as_dims(&strides), 0)
+                             : cf_reshape(term.tensor, as_dims(&shape)),
+                         labels};
+}
+
+/* Sums over the labels that neither `partner` nor anything later needs. */
+static einsum_term sum_unneeded(einsum_term term, const dim_list *partner,
+                                const einsum_labels *known) {
+    dim_list kept = {0}, axes = {0};
+    for (int axis = 0; axis < term.labels.count; axis++) {
+        int64_t label = term.labels.at[axis];
+        if (known->uses[label] || position_of(partner, label) >= 0)
+            append(&kept, label);
+        else
+            append(&axes, axis);
+    }
+    if (axes.count == 0) return term;
+    return (einsum_term){cf_sum(widened_if_float(term.tensor), as_dims(&axes), false), kept};
+}
+
+static dim_list extents_for(const dim_list *labels, const einsum_labels *known) {
+    dim_list shape = {0};
+    for (int i = 0; i < labels->count; i++)
+        append(&shape, known->extents[labels->at[i]]);
+    return shape;
+}
+
+/* The term with its axes in the order of those of `labels` that it has. */
+static cf_tensor *arranged(const einsum_term *term, const dim_list *labels) {
+    dim_list order = {0};
+    for (int i = 0; i < labels->count; i++) {
+        int axis = position_of(&term->labels, labels->at[i]);
+        if (axis >= 0) append(&order, axis);
+    }
+    return cf_permute(term->tensor, as_dims(&order));
+}
+
+static dim_list chained(const dim_list *a, const dim_list *b, const dim_list *c) {
+    dim_list all = *a;
+    append_all(&all, as_dims(b));
+    append_all(&all, as_dims(c));
+    return all;
+}
+
+static cf_tensor *as_matrices(const einsum_term *term, const dim_list *batch, const dim_list *rows,
+                              const dim_list *columns) {
+    dim_list labels = chained(batch, rows, columns);
+    cf_tensor *x = merge_axes(arranged(term, &labels), batch->count + rows->count, labels.count);
+    return merge_axes(x, batch->count, batch->count + rows->count);
+}
+
+static einsum_term contract(einsum_term a, einsum_term b, const einsum_labels *known) {
+    a = sum_unneeded(a, &b.labels, known);
+    b = sum_unneeded(b, &a.labels, known);
+    dim_list batch = {0}, rows = {0}, inner = {0}, columns = {0};
+    for (int i = 0; i < a.labels.count; i++) {
+        int64_t label = a.labels.at[i];
+        bool shared = position_of(&b.labels, label) >= 0;
+        append(!shared ? &rows : known->uses[label] ? &batch : &inner, label);
+    }
+    for (int i = 0; i < b.labels.count; i++)
+        if (position_of(&a.labels, b.labels.at[i]) < 0) append(&columns, b.labels.at[i]);
+    cf_tensor *left = widened_if_float(as_matrices(&a, &batch, &rows, &inner));
+    cf_tensor *right = widened_if_float(as_matrices(&b, &batch, &inner, &columns));
+    cf_tensor *product = extent_of(left, -1) == 1 ? cf_mul(left, right) : cf_matmul(left, right);
+    dim_list labels = chained(&batch, &rows, &columns), shape = extents_for(&labels, known);
+    return (einsum_term){cf_reshape(product, as_dims(&shape)), labels};
+}
+
+static cf_tensor *import_einsum(cf_import *node) {
+    int count = cf_input_count(node);
+    einsum_term *terms = cf_scratch(node, (size_t)count, sizeof *terms);
+    if (!terms) return NULL;
+    einsum_labels known = {0};
+    const char *text = cf_attr_string(node, "equation", "");
+    for (int i = 0; i < count; i++) {
+        if (i > 0 && *text++ != ',')
+            return cf_refuse(node, CF_ERR_FORMAT, "the equation has no term for input %d", i);
+        text = read_input(node, text, i, &terms[i], &known);
+    }
+    dim_list labels = read_result(node, text, &known);
+    if (cf_import_failed(node)) return NULL;
+    einsum_term result = take_term(terms[0], &known);
+    for (int i = 1; i < count; i++)
+        result = contract(result, take_term(terms[i], &known), &known);
+    result = sum_unneeded(result, &labels, &known);
+    dim_list shape = extents_for(&labels, &known);
+    return cast_like(cf_reshape(arranged(&result, &labels), as_dims(&shape)), terms[0].tensor);
+}
+
+const cf_importer cf_einsum_importers[] = {
+    {"Einsum", 12, {1, CF_MANY}, 1, "equation:s!", import_einsum, 0},
+    {0},
+};

@@ -1,0 +1,110 @@
+/* Ops that put each element in a place computed from its position, or mark such a place. */
+#include "onnx/ops/compose.h"
+
+#include <inttypes.h>
+
+static cf_tensor *import_depth_to_space(cf_import *node) {
+    if (!cf_expect_rank(node, 0, 4, 4)) return NULL;
+    cf_tensor *x = cf_input(node, 0);
+    int64_t block = count_attr(node, "blocksize", 1), channels = extent_of(x, 1) / (block * block);
+    if (channels * block * block != extent_of(x, 1))
+        return cf_refuse(node, CF_ERR_SHAPE, "blocks of %" PRId64 " do not divide the channels",
+                         block);
+    if (cf_attr_choice(node, "mode", "DCR CRD") == 0)
+        x = cf_move_axis(split_axis(x, 1, CF_DIMS(block, block, channels)), 3, 1);
+    else
+        x = split_axis(x, 1, CF_DIMS(channels, block, block));
+    return merge_axes(merge_axes(cf_permute(x, CF_DIMS(0, 1, 4, 2, 5, 3)), 4, 6), 2, 4);
+}
+
+static cf_tensor *import_space_to_depth(cf_import *node) {
+    if (!cf_expect_rank(node, 0, 4, 4)) return NULL;
+    cf_tensor *x = cf_input(node, 0);
+    int64_t block = count_attr(node, "blocksize", 1);
+    int64_t height = extent_of(x, 2), width = extent_of(x, 3);
+    if (height % block || width % block)
+        return cf_refuse(node, CF_ERR_SHAPE, "blocks of %" PRId64 " do not divide the image",
+                         block);
+    x = cf_replace_axes(x, 2, 4, CF_DIMS(height / block, block, width / block, block));
+    return merge_axes(cf_permute(x, CF_DIMS(0, 3, 5, 1, 2, 4)), 1, 4);
+}
+
+static cf_tensor *import_reverse_sequence(cf_import *node) {
+    if (!cf_expect_rank(node, 0, 2, CF_MAX_RANK) || !cf_expect_integers(node, 1)) return NULL;
+    cf_tensor *x = cf_input(node, 0);
+    int time = cf_attr_flag(node, "time_axis", false),
+        batch = cf_attr_flag(node, "batch_axis", true);
+    if (time == batch)
+        return cf_refuse(node, CF_ERR_ARGUMENT, "time_axis and batch_axis are equal");
+    if (!cf_expect_extents(node, 1, CF_DIMS(extent_of(x, batch)))) return NULL;
+    cf_tensor *lengths = cf_along_axis(cf_cast(cf_input(node, 1), CF_I64), batch, rank_of(x));
+    cf_tensor *step = cf_positions_along(node, extent_of(x, time), time, rank_of(x));
+    cf_tensor *source =
+        cf_where(cf_less(step, lengths), cf_sub(cf_sub(lengths, cf_int(1)), step), step);
+    return cf_gather(x, time, cf_expand(source, cf_tensor_shape(x)));
+}
+
+static cf_tensor *import_tensor_scatter(cf_import *node) {
+    if (!cf_expect_rank(node, 0, 2, CF_MAX_RANK) || !cf_expect_integers(node, 2)) return NULL;
+    cf_tensor *cache = cf_input(node, 0), *update = cf_input(node, 1);
+    int axis = cf_axis_in(node, cf_attr_int(node, "axis", -2), rank_of(cache));
+    if (axis == 0) return cf_refuse(node, CF_ERR_ARGUMENT, "axis cannot be that of the batch");
+    dim_list shape = {0};
+    append_all(&shape, cf_tensor_shape(cache));
+    shape.at[axis] = -1;
+    if (!cf_expect_extents(node, 1, as_dims(&shape)) ||
+        !cf_expect_extents(node, 2, CF_DIMS(shape.at[0])))
+        return NULL;
+    cf_tensor *positions = plus_optional(cf_positions_along(node, extent_of(update, axis), 1, 2),
+                                         cf_along_axis(cf_input(node, 2), 0, 2));
+    if (cf_attr_choice(node, "mode", "linear circular"))
+        positions = cf_remainder(positions, cf_int(extent_of(cache, axis)));
+    return cf_write_positions(cache, axis, positions, update);
+}
+
+static cf_tensor *import_one_hot(cf_import *node) {
+    cf_tensor *indices = cf_cast(cf_input(node, 0), CF_I64), *values = cf_input(node, 2);
+    int rank = rank_of(indices) + 1, axis = cf_axis_in(node, cf_attr_int(node, "axis", -1), rank);
+    double given = cf_input_real(node, 1, 1);
+    if (!(given >= 1 && given <= INT32_MAX))
+        return cf_refuse(node, CF_ERR_VALUE, "a depth of %g is out of range", given);
+    if (!cf_expect_extents(node, 2, CF_DIMS(2))) return NULL;
+    int64_t depth = (int64_t)given;
+    indices = cf_where(cf_less(indices, cf_int(0)), cf_add(indices, cf_int(depth)), indices);
+    cf_tensor *hot =
+        cf_equal(insert_axis(indices, axis), cf_positions_along(node, depth, axis, rank));
+    if (cf_tensor_dtype(values) == CF_STRING) return cf_select(values, 0, cf_cast(hot, CF_I64));
+    return cf_where(hot, entry_of(values, 0, 1), entry_of(values, 0, 0));
+}
+
+static cf_tensor *import_eye_like(cf_import *node) {
+    if (!cf_expect_rank(node, 0, 2, 2)) return NULL;
+    const int64_t *shape = cf_input_shape(node, 0).at;
+    cf_tensor *diagonal =
+        cf_sub(cf_positions_along(node, shape[1], 1, 2), cf_positions_along(node, shape[0], 0, 2));
+    return cf_cast(cf_equal(diagonal, cf_int(cf_attr_int(node, "k", 0))),
+                   cf_attr_dtype(node, "dtype", cf_input_dtype(node, 0)));
+}
+
+/* Before opset 13, the axis and all that follow it count as one. */
+static cf_tensor *import_hardmax(cf_import *node) {
+    cf_tensor *input = cf_input(node, 0);
+    bool flattens = cf_opset(node) < 13;
+    int axis = cf_axis_in(node, cf_attr_int(node, "axis", flattens ? 1 : -1), rank_of(input));
+    if (cf_tensor_size(input) == 0) return input;
+    cf_tensor *x = flattens ? merge_axes(input, axis, CF_MAX_RANK) : input;
+    cf_tensor *hot = cf_equal(cf_argmax(x, CF_DIMS(axis), true),
+                              cf_positions_along(node, extent_of(x, axis), axis, rank_of(x)));
+    return cf_reshape(cast_like(hot, x), cf_tensor_shape(input));
+}
+
+const cf_importer cf_placement_importers[] = {
+    {"DepthToSpace", 1, {1, 1}, 1, "blocksize:i! mode:s", import_depth_to_space, 0},
+    {"SpaceToDepth", 1, {1, 1}, 1, "blocksize:i!", import_space_to_depth, 0},
+    {"ReverseSequence", 10, {2, 2}, 1, "batch_axis:i time_axis:i", import_reverse_sequence, 0},
+    {"TensorScatter", 24, {2, 3}, 1, "axis:i mode:s", import_tensor_scatter, 0},
+    {"OneHot", 9, {3, 3}, 1, "axis:i", import_one_hot, 0},
+    {"EyeLike", 9, {1, 1}, 1, "dtype:i k:i", import_eye_like, 0},
+    {"Hardmax", 1, {1, 1}, 1, "axis:i", import_hardmax, 0},
+    {0},
+};
