@@ -31,6 +31,7 @@ enum {
  *           attrs are as a VIEW's, over the ASSEMBLE's elements.
  * ASSEMBLE  Concat and pad: PLACE operands that cover it without overlapping.
  * CAST      mode = a cf_cast_mode, plus a cf_rounding << CF_ROUNDING_SHIFT.
+ * BITCAST   mode = 1 if a NaN is first made canonical, which cf_record decides.
  * REDUCE    mode = the op that combines: ADD, MUL, MIN or MAX. attrs = outer, extent, inner: the
  *           operand as three axes, of which the middle one goes. extent is at least 1, and the
  *           dtype is an integer or float of 32 or 64 bits.

@@ -32,6 +32,13 @@ static bool push(struct scopes *own, held entry) {
     return true;
 }
 
+cf_status cf_scope_reserve(size_t count) {
+    struct scopes *own = &scopes;
+    size_t needed = own->count + count;
+    if (own->depth == 0 || needed <= FIRST_ROOM) return CF_OK;
+    return cf_reserve(&own->spill, &own->spill_room, needed - FIRST_ROOM, sizeof(held));
+}
+
 cf_scope *cf_scope_open(void) {
     struct scopes *own = &scopes;
     return (cf_scope *)(uintptr_t)(own->count << DEPTH_BITS | ++own->depth);

@@ -89,6 +89,19 @@ static cf_dims copy_dims(cf_dims dims, int64_t **room) {
     return cf_dims_of(at, dims.count);
 }
 
+/* Settled while recording, so that a bitcast sees the same bits whatever is fused or evaluated. */
+static bool is_computed(const cf_recipe *recipe) {
+    cf_op op = recipe->op;
+    if (!cf_is_float(recipe->dtype) || op == CF_OP_BITCAST) return false;
+    bool moves = cf_op_is(op, CF_LEAF | CF_PICKS) || op == CF_OP_TRANSFER || op == CF_OP_PLACE ||
+                 op == CF_OP_ASSEMBLE || op == CF_OP_COPY || op == CF_OP_WHERE ||
+                 (op == CF_OP_CAST && recipe->in[0]->dtype == recipe->dtype &&
+                  recipe->mode == CF_CAST_DEFAULT);
+    for (int i = 0; moves && i < recipe->input_count; i++)
+        moves = !recipe->in[i]->computed;
+    return !moves;
+}
+
 cf_tensor *cf_node_new(const cf_recipe *recipe) {
     int64_t size = 0;
     if (cf_check_shape(cf_ops[recipe->op].name, recipe->dtype, recipe->shape, &size) != CF_OK)
@@ -102,7 +115,9 @@ cf_tensor *cf_node_new(const cf_recipe *recipe) {
     *tensor = (cf_tensor){.refs = 1,
                           .op = recipe->op,
                           .dtype = recipe->dtype,
-                          .mode = (uint8_t)recipe->mode,
+                          .mode = recipe->op == CF_OP_BITCAST ? recipe->in[0]->computed
+                                                              : (uint8_t)recipe->mode,
+                          .computed = is_computed(recipe),
                           .symbolic = recipe->op == CF_OP_PLACEHOLDER,
                           .shape = shape,
                           .attrs = attrs,

@@ -23,6 +23,7 @@ struct cf_tensor {
     cf_status status; /* Not CF_OK in a tensor that carries an error, whose message is `label`. */
     uint8_t mode;
     bool symbolic;
+    bool computed; /* A NaN in it may come from arithmetic, and so have any payload. */
     cf_dims shape;
     cf_dims attrs;
     int64_t size;
@@ -77,6 +78,9 @@ cf_tensor *cf_result(cf_tensor *tensor);
 
 /* As cf_result, but takes over a reference that the caller has. */
 cf_tensor *cf_scope_adopt(cf_tensor *tensor);
+
+/* Makes sure that the next `count` tensors can be adopted. */
+cf_status cf_scope_reserve(size_t count);
 
 /* The label that cf_scope_label set, borrowed; or NULL. */
 cf_text *cf_scope_current_label(void);

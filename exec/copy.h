@@ -1,0 +1,34 @@
+/* Copies between any strided layout and a dense tile, which is how loops that take only contiguous
+ * rows reach transposed, flipped, windowed and very short ones. */
+#ifndef CF_EXEC_COPY_H
+#define CF_EXEC_COPY_H
+
+#include "core/cpu.h"
+#include "graph/walk.h"
+
+/* Consecutive positions of a walk. */
+typedef struct {
+    cf_walk walk;
+    int64_t first, count;
+} cf_span;
+
+typedef struct {
+    char *base; /* Where both walks start. */
+    cf_span rows, cols;
+    int size; /* Of an element: 1, 2, 4 or 8. */
+} cf_region;
+
+/* `dense` has region->cols.count elements to a row. */
+void cf_gather_region(cf_isa isa, const cf_region *region, char *dense);
+void cf_scatter_region(cf_isa isa, const cf_region *region, char *dense);
+
+/* A matrix with a stride, in elements, for each of its two axes. */
+typedef struct {
+    char *data;
+    int64_t down, across;
+} cf_plane;
+
+typedef void cf_copy_plane_fn(cf_plane to, cf_plane from, int64_t rows, int64_t cols, int size);
+CF_ISA_DECLARE(cf_copy_plane_fn, cf_copy_plane);
+
+#endif

@@ -1,0 +1,141 @@
+/* Copies one plane. The common layouts are spelled with constant strides, and every function is
+ * inlined for a constant element size, so that the compiler turns them into shuffles. */
+#include "exec/copy.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#define SPECIALISED static inline __attribute__((always_inline))
+
+SPECIALISED void copy_elements(char *restrict to, int64_t to_down, int64_t to_across,
+                               const char *restrict from, int64_t from_down, int64_t from_across,
+                               int64_t rows, int64_t cols, int size) {
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t col = 0; col < cols; col++)
+            memcpy(to + (row * to_down + col * to_across) * size,
+                   from + (row * from_down + col * from_across) * size, (size_t)size);
+}
+
+/* Rows of 2 to 4 elements that lie end to end on one side, and run down the other. */
+SPECIALISED bool copy_narrow(cf_plane to, cf_plane from, int64_t rows, int64_t cols, int size) {
+    bool to_packed = to.down == cols && to.across == 1;
+    if (to_packed && from.down == 1 && from.across == 0)
+        copy_elements(to.data, cols, 1, from.data, 1, 0, rows, cols, size);
+    else if (to_packed && from.down == 1)
+        copy_elements(to.data, cols, 1, from.data, 1, from.across, rows, cols, size);
+    else if (from.down == cols && from.across == 1 && to.down == 1)
+        copy_elements(to.data, 1, to.across, from.data, cols, 1, rows, cols, size);
+    else
+        return false;
+    return true;
+}
+
+SPECIALISED bool copy_if_narrow(cf_plane to, cf_plane from, int64_t rows, int64_t cols, int size) {
+    return (cols == 2 && copy_narrow(to, from, rows, 2, size)) ||
+           (cols == 3 && copy_narrow(to, from, rows, 3, size)) ||
+           (cols == 4 && copy_narrow(to, from, rows, 4, size));
+}
+
+#ifdef __SSE2__
+SPECIALISED __m128i zip(__m128i a, __m128i b, int size, bool high) {
+    switch (size) {
+    case 1: return high ? _mm_unpackhi_epi8(a, b) : _mm_unpacklo_epi8(a, b);
+    case 2: return high ? _mm_unpackhi_epi16(a, b) : _mm_unpacklo_epi16(a, b);
+    case 4: return high ? _mm_unpackhi_epi32(a, b) : _mm_unpacklo_epi32(a, b);
+    default: return high ? _mm_unpackhi_epi64(a, b) : _mm_unpacklo_epi64(a, b);
+    }
+}
+
+/* Interleaving the two halves of the rows log2(n) times transposes an n x n square. */
+SPECIALISED void transpose_square(char *to, int64_t to_down, const char *from, int64_t from_across,
+                                  int size) {
+    const int n = 16 / size;
+    __m128i lines[16], next[16];
+#pragma GCC unroll 16
+    for (int i = 0; i < n; i++)
+        lines[i] = _mm_loadu_si128((const __m128i *)(from + i * from_across * size));
+#pragma GCC unroll 4
+    for (int round = 1; round < n; round *= 2) {
+#pragma GCC unroll 16
+        for (int i = 0; i < n; i++)
+            next[i] = zip(lines[i / 2], lines[i / 2 + n / 2], size, i % 2);
+#pragma GCC unroll 16
+        for (int i = 0; i < n; i++)
+            lines[i] = next[i];
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < n; i++)
+        _mm_storeu_si128((__m128i *)(to + i * to_down * size), lines[i]);
+}
+#else
+SPECIALISED void transpose_square(char *to, int64_t to_down, const char *from, int64_t from_across,
+                                  int size) {
+    copy_elements(to, to_down, 1, from, 1, from_across, 16 / size, 16 / size, size);
+}
+#endif
+
+/* The side whose lines are further apart is finished a few lines at a time, since lines a large
+ * power of two apart evict each other. A last square overlaps its neighbour. */
+SPECIALISED void transpose(cf_plane to, cf_plane from, int64_t rows, int64_t cols, int size) {
+    const int n = 16 / size;
+    bool by_source = llabs(from.across) > llabs(to.down);
+    int64_t outer = by_source ? cols : rows, inner = by_source ? rows : cols;
+    for (int64_t i = 0; i < outer; i += n) {
+        for (int64_t j = 0; j < inner; j += n) {
+            int64_t row = cf_min64(by_source ? j : i, rows - n);
+            int64_t col = cf_min64(by_source ? i : j, cols - n);
+            transpose_square(to.data + (row * to.down + col) * size, to.down,
+                             from.data + (row + col * from.across) * size, from.across, size);
+        }
+    }
+}
+
+static cf_plane turned(cf_plane plane) { return (cf_plane){plane.data, plane.across, plane.down}; }
+
+SPECIALISED void copy_sized(cf_plane to, cf_plane from, int64_t rows, int64_t cols, int size) {
+    if (copy_if_narrow(to, from, rows, cols, size)) return;
+    if (to.across == 1 && from.across == 1 && cols * size >= 16) {
+        for (int64_t row = 0; row < rows; row++)
+            memcpy(to.data + row * to.down * size, from.data + row * from.down * size,
+                   (size_t)(cols * size));
+    } else if (to.across == 1 && from.down == 1 && from.across != 0 &&
+               cf_min64(rows, cols) * size >= 16) {
+        transpose(to, from, rows, cols, size);
+    } else if (to.across == 1 && from.across == 2 && cols >= 8) {
+        copy_elements(to.data, to.down, 1, from.data, from.down, 2, rows, cols, size);
+    } else if (to.across == 1 && from.across == -1 && cols >= 8) {
+        copy_elements(to.data, to.down, 1, from.data, from.down, -1, rows, cols, size);
+    } else if (to.across == 1 && from.across == 0 && cols >= 8) {
+        copy_elements(to.data, to.down, 1, from.data, from.down, 0, rows, cols, size);
+    } else {
+        if (rows > cols) {
+            to = turned(to), from = turned(from);
+            int64_t longer = rows;
+            rows = cols, cols = longer;
+        }
+        copy_elements(to.data, to.down, to.across, from.data, from.down, from.across, rows, cols,
+                      size);
+    }
+}
+
+void CF_ISA_NAME(cf_copy_plane)(cf_plane to, cf_plane from, int64_t rows, int64_t cols, int size) {
+    /* The cases above expect a narrow axis to be the columns, and else the target's lines to be. */
+    bool narrow_rows =
+        rows <= 4 && cols > 4 &&
+        ((from.down == 1 && from.across == rows) || (to.down == 1 && to.across == rows));
+    if (rows > 1 && (narrow_rows || (to.down == 1 && to.across != 1 && cols > 4))) {
+        to = turned(to), from = turned(from);
+        int64_t other = rows;
+        rows = cols, cols = other;
+    }
+    switch (size) {
+    case 1: copy_sized(to, from, rows, cols, 1); break;
+    case 2: copy_sized(to, from, rows, cols, 2); break;
+    case 4: copy_sized(to, from, rows, cols, 4); break;
+    default: copy_sized(to, from, rows, cols, 8); break;
+    }
+}

@@ -1,0 +1,202 @@
+/* Takes a kernel's loops over its blocks. */
+#include "exec/copy.h"
+#include "exec/run.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct {
+    cf_run *run;
+    const cf_kernel *kernel;
+    char *scratch;
+    int64_t batch, p, rows, q, cols; /* Its corner and its size. */
+    bool first;                      /* Nothing is left in scratch from the block before. */
+    const cf_tile *tile;
+    char *weights;
+} block;
+
+static uint64_t identity_bits(cf_op op, cf_dtype dtype) {
+    const cf_dtype_info *info = &cf_dtypes[dtype];
+    if (info->kind != CF_KIND_FLOAT) {
+        uint64_t largest = UINT64_MAX >> (64 - info->digits);
+        if (op == CF_OP_MAX) return cf_dtype_has(dtype, CF_HAS_SIGN) ? ~largest : 0;
+        return op == CF_OP_MIN ? largest : op == CF_OP_MUL;
+    }
+    double wide = op == CF_OP_ADD   ? -0.0
+                  : op == CF_OP_MUL ? 1
+                  : op == CF_OP_MIN ? INFINITY
+                                    : -INFINITY;
+    union {
+        double f64;
+        float f32;
+        uint64_t u64;
+        uint32_t u32;
+    } value = {.f64 = wide};
+    if (info->size == 8) return value.u64;
+    value.f32 = (float)wide;
+    return value.u32;
+}
+
+static void start_accumulators(const block *at, const cf_operand *operand) {
+    uint64_t bits = identity_bits(operand->reduction, operand->dtype);
+    void *first = at->scratch + operand->scratch;
+    if (cf_dtypes[operand->dtype].size == 8)
+        for (int64_t i = 0; i < at->rows; i++)
+            ((uint64_t *)first)[i] = bits;
+    else
+        for (int64_t i = 0; i < at->rows; i++)
+            ((uint32_t *)first)[i] = (uint32_t)bits;
+}
+
+/* The operand's elements for `count` of the block's q from `skip`, laid out as the pass's loop sees
+ * them. `tile_rows` is room for the one stride that planning did not know. */
+static inline cf_region region_of(const block *at, const cf_pass *pass, const cf_operand *operand,
+                                  int64_t skip, int64_t count, cf_axis *tile_rows) {
+    int size = cf_dtypes[operand->dtype].size;
+    cf_span p = {operand->p, at->p, at->rows}, q = {operand->q, at->q + skip, count};
+    char *base;
+    if (operand->home == CF_HOME_MEMORY) {
+        int64_t offset = operand->offset + cf_walk_offset(operand->batch, at->batch);
+        if (operand->part_stride) offset += at->q / at->kernel->block_q * operand->part_stride;
+        base = cf_run_address(at->run, operand->node) + offset * size;
+    } else if (operand->home == CF_HOME_SCRATCH) {
+        base = at->scratch + operand->scratch;
+        p.first = 0;
+        q.first = skip;
+    } else {
+        bool product = operand->home == CF_HOME_PRODUCT;
+        base = product ? at->tile->data : at->weights;
+        *tile_rows = (cf_axis){at->tile->rows, product ? at->tile->stride : at->tile->cols};
+        p = (cf_span){{1, tile_rows}, at->p - at->tile->row, at->rows};
+        q.first -= at->tile->col;
+    }
+    if (pass->kind == CF_PASS_PER_ROW) q = (cf_span){.count = 1};
+    return pass->kind == CF_PASS_ALONG ? (cf_region){base, p, q, size}
+                                       : (cf_region){base, q, p, size};
+}
+
+static cf_loop_arg stage(const block *at, const cf_operand *operand, cf_region region) {
+    char *dense = at->scratch + operand->scratch;
+    if (operand->access != CF_ACCESS_VECTOR) region.cols.count = 1;
+    if (operand->repeats) {
+        region.rows.count = 1;
+        region.cols = (cf_span){region.cols.walk, 0, at->kernel->block_q};
+    }
+    if (!operand->written && (at->first || !operand->repeats))
+        cf_gather_region(at->run->context.isa, &region, dense);
+    return (cf_loop_arg){dense, operand->repeats ? 0 : region.cols.count * region.size};
+}
+
+static void run_chunk(const block *at, const cf_pass *pass, int64_t skip, int64_t count) {
+    cf_loop_arg args[CF_MAX_LOOP_ARGS];
+    cf_axis tile_rows;
+    bool scatters = false;
+    for (int i = 0; i < pass->arg_count; i++) {
+        const cf_operand *operand = &pass->args[i];
+        cf_region region = region_of(at, pass, operand, skip, count, &tile_rows);
+        if (operand->staged) {
+            args[i] = stage(at, operand, region);
+            scatters |= operand->written;
+            continue;
+        }
+        int64_t down = cf_walk_step(region.rows.walk), across = cf_walk_step(region.cols.walk);
+        int64_t corner = region.rows.first * down + region.cols.first * across;
+        args[i] = (cf_loop_arg){region.base + corner * region.size, down * region.size};
+    }
+    bool along = pass->kind == CF_PASS_ALONG;
+    cf_loop_call call = {.args = args,
+                         .rows = along ? at->rows : count,
+                         .cols = along ? count : at->rows,
+                         .streaming = at->kernel->streaming && !scatters && pass->is_last,
+                         .scratch = at->scratch + at->kernel->scratch_bytes};
+    const cf_code *code = at->run->program->loops[pass->loop]->code;
+    if (code->run(code, &call))
+        atomic_store_explicit(&at->run->faulted, true, memory_order_relaxed);
+
+    for (int i = 0; scatters && i < pass->arg_count; i++) {
+        const cf_operand *operand = &pass->args[i];
+        if (!operand->staged || !operand->written) continue;
+        cf_region region = region_of(at, pass, operand, skip, count, &tile_rows);
+        cf_scatter_region(at->run->context.isa, &region, args[i].data);
+    }
+}
+
+static void run_block(const block *at) {
+    const cf_kernel *kernel = at->kernel;
+    for (const cf_pass *pass = kernel->passes; pass < kernel->passes + kernel->pass_count; pass++) {
+        for (int i = 0; kernel->reduces && i < pass->arg_count; i++)
+            if (pass->args[i].reduction) start_accumulators(at, &pass->args[i]);
+        int64_t cols = pass->kind == CF_PASS_PER_ROW ? 1 : at->cols;
+        for (int64_t skip = 0; skip < cols; skip += kernel->chunk_q)
+            run_chunk(at, pass, skip, cf_min64(kernel->chunk_q, cols - skip));
+    }
+}
+
+static block first_block(cf_run *run, const cf_kernel *kernel, int thread) {
+    return (block){.run = run,
+                   .kernel = kernel,
+                   .scratch = run->scratch + (size_t)thread * run->program->scratch_bytes,
+                   .first = true};
+}
+
+void cf_kernel_run_tile(cf_run *run, const cf_kernel *kernel, int thread, const cf_tile *tile,
+                        void *weights) {
+    block at = first_block(run, kernel, thread);
+    at.batch = tile->batch;
+    at.tile = tile;
+    at.weights = weights;
+    int64_t p_end = tile->row + tile->rows, q_end = tile->col + tile->cols;
+    for (at.p = tile->row; at.p < p_end; at.p += kernel->block_p) {
+        at.rows = cf_min64(kernel->block_p, p_end - at.p);
+        for (at.q = tile->col; at.q < q_end; at.q += kernel->block_q) {
+            at.cols = cf_min64(kernel->block_q, q_end - at.q);
+            run_block(&at);
+        }
+    }
+}
+
+typedef struct {
+    cf_run *run;
+    const cf_kernel *kernel;
+    int64_t p_blocks, q_blocks, blocks, blocks_per_task;
+} job;
+
+static void run_task(void *shared, int thread, int64_t task) {
+    const job *all = shared;
+    const cf_kernel *kernel = all->kernel;
+    int64_t index = task * all->blocks_per_task;
+    int64_t end = cf_min64(index + all->blocks_per_task, all->blocks);
+    int64_t band = cf_quotient(index, all->q_blocks);
+    block at = first_block(all->run, kernel, thread);
+    at.batch = cf_quotient(band, all->p_blocks);
+    at.p = (band - at.batch * all->p_blocks) * kernel->block_p;
+    at.q = (index - band * all->q_blocks) * kernel->block_q;
+    for (; index < end; index++, at.first = false) {
+        at.rows = cf_min64(kernel->block_p, kernel->p - at.p);
+        at.cols = cf_min64(kernel->block_q, kernel->q - at.q);
+        run_block(&at);
+        if ((at.q += kernel->block_q) < kernel->q) continue;
+        at.q = 0;
+        if ((at.p += kernel->block_p) < kernel->p) continue;
+        at.p = 0;
+        at.batch++;
+    }
+}
+
+/* Enough tasks that a thread which falls behind holds nobody up for long. */
+enum { TASKS_PER_THREAD = 16 };
+
+void cf_kernel_run(cf_run *run, const cf_kernel *kernel) {
+    job all = {.run = run,
+               .kernel = kernel,
+               .p_blocks = cf_ceil_div(kernel->p, kernel->block_p),
+               .q_blocks = cf_ceil_div(kernel->q, kernel->block_q)};
+    all.blocks = all.blocks_per_task = kernel->batch * all.p_blocks * all.q_blocks;
+    int threads = all.blocks > 1 ? cf_threads_for(&run->context, kernel->nanoseconds) : 1;
+    if (threads == 1) {
+        run_task(&all, 0, 0);
+        return;
+    }
+    all.blocks_per_task = cf_ceil_div(all.blocks, (int64_t)threads * TASKS_PER_THREAD);
+    cf_parallel(threads, cf_ceil_div(all.blocks, all.blocks_per_task), run_task, &all);
+}

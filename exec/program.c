@@ -1,0 +1,81 @@
+#include "core/error.h"
+#include "core/memory.h"
+#include "exec/run.h"
+
+#include <time.h>
+
+static cf_status compile_kernel(cf_program *program, const cf_kernel *kernel, bool follows_matmul) {
+    if (!kernel) return CF_OK;
+    const cf_settings *settings = &program->plan->settings;
+    for (const cf_pass *pass = kernel->passes; pass < kernel->passes + kernel->pass_count; pass++) {
+        cf_loop *loop =
+            cf_loop_get(pass->terms, pass->term_count, settings->executor, settings->isa);
+        if (!loop) return CF_ERR_MEMORY;
+        program->loops[pass->loop] = loop;
+        size_t bytes = kernel->scratch_bytes + cf_align(loop->code->scratch_bytes);
+        if (bytes > program->scratch_bytes) program->scratch_bytes = bytes;
+    }
+    cf_context most = {.threads = settings->threads};
+    int threads = follows_matmul ? most.threads : cf_threads_for(&most, kernel->nanoseconds);
+    if (threads > program->threads) program->threads = threads;
+    return CF_OK;
+}
+
+static cf_status compile_steps(cf_program *program) {
+    const cf_plan *plan = program->plan;
+    program->loops = cf_calloc((size_t)plan->loop_count, sizeof *program->loops);
+    if (!program->loops) return CF_ERR_MEMORY;
+    for (const cf_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        CF_TRY(compile_kernel(program, step->weighing, true));
+        CF_TRY(compile_kernel(program, step->kernel, step->call != NULL));
+    }
+    return CF_OK;
+}
+
+cf_status cf_program_init(cf_program *program, const cf_graph *recorded,
+                          const cf_settings *settings) {
+    *program = (cf_program){.plan = cf_plan_new(recorded, settings), .threads = 1};
+    cf_status status = program->plan ? compile_steps(program) : CF_ERR_MEMORY;
+    if (status != CF_OK) cf_program_free(program);
+    return status;
+}
+
+void cf_program_free(cf_program *program) {
+    for (int i = 0; program->loops && i < program->plan->loop_count; i++)
+        cf_loop_release(program->loops[i]);
+    cf_free(program->loops);
+    cf_plan_free(program->plan);
+    *program = (cf_program){0};
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+/* A small run keeps its workspace on the stack, and allocates nothing. */
+enum { STACK_BYTES = 24 << 10 };
+
+cf_status cf_program_run_steps(const cf_program *program, const cf_frame *frame, int *failed_step) {
+    const cf_plan *plan = program->plan;
+    size_t scratch_bytes = program->scratch_bytes * (size_t)program->threads;
+    size_t bytes = scratch_bytes + (size_t)plan->workspace_bytes;
+    _Alignas(CF_ALIGNMENT) char stack[STACK_BYTES];
+    cf_buffer *heap = NULL;
+    if (bytes > sizeof stack && !(heap = cf_buffer_new(frame->device, bytes))) return CF_ERR_MEMORY;
+    char *memory = heap ? heap->data : stack;
+    cf_run run = {.program = program,
+                  .frame = frame,
+                  .context = {frame->device, plan->settings.isa, plan->settings.threads},
+                  .scratch = memory,
+                  .workspace = memory + scratch_bytes};
+    cf_status status = CF_OK;
+    for (int s = 0; s < plan->step_count && status == CF_OK; s++) {
+        double start = frame->seconds ? now() : 0;
+        status = cf_step_run(&run, &plan->steps[ *failed_step = s]);
+        if (frame->seconds) frame->seconds[s] += now() - start;
+    }
+    cf_buffer_release(heap);
+    return status;
+}

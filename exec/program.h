@@ -1,0 +1,39 @@
+/* A plan with its loops compiled. Immutable, so any number of threads may run one at once. */
+#ifndef CF_EXEC_PROGRAM_H
+#define CF_EXEC_PROGRAM_H
+
+#include "exec/loop.h"
+#include "fusion/plan.h"
+#include "graph/tensor.h"
+
+typedef struct {
+    cf_plan *plan;
+    cf_loop **loops;      /* By cf_pass.loop. */
+    size_t scratch_bytes; /* For each thread. */
+    int threads;          /* The most that use scratch at once. */
+} cf_program;
+
+/* `recorded` must outlive the program. On failure there is nothing to free. */
+cf_status cf_program_init(cf_program *program, const cf_graph *recorded,
+                          const cf_settings *settings);
+void cf_program_free(cf_program *program);
+
+/* What one run reads and writes. The first slots are `inputs`, and the rest `constants`. */
+typedef struct {
+    cf_device *device;
+    const void *const *inputs;
+    int input_count;
+    cf_buffer *const *constants;
+    bool constants_last; /* Every run has the same ones, so they are all weights. */
+    void *const *outputs;
+    cf_text *const *labels; /* By recorded node, for errors. */
+    double *seconds;        /* If not NULL, each step's time is added to its entry. */
+} cf_frame;
+
+/* An error in the values is the same one whatever is fused, and at any thread count. */
+cf_status cf_program_run(const cf_program *program, const cf_frame *frame);
+
+/* For exec/ alone: runs until a step fails, and says which. A loop's fault sets no message. */
+cf_status cf_program_run_steps(const cf_program *program, const cf_frame *frame, int *failed_step);
+
+#endif

@@ -1,0 +1,42 @@
+/* One run of a program, as its steps see it. */
+#ifndef CF_EXEC_RUN_H
+#define CF_EXEC_RUN_H
+
+#include "exec/matmul/matmul.h"
+#include "exec/program.h"
+
+typedef struct {
+    const cf_program *program;
+    const cf_frame *frame;
+    cf_context context;
+    char *workspace;
+    char *scratch;       /* The program's scratch_bytes for each thread. */
+    atomic_bool faulted; /* A loop found a value that is an error. */
+} cf_run;
+
+/* The constant that holds a planned node's values, or NULL. */
+static inline cf_buffer *cf_run_constant(const cf_run *run, int node) {
+    const cf_place *place = &run->program->plan->places[node];
+    return place->storage == CF_IN_SLOT && place->at >= run->frame->input_count
+               ? run->frame->constants[place->at - run->frame->input_count]
+               : NULL;
+}
+
+static inline char *cf_run_address(const cf_run *run, int node) {
+    const cf_place *place = &run->program->plan->places[node];
+    if (place->storage == CF_IN_WORKSPACE) return run->workspace + place->at;
+    if (place->storage == CF_IN_OUTPUT) return run->frame->outputs[place->at];
+    const cf_buffer *constant = cf_run_constant(run, node);
+    return constant ? constant->data : (char *)run->frame->inputs[place->at];
+}
+
+/* Runs all of a kernel, on as many threads as it is worth. */
+void cf_kernel_run(cf_run *run, const cf_kernel *kernel);
+
+/* Runs the part of a kernel that reads one tile of its matmul. `weights` is for attention's. */
+void cf_kernel_run_tile(cf_run *run, const cf_kernel *kernel, int thread, const cf_tile *tile,
+                        void *weights);
+
+cf_status cf_step_run(cf_run *run, const cf_step *step);
+
+#endif

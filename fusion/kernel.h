@@ -1,0 +1,75 @@
+/* A fused kernel, bound to its extents and strides.
+ *
+ * Its elements form a batch of p x q matrices, which run a block at a time. An elementwise kernel
+ * is one loop over the block. A row kernel reduces along q: its blocks hold whole rows, and it
+ * makes several passes over one while it is in cache, with what they hand on kept in scratch
+ * memory. */
+#ifndef CF_FUSION_KERNEL_H
+#define CF_FUSION_KERNEL_H
+
+#include "fusion/term.h"
+#include "graph/walk.h"
+
+/* The order of a reduction is a function of its shape, through these three alone.
+ * - A row that is short, or that has many others interleaved with it, is reduced in sequence, with
+ *   the vectors running across rows.
+ * - Any other runs through the accumulators of a REDUCE, CF_ROW_CHUNK elements at a time.
+ * - Before either, a row past CF_LONG_ROW is cut into parts, whose results are reduced in turn. */
+enum { CF_FEW_LANES = 16, CF_ROW_CHUNK = 4096, CF_LONG_ROW = 65536, CF_ROW_PART = 16384 };
+
+static inline bool cf_reduces_across(int64_t extent, int64_t inner) {
+    return extent < CF_FEW_LANES || inner >= CF_FEW_LANES;
+}
+
+typedef enum {
+    CF_HOME_MEMORY,  /* A node's storage. */
+    CF_HOME_SCRATCH, /* The thread's own, for one block. */
+    CF_HOME_PRODUCT, /* The tile that a matmul has just finished. */
+    CF_HOME_WEIGHTS  /* The rows that attention's second matmul is about to read. */
+} cf_home;
+
+/* One argument of a pass's loop. */
+typedef struct {
+    uint8_t home, dtype;
+    uint8_t access; /* cf_access */
+    bool written;
+    /* Its strides are not those that a loop takes, so it is copied through scratch. */
+    bool staged;
+    bool repeats;        /* It is staged, and the same in every block. */
+    uint8_t reduction;   /* For an accumulator, the op whose identity it starts at; or 0. */
+    int node;            /* Whose storage it is in, for CF_HOME_MEMORY. */
+    int64_t offset;      /* In elements. */
+    cf_walk batch, p, q; /* Outside CF_HOME_MEMORY, they count from the block's corner. */
+    int64_t part_stride; /* Between the results for one part of a long row and the next. */
+    size_t scratch;      /* Where it lives, or is staged, in the thread's scratch. */
+} cf_operand;
+
+typedef enum {
+    CF_PASS_ALONG,  /* The loop's rows are p and its columns are q. */
+    CF_PASS_ACROSS, /* Its rows are q and its columns are p. */
+    CF_PASS_PER_ROW /* One value for each p, as a single row. */
+} cf_pass_kind;
+
+typedef struct {
+    cf_pass_kind kind;
+    int loop;     /* Its index among all the plan's passes. */
+    bool is_last; /* No later pass reads what it writes. */
+    cf_term *terms;
+    int term_count;
+    cf_operand *args;
+    int arg_count;
+} cf_pass;
+
+typedef struct {
+    int64_t batch, p, q;
+    int64_t block_p, block_q;
+    int64_t chunk_q; /* How much of a block's q one call of a loop covers. */
+    cf_pass *passes;
+    int pass_count;
+    bool reduces;
+    size_t scratch_bytes; /* For each thread, besides what its loops ask for. */
+    int64_t nanoseconds;  /* A rough guess at the time on one thread. */
+    bool streaming;       /* It moves more than a cache holds. */
+} cf_kernel;
+
+#endif

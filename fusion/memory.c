@@ -1,0 +1,117 @@
+/* Gives each intermediate an offset in one workspace, for the steps from its first write to its
+ * last read. */
+#include "core/memory.h"
+#include "fusion/planner.h"
+
+#include <string.h>
+
+/* Past this many holes the smallest is forgotten, which keeps planning linear. */
+enum { MAX_HOLES = 64 };
+
+/* More than any machine has, and small enough that sums of it do not overflow. */
+static const int64_t too_large = (int64_t)1 << 61;
+
+typedef struct {
+    int64_t start, bytes;
+} hole;
+
+typedef struct {
+    hole holes[MAX_HOLES + 1]; /* By address. */
+    int count;
+    int64_t end;
+} heap;
+
+static void remove_hole(heap *self, int index) {
+    self->count--;
+    memmove(&self->holes[index], &self->holes[index + 1],
+            (size_t)(self->count - index) * sizeof(hole));
+}
+
+static int64_t take(heap *self, int64_t bytes) {
+    int best = -1, last = self->count - 1;
+    for (int i = 0; i < self->count; i++)
+        if (self->holes[i].bytes >= bytes &&
+            (best < 0 || self->holes[i].bytes < self->holes[best].bytes))
+            best = i;
+    if (best >= 0) {
+        hole *found = &self->holes[best];
+        int64_t start = found->start;
+        *found = (hole){start + bytes, found->bytes - bytes};
+        if (found->bytes == 0) remove_hole(self, best);
+        return start;
+    }
+    int64_t start = self->end;
+    if (last >= 0 && self->holes[last].start + self->holes[last].bytes == self->end) {
+        start = self->holes[last].start;
+        self->count--;
+    }
+    self->end = cf_min64(start + bytes, too_large);
+    return start;
+}
+
+static void give(heap *self, hole freed) {
+    int index = 0;
+    while (index < self->count && self->holes[index].start < freed.start)
+        index++;
+    if (index < self->count && freed.start + freed.bytes == self->holes[index].start) {
+        freed.bytes += self->holes[index].bytes;
+        remove_hole(self, index);
+    }
+    if (index > 0 && self->holes[index - 1].start + self->holes[index - 1].bytes == freed.start) {
+        self->holes[index - 1].bytes += freed.bytes;
+        return;
+    }
+    memmove(&self->holes[index + 1], &self->holes[index],
+            (size_t)(self->count++ - index) * sizeof(hole));
+    self->holes[index] = freed;
+    if (self->count <= MAX_HOLES) return;
+    int smallest = 0;
+    for (int i = 1; i < self->count; i++)
+        if (self->holes[i].bytes < self->holes[smallest].bytes) smallest = i;
+    remove_hole(self, smallest);
+}
+
+static int64_t room_for(const cf_plan *plan, int node) {
+    return (int64_t)cf_align((size_t)cf_max64(1, cf_node_bytes(&plan->graph.nodes[node])));
+}
+
+static void set_place(cf_place *place, cf_storage storage, int64_t at) {
+    place->storage = (uint8_t)storage;
+    place->at = at;
+}
+
+void cf_plan_memory(cf_planner *planner) {
+    cf_plan *plan = planner->plan;
+    const cf_graph *graph = &plan->graph;
+    for (int n = 0; n < graph->count; n++)
+        if (graph->nodes[n].slot >= 0)
+            set_place(&plan->places[n], CF_IN_SLOT, graph->nodes[n].slot);
+    for (int i = 0; i < graph->output_count; i++)
+        set_place(&plan->places[graph->outputs[i]], CF_IN_OUTPUT, i);
+
+    int *last_step = CF_NEW(planner->temp, int, graph->count);
+    for (int s = 0; s < plan->step_count; s++) {
+        const cf_step *step = &plan->steps[s];
+        for (int i = 0; i < step->reads.count; i++)
+            last_step[step->reads.at[i]] = s;
+        for (int i = 0; i < step->writes.count; i++)
+            last_step[step->writes.at[i]] = s;
+    }
+    heap workspace = {.count = 0};
+    for (int s = 0; s < plan->step_count; s++) {
+        const cf_step *step = &plan->steps[s];
+        for (int i = 0; i < step->writes.count; i++) {
+            int node = step->writes.at[i];
+            if (plan->places[node].storage == CF_IN_REGISTERS)
+                set_place(&plan->places[node], CF_IN_WORKSPACE,
+                          take(&workspace, room_for(plan, node)));
+        }
+        for (int i = 0; i < step->reads.count + step->writes.count; i++) {
+            int node =
+                i < step->reads.count ? step->reads.at[i] : step->writes.at[i - step->reads.count];
+            if (last_step[node] == s && plan->places[node].storage == CF_IN_WORKSPACE)
+                give(&workspace, (hole){plan->places[node].at, room_for(plan, node)});
+        }
+    }
+    plan->workspace_bytes = workspace.end;
+}

@@ -1,0 +1,359 @@
+/* Lowers a group to passes of terms.
+ *
+ * Passes are numbered so that the even ones have a value for each row, and the odd ones one for
+ * each element. An item goes in the first pass of its kind in which its operands are ready. */
+#include "core/memory.h"
+#include "fusion/planner.h"
+#include "fusion/tiling.h"
+
+typedef struct {
+    cf_item *item;
+    int pass;     /* Where it is computed and stored. A reduction accumulates in the one before. */
+    bool per_row; /* It does not change along a row. */
+    bool cheap;   /* A load, or a widening of one: any pass that needs it does it again. */
+    bool kept;    /* A later pass reads it, from `scratch`. */
+    size_t scratch;
+    int term, term_pass; /* Its term in pass term_pass - 1. */
+} value;
+
+enum { MAX_VALUES = 2 * CF_MAX_LOOP_ARGS, STREAMING_BYTES = 24 << 20 };
+
+typedef struct {
+    cf_planner *planner;
+    const cf_graph *graph;
+    const cf_group *group;
+    cf_kernel *kernel;
+    cf_tiling tiling;
+    value values[MAX_VALUES];
+    int value_count, last_pass;
+
+    int number; /* The pass that is being written. */
+    cf_pass pass;
+} lowering;
+
+static const cf_node *node_of(const lowering *self, const value *v) {
+    return &self->graph->nodes[v->item->node];
+}
+
+static value *value_of(lowering *self, cf_item *item) {
+    return &self->values[cf_item_value(item)->index];
+}
+
+static int operand_count(const lowering *self, const value *v) {
+    cf_item_kind kind = v->item->kind;
+    return kind == CF_ITEM_LOAD || kind == CF_ITEM_PRODUCT ? 0 : node_of(self, v)->input_count;
+}
+
+static int first_pass_from(int ready, bool per_row) { return ready + (ready % 2 == per_row); }
+
+static void schedule(lowering *self, value *v) {
+    const cf_space *space = &self->group->space;
+    v->per_row = self->group->row_extent &&
+                 !(cf_map_axes(space, v->item->map) & cf_space_axes(space, CF_ROLE_ROW));
+    int count = operand_count(self, v), ready = 0;
+    v->cheap =
+        count == 0 || (v->item->kind == CF_ITEM_OP && value_of(self, v->item->in[0])->cheap &&
+                       cf_is_cheap_cast(self->graph, node_of(self, v)));
+    for (int i = 0; i < count; i++) {
+        const value *operand = value_of(self, v->item->in[i]);
+        if (!operand->cheap && operand->pass > ready) ready = operand->pass;
+    }
+    bool reduces = v->item->kind == CF_ITEM_REDUCE;
+    int reads_in = first_pass_from(ready, v->per_row && !reduces);
+    v->pass = reads_in + reduces;
+    v->kept = reduces;
+    for (int i = 0; i < count; i++) {
+        value *operand = value_of(self, v->item->in[i]);
+        operand->kept |= !operand->cheap && operand->pass != reads_in;
+    }
+    if (v->pass > self->last_pass) self->last_pass = v->pass;
+}
+
+/* An alias has a value of its own only to be stored. */
+static void schedule_items(lowering *self) {
+    for (cf_item *item = self->group->items; item; item = item->next) {
+        if (item->kind == CF_ITEM_ALIAS && item->stored_in < 0) continue;
+        item->index = self->value_count++;
+        self->values[item->index] = (value){.item = item};
+        schedule(self, &self->values[item->index]);
+    }
+}
+
+static cf_pass_kind pass_kind(const lowering *self, bool per_row) {
+    return per_row ? CF_PASS_PER_ROW : self->group->across ? CF_PASS_ACROSS : CF_PASS_ALONG;
+}
+
+static bool is_still(cf_walk walk) { return walk.rank <= 1 && cf_walk_step(walk) == 0; }
+
+/* Sets how a loop of this kind reaches an operand whose walks are known. */
+static void classify(cf_operand *operand, cf_pass_kind kind) {
+    cf_walk cols = kind == CF_PASS_ALONG ? operand->q : operand->p;
+    cf_walk rows = kind == CF_PASS_ALONG    ? operand->p
+                   : kind == CF_PASS_ACROSS ? operand->q
+                                            : (cf_walk){0};
+    bool vector = operand->written || !is_still(cols);
+    operand->access = vector ? CF_ACCESS_VECTOR : is_still(rows) ? CF_ACCESS_SCALAR : CF_ACCESS_ROW;
+    operand->staged =
+        rows.rank > 1 || (vector && (cols.rank > 1 || (cols.rank == 1 && cf_walk_step(cols) != 1)));
+}
+
+static void weigh_access(const lowering *self, const value *v, const cf_map *map, bool written,
+                         cf_block_load *load) {
+    const cf_space *space = &self->group->space;
+    if (v->per_row || !cf_map_axes(space, map)) return;
+    cf_axis p[CF_MAX_AXES], q[CF_MAX_AXES];
+    cf_operand operand = {.written = written,
+                          .p = cf_map_walk(space, map, &self->tiling.p, p),
+                          .q = cf_map_walk(space, map, &self->tiling.q, q)};
+    classify(&operand, pass_kind(self, false));
+    load->bytes_per_element += cf_dtypes[node_of(self, v)->dtype].size;
+    load->staged |= operand.staged;
+    load->transposed |= !self->group->across && operand.staged && cf_walk_step(operand.p) == 1;
+}
+
+static void choose_blocks(lowering *self) {
+    const cf_map *maps[2 * MAX_VALUES];
+    int map_count = 0;
+    for (const value *v = self->values; v < self->values + self->value_count; v++) {
+        if (v->item->kind == CF_ITEM_LOAD) maps[map_count++] = v->item->map;
+        if (v->item->stored_in >= 0) maps[map_count++] = v->item->store_map;
+    }
+    self->tiling = cf_choose_tiling(self->group, maps, map_count);
+
+    cf_block_load load = {.one_pass = self->last_pass < 3,
+                          .threads = self->planner->plan->settings.threads};
+    for (const value *v = self->values; v < self->values + self->value_count; v++) {
+        if (operand_count(self, v) == 0) weigh_access(self, v, v->item->map, false, &load);
+        if (v->item->stored_in >= 0) weigh_access(self, v, v->item->store_map, true, &load);
+        if (v->kept && !v->per_row)
+            load.bytes_per_element += cf_dtypes[node_of(self, v)->dtype].size;
+    }
+    load.bytes_per_element = cf_max64(load.bytes_per_element, 1);
+    cf_choose_blocks(self->group, &self->tiling, &load, self->kernel);
+}
+
+static size_t take_scratch(lowering *self, int64_t elements, cf_dtype dtype) {
+    size_t start = self->kernel->scratch_bytes;
+    self->kernel->scratch_bytes += cf_align((size_t)elements * cf_dtypes[dtype].size);
+    return start;
+}
+
+/* Scratch rows start on whole vectors. */
+static int64_t padded(int64_t cols) { return (cols + 15) & ~(int64_t)15; }
+
+static void place_kept_values(lowering *self) {
+    const cf_kernel *kernel = self->kernel;
+    int64_t block = self->group->across ? padded(kernel->block_p) * kernel->block_q
+                                        : kernel->block_p * padded(kernel->block_q);
+    for (value *v = self->values; v < self->values + self->value_count; v++)
+        if (v->kept)
+            v->scratch =
+                take_scratch(self, v->per_row ? kernel->block_p : block, node_of(self, v)->dtype);
+}
+
+static cf_walk even_walk(lowering *self, int64_t extent, int64_t stride) {
+    cf_axis axis = {extent, stride};
+    return (cf_walk){1, cf_arena_copy(self->planner->keep, &axis, 1, sizeof axis)};
+}
+
+static cf_operand scratch_operand(lowering *self, const value *v) {
+    const cf_kernel *kernel = self->kernel;
+    cf_operand operand = {
+        .home = CF_HOME_SCRATCH, .dtype = node_of(self, v)->dtype, .scratch = v->scratch};
+    bool across = self->group->across;
+    operand.p =
+        even_walk(self, kernel->block_p, v->per_row || across ? 1 : padded(kernel->block_q));
+    if (!v->per_row)
+        operand.q = even_walk(self, kernel->block_q, across ? padded(kernel->block_p) : 1);
+    return operand;
+}
+
+/* The stride between a tile's rows is known only when it arrives, so any that is not 1 stands in.
+ */
+static cf_operand tile_operand(lowering *self, const value *v, cf_home home) {
+    return (cf_operand){.home = (uint8_t)home,
+                        .dtype = node_of(self, v)->dtype,
+                        .p = even_walk(self, self->kernel->p, 2),
+                        .q = even_walk(self, self->kernel->q, 1)};
+}
+
+static cf_operand memory_operand(lowering *self, int node, const cf_map *map) {
+    const cf_space *space = &self->group->space;
+    cf_arena *keep = self->planner->keep;
+    return (cf_operand){.home = CF_HOME_MEMORY,
+                        .dtype = self->graph->nodes[node].dtype,
+                        .node = node,
+                        .offset = map->offset,
+                        .batch = cf_map_keep_walk(space, map, &self->tiling.batch, keep),
+                        .p = cf_map_keep_walk(space, map, &self->tiling.p, keep),
+                        .q = cf_map_keep_walk(space, map, &self->tiling.q, keep)};
+}
+
+/* A short row that is broadcast looks the same in every block, if blocks start where it does. */
+static bool repeats(const lowering *self, const cf_operand *operand) {
+    const cf_kernel *kernel = self->kernel;
+    if (self->group->row_extent || self->group->product || operand->written ||
+        !is_still(operand->batch) || !is_still(operand->p))
+        return false;
+    const cf_axis *outermost = operand->q.axes;
+    return kernel->block_q == kernel->q ||
+           (outermost->stride == 0 && kernel->block_q % (kernel->q / outermost->extent) == 0);
+}
+
+static uint16_t add_arg(lowering *self, cf_operand operand, bool written) {
+    const cf_kernel *kernel = self->kernel;
+    operand.written = written;
+    classify(&operand, self->pass.kind);
+    if (operand.staged) {
+        operand.repeats = repeats(self, &operand);
+        int64_t q = self->pass.kind == CF_PASS_PER_ROW ? 1 : kernel->chunk_q;
+        operand.scratch = take_scratch(self, kernel->block_p * q, operand.dtype);
+    }
+    self->pass.args[self->pass.arg_count] = operand;
+    return (uint16_t)self->pass.arg_count++;
+}
+
+static uint16_t add_term(lowering *self, cf_term term) {
+    self->pass.terms[self->pass.term_count] = term;
+    return (uint16_t)self->pass.term_count++;
+}
+
+static uint16_t add_load(lowering *self, uint16_t arg) {
+    const cf_operand *operand = &self->pass.args[arg];
+    return add_term(self, (cf_term){.kind = CF_TERM_LOAD,
+                                    .dtype = operand->dtype,
+                                    .mode = operand->access,
+                                    .arg = arg});
+}
+
+static void add_store(lowering *self, uint16_t arg, uint16_t term) {
+    add_term(self, (cf_term){.kind = CF_TERM_STORE,
+                             .dtype = self->pass.args[arg].dtype,
+                             .arg = arg,
+                             .in = {term}});
+}
+
+/* It recurses only through cheap values, since the others are emitted in order. */
+static uint16_t term_of(lowering *self, value *v) {
+    if (v->term_pass == self->number + 1) return (uint16_t)v->term;
+    const cf_item *item = v->item;
+    const cf_node *node = node_of(self, v);
+    if (item->kind == CF_ITEM_OP && (v->cheap || v->pass == self->number)) {
+        cf_term term = {.kind = node->probe ? CF_TERM_FAULT : CF_TERM_OP,
+                        .op = node->op,
+                        .dtype = node->probe ? (uint8_t)node->attrs.at[0] : node->dtype,
+                        .mode = node->mode};
+        for (int i = 0; i < node->input_count; i++)
+            term.in[i] = term_of(self, value_of(self, item->in[i]));
+        v->term = add_term(self, term);
+    } else {
+        cf_operand from = item->kind == CF_ITEM_LOAD ? memory_operand(self, item->node, item->map)
+                          : item->kind == CF_ITEM_PRODUCT ? tile_operand(self, v, CF_HOME_PRODUCT)
+                                                          : scratch_operand(self, v);
+        v->term = add_load(self, add_arg(self, from, false));
+    }
+    v->term_pass = self->number + 1;
+    return (uint16_t)v->term;
+}
+
+/* Across rows, a reduction is an ordinary op on a row of accumulators that each row updates. */
+static void accumulate(lowering *self, const value *v) {
+    const cf_node *node = node_of(self, v);
+    uint16_t element = term_of(self, value_of(self, v->item->in[0]));
+    cf_operand accumulator = scratch_operand(self, v);
+    accumulator.reduction = node->mode;
+    uint16_t arg = add_arg(self, accumulator, false);
+    cf_term term = {.op = node->mode, .dtype = node->dtype, .in = {element}};
+    if (self->pass.kind == CF_PASS_ALONG) {
+        term.kind = CF_TERM_REDUCE;
+        term.arg = arg;
+        add_term(self, term);
+    } else {
+        term.kind = CF_TERM_OP;
+        term.in[1] = add_load(self, arg);
+        add_store(self, arg, add_term(self, term));
+    }
+}
+
+static void write_result(lowering *self, const value *v) {
+    const cf_item *item = v->item;
+    uint16_t term = term_of(self, value_of(self, v->item));
+    cf_operand to = self->group->is_scores ? tile_operand(self, v, CF_HOME_WEIGHTS)
+                                           : memory_operand(self, item->stored_in, item->store_map);
+    if (self->group->in_parts && item->kind == CF_ITEM_REDUCE)
+        to.part_stride = node_of(self, v)->shape.at[2];
+    add_store(self, add_arg(self, to, true), term);
+}
+
+static void emit(lowering *self, value *v) {
+    bool reduces = v->item->kind == CF_ITEM_REDUCE;
+    if (reduces && v->pass - 1 == self->number) accumulate(self, v);
+    if (v->pass != self->number) return;
+    if (v->item->kind == CF_ITEM_OP && !v->cheap) {
+        uint16_t term = term_of(self, v);
+        if (v->kept) add_store(self, add_arg(self, scratch_operand(self, v), true), term);
+    }
+    if (v->item->stored_in >= 0) write_result(self, v);
+}
+
+static int64_t picoseconds_for(const cf_term *term) {
+    if (term->kind != CF_TERM_OP) return 20 + 25 * cf_dtypes[term->dtype].size;
+    bool slow = term->op == CF_OP_DIV || term->op == CF_OP_REMAINDER || term->op == CF_OP_FMOD ||
+                term->op == CF_OP_POW || term->op >= CF_OP_SQRT;
+    return (slow ? 400 : 25) * (cf_dtypes[term->dtype].size == 8 ? 3 : 1);
+}
+
+static void estimate_cost(cf_kernel *kernel) {
+    double picoseconds = 0, bytes = 0;
+    for (const cf_pass *pass = kernel->passes; pass < kernel->passes + kernel->pass_count; pass++) {
+        double elements = (double)kernel->batch * (double)kernel->p *
+                          (pass->kind == CF_PASS_PER_ROW ? 1 : (double)kernel->q);
+        int64_t each = 0;
+        for (int i = 0; i < pass->term_count; i++) {
+            const cf_term *term = &pass->terms[i];
+            if (term->kind != CF_TERM_LOAD || term->mode == CF_ACCESS_VECTOR)
+                each += picoseconds_for(term);
+        }
+        for (const cf_operand *arg = pass->args; arg < pass->args + pass->arg_count; arg++) {
+            if (arg->staged) each += 300;
+            if (arg->home == CF_HOME_MEMORY && arg->written)
+                bytes += 2 * elements * cf_dtypes[arg->dtype].size;
+        }
+        picoseconds += elements * (double)each;
+    }
+    kernel->nanoseconds = picoseconds < 1e18 ? (int64_t)(picoseconds / 1000) : (int64_t)1e15;
+    kernel->streaming = bytes > STREAMING_BYTES;
+}
+
+cf_kernel *cf_make_kernel(cf_planner *planner, cf_group *group) {
+    cf_kernel *kernel = CF_NEW(planner->keep, cf_kernel, 1);
+    lowering self; /* Not zeroed: it is large, and planning makes very many small kernels. */
+    self.planner = planner;
+    self.graph = &planner->plan->graph;
+    self.group = group;
+    self.kernel = kernel;
+    self.value_count = self.last_pass = 0;
+    schedule_items(&self);
+    choose_blocks(&self);
+    place_kept_values(&self);
+
+    cf_term terms[CF_MAX_TERMS];
+    cf_operand args[CF_MAX_LOOP_ARGS];
+    kernel->reduces = group->row_extent != 0;
+    kernel->passes = CF_NEW(planner->keep, cf_pass, self.last_pass + 1);
+    for (self.number = 0; self.number <= self.last_pass; self.number++) {
+        self.pass =
+            (cf_pass){.kind = pass_kind(&self, self.number % 2 == 0), .terms = terms, .args = args};
+        for (int i = 0; i < self.value_count; i++)
+            emit(&self, &self.values[i]);
+        if (self.pass.term_count == 0) continue;
+        cf_pass *pass = &kernel->passes[kernel->pass_count++];
+        *pass = self.pass;
+        pass->loop = planner->plan->loop_count++;
+        pass->terms = cf_arena_copy(planner->keep, terms, (size_t)pass->term_count, sizeof *terms);
+        pass->args = cf_arena_copy(planner->keep, args, (size_t)pass->arg_count, sizeof *args);
+    }
+    kernel->passes[kernel->pass_count - 1].is_last = !kernel->reduces || self.last_pass % 2;
+    estimate_cost(kernel);
+    return kernel;
+}

@@ -1,0 +1,92 @@
+/* A plan: the steps that compute a graph's outputs, where every value lives, and why. Immutable. */
+#ifndef CF_FUSION_PLAN_H
+#define CF_FUSION_PLAN_H
+
+#include "core/device.h"
+#include "fusion/kernel.h"
+#include "fusion/reason.h"
+#include "graph/graph.h"
+
+typedef enum {
+    CF_CAST_ELIMINATED,
+    CF_CAST_FUSED,
+    CF_CAST_STANDALONE /* A kernel that only converts, for another kernel to read. */
+} cf_cast_fate;
+
+/* What became of a recorded node. */
+typedef struct {
+    uint8_t cast; /* For a cast, its cf_cast_fate. */
+    uint8_t why;  /* If no step computes it, the cf_reason. */
+    bool widened; /* Wide precision dropped its rounding. */
+    int other;    /* The recorded node that the reason speaks of, or -1. */
+    int planned;  /* The planned node that has its values, or -1. */
+} cf_fate;
+
+typedef enum { CF_IN_REGISTERS, CF_IN_SLOT, CF_IN_OUTPUT, CF_IN_WORKSPACE } cf_storage;
+
+/* Where a planned node's values are. */
+typedef struct {
+    uint8_t storage; /* cf_storage */
+    uint8_t why;     /* If a step writes it to memory, the cf_reason. */
+    int reader;      /* The planned node that the reason speaks of, or -1. */
+    int64_t at;      /* The slot, the output's index, or the byte in the workspace. */
+} cf_place;
+
+/* What a matmul or a routine reads: a node in memory, or -1 for an empty operand. */
+typedef struct {
+    int node;
+    int64_t offset;
+    cf_walk batch, outer, inner; /* For a matmul's operand, unless it must be contiguous. */
+} cf_source;
+
+enum { CF_MAX_SOURCES = 4 };
+
+/* A MATMUL or a routine, with its operands. */
+typedef struct {
+    int node;
+    cf_source in[CF_MAX_SOURCES];
+} cf_call;
+
+typedef enum {
+    CF_STEP_KERNEL,    /* `kernel`. */
+    CF_STEP_MATMUL,    /* `call`, with `kernel` as its epilogue if there is one. */
+    CF_STEP_ATTENTION, /* `scores`, then `weighing`, then as a matmul. */
+    CF_STEP_ROUTINE    /* `call`. */
+} cf_step_kind;
+
+typedef struct {
+    int *at;
+    int count;
+} cf_node_list;
+
+/* One step is one kernel to the user. */
+typedef struct {
+    cf_step_kind kind;
+    cf_kernel *kernel, *weighing;
+    cf_call *call, *scores;
+    int root; /* The planned node that it ends at. Its cf_place says why. */
+    /* The planned nodes that it computes, in order. A view or a widening cast may be in several. */
+    cf_node_list nodes;
+    cf_node_list reads, writes; /* The planned nodes in memory that it touches. */
+    int64_t bytes;              /* Read and written, each element once. */
+    int64_t flops;              /* Of its matmuls. */
+} cf_step;
+
+typedef struct {
+    cf_arena arena;
+    cf_settings settings;
+    const cf_graph *recorded; /* Borrowed. */
+    cf_fate *fates;           /* For each recorded node. */
+    cf_graph graph;           /* As planned. */
+    cf_place *places;         /* For each planned node. */
+    cf_step *steps;
+    int step_count;
+    int loop_count;
+    int64_t workspace_bytes;
+} cf_plan;
+
+/* `recorded` must outlive the plan. NULL for want of memory. */
+cf_plan *cf_plan_new(const cf_graph *recorded, const cf_settings *settings);
+void cf_plan_free(cf_plan *plan);
+
+#endif

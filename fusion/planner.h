@@ -1,0 +1,33 @@
+/* The passes that make a plan, in the order that they run. They allocate from arenas alone, which
+ * jump back to cf_plan_new when memory runs out, so none of them checks an allocation. */
+#ifndef CF_FUSION_PLANNER_H
+#define CF_FUSION_PLANNER_H
+
+#include "fusion/group.h"
+#include "fusion/plan.h"
+
+typedef struct {
+    cf_plan *plan;
+    cf_arena *keep; /* The plan's. */
+    cf_arena *temp; /* Freed when planning ends. */
+} cf_planner;
+
+/* The graph with every f16 and bf16 intermediate carried as f32. */
+cf_graph cf_widen(cf_planner *planner, const cf_graph *graph);
+
+/* Removes casts, duplicates and dead nodes, and sets plan->graph and most of plan->fates. */
+void cf_rewrite(cf_planner *planner, const cf_graph *graph);
+
+/* The fusion groups in the order that they run. Sets the reasons in plan->places. */
+cf_group *cf_group_nodes(cf_planner *planner);
+
+/* Sets plan->steps. */
+void cf_make_steps(cf_planner *planner, cf_group *groups);
+
+/* Lowers a group's items to passes of terms, and binds them. */
+cf_kernel *cf_make_kernel(cf_planner *planner, cf_group *group);
+
+/* Gives every node in memory its place. */
+void cf_plan_memory(cf_planner *planner);
+
+#endif

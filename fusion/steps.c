@@ -1,0 +1,150 @@
+/* Turns each group into a step, and counts what it touches. */
+#include "fusion/planner.h"
+
+#include <stdlib.h>
+
+static cf_source bind_source(cf_planner *planner, cf_item *item) {
+    if (!item) return (cf_source){.node = -1};
+    item = cf_item_value(item);
+    cf_source source = {.node = item->node, .offset = item->map->offset};
+    if (item->group->kind != CF_GROUP_MATRIX) return source;
+    const cf_space *space = &item->group->space;
+    cf_walk *walks[] = {&source.batch, &source.outer, &source.inner};
+    static const unsigned roles[] = {CF_ROLE_BATCH, CF_ROLE_M, CF_ROLE_N};
+    for (size_t i = 0; i < CF_COUNT(roles); i++) {
+        cf_axis_list axes = cf_axis_list_of(cf_space_axes(space, roles[i]));
+        *walks[i] = cf_map_keep_walk(space, item->map, &axes, planner->keep);
+    }
+    return source;
+}
+
+static cf_call *bind_call(cf_planner *planner, const cf_group *group) {
+    cf_call *call = CF_NEW(planner->keep, cf_call, 1);
+    call->node = group->product ? group->product->node : group->root;
+    for (int i = 0; i < CF_MAX_SOURCES; i++)
+        call->in[i] = bind_source(planner, group->operands[i]);
+    return call;
+}
+
+/* One of a step's lists of nodes while it grows. */
+typedef struct {
+    cf_node_list list;
+    int *seen_in; /* For each node, the latest step that listed it, plus 1. */
+} collector;
+
+typedef struct {
+    const cf_graph *graph;
+    cf_step *step;
+    int number;
+    collector nodes, reads, writes;
+} census;
+
+static void collect(const census *self, collector *into, int node) {
+    if (into->seen_in[node] == self->number) return;
+    into->seen_in[node] = self->number;
+    into->list.at[into->list.count++] = node;
+}
+
+static void count_access(census *self, collector *into, int n, const cf_item *item,
+                         const cf_map *map) {
+    const cf_node *node = &self->graph->nodes[n];
+    const cf_space *space = &item->group->space;
+    collect(self, into, n);
+    self->step->bytes += cf_min64(cf_space_size(space, cf_map_axes(space, map)), node->size) *
+                         cf_dtypes[node->dtype].size;
+}
+
+/* `inside` is a node that is handed on within the step, and so never reaches memory; or -1. */
+static void count_items(census *self, const cf_group *group, int inside) {
+    for (const cf_item *item = group->items; item; item = item->next) {
+        if (item->kind != CF_ITEM_LOAD) collect(self, &self->nodes, item->node);
+        if (item->node == inside) continue;
+        if (item->kind == CF_ITEM_LOAD)
+            count_access(self, &self->reads, item->node, item, item->map);
+        if (item->stored_in >= 0)
+            count_access(self, &self->writes, item->stored_in, item, item->store_map);
+    }
+}
+
+static void count_routine(census *self, const cf_group *group) {
+    const cf_node *node = &self->graph->nodes[group->root];
+    collect(self, &self->nodes, group->root);
+    collect(self, &self->writes, group->root);
+    self->step->bytes += cf_node_bytes(node);
+    if (cf_op_is(node->op, CF_PICKS)) /* It reads only the part of its table that it picks. */
+        self->step->bytes -=
+            cf_max64(0, cf_node_bytes(&self->graph->nodes[node->in[0]]) - cf_node_bytes(node));
+}
+
+static void count_group(census *self, const cf_group *group, int inside) {
+    for (int i = 0; i < CF_MAX_SOURCES; i++)
+        if (group->operands[i]) count_items(self, group->operands[i]->group, inside);
+    count_items(self, group, inside);
+    if (group->kind == CF_GROUP_ROUTINE) count_routine(self, group);
+    if (group->product) {
+        const cf_node *node = &self->graph->nodes[group->product->node];
+        double flops = 2.0 * (double)node->size * (double)node->attrs.at[3];
+        self->step->flops += flops < 1e18 ? (int64_t)flops : (int64_t)1e18;
+    }
+}
+
+static cf_node_list keep_list(cf_planner *planner, collector *from) {
+    cf_node_list list = from->list;
+    from->list.count = 0;
+    list.at = cf_arena_copy(planner->keep, list.at, (size_t)list.count, sizeof(int));
+    return list;
+}
+
+static collector new_collector(cf_planner *planner) {
+    int count = planner->plan->graph.count;
+    return (collector){{CF_NEW(planner->temp, int, count), 0}, CF_NEW(planner->temp, int, count)};
+}
+
+static void take_census(cf_planner *planner, census *self, const cf_group *group) {
+    int inside = group->scores ? group->scores->root : -1;
+    if (group->scores) {
+        count_group(self, group->scores, inside);
+        planner->plan->places[inside] = (cf_place){.reader = -1};
+    }
+    count_group(self, group, inside);
+    self->step->nodes = keep_list(planner, &self->nodes);
+    self->step->reads = keep_list(planner, &self->reads);
+    self->step->writes = keep_list(planner, &self->writes);
+}
+
+static bool is_bare_product(const cf_group *group) {
+    return group->product && group->product->node == group->root &&
+           group->items == group->product && !group->product->next;
+}
+
+static cf_step make_step(cf_planner *planner, cf_group *group) {
+    cf_step step = {.kind = group->kind == CF_GROUP_ROUTINE ? CF_STEP_ROUTINE
+                            : group->scores                 ? CF_STEP_ATTENTION
+                            : group->product                ? CF_STEP_MATMUL
+                                                            : CF_STEP_KERNEL,
+                    .root = group->root};
+    if (group->scores) {
+        step.scores = bind_call(planner, group->scores);
+        step.weighing = cf_make_kernel(planner, group->scores);
+    }
+    if (step.kind != CF_STEP_KERNEL) step.call = bind_call(planner, group);
+    if (step.kind != CF_STEP_ROUTINE && !is_bare_product(group))
+        step.kernel = cf_make_kernel(planner, group);
+    return step;
+}
+
+void cf_make_steps(cf_planner *planner, cf_group *groups) {
+    cf_plan *plan = planner->plan;
+    plan->steps = CF_NEW(planner->keep, cf_step, groups ? groups->order : 0);
+    census tally = {.graph = &plan->graph,
+                    .nodes = new_collector(planner),
+                    .reads = new_collector(planner),
+                    .writes = new_collector(planner)};
+    for (cf_group *group = groups; group; group = group->next) {
+        if (group->is_scores) continue;
+        tally.step = &plan->steps[plan->step_count];
+        tally.number = ++plan->step_count;
+        *tally.step = make_step(planner, group);
+        take_census(planner, &tally, group);
+    }
+}

@@ -1,0 +1,66 @@
+/* Wide precision, as a change to the graph before anything else, so that fusion still changes no
+ * bit. Leaves and the views of them stay narrow, and are widened where arithmetic first meets them.
+ */
+#include "fusion/builder.h"
+#include "fusion/planner.h"
+
+static bool is_half(cf_dtype dtype) { return dtype == CF_F16 || dtype == CF_BF16; }
+
+static int as_dtype(cf_builder *builder, int node, cf_dtype dtype) {
+    if (builder->graph.nodes[node].dtype == dtype) return node;
+    cf_node cast =
+        cf_unary_node(builder, CF_OP_CAST, dtype, &node, builder->graph.nodes[node].origin);
+    return cf_build_shared(builder, &cast);
+}
+
+/* The dtype in which `node` wants an operand that was recorded as `recorded`, and is now `carried`.
+ */
+static cf_dtype operand_dtype(const cf_node *node, cf_dtype recorded, cf_dtype carried) {
+    if (node->op == CF_OP_BITCAST || !is_half(recorded)) return recorded;
+    bool takes_any = node->op == CF_OP_CAST || node->op == CF_OP_MATMUL;
+    return takes_any || cf_op_is(node->op, CF_PICKS) ? carried : CF_F32;
+}
+
+/* A saturating cast stays, because its clamp is something that the graph asked for. */
+static cf_dtype result_dtype(const cf_builder *builder, const cf_node *node) {
+    if (!is_half(node->dtype) || node->input_count == 0 || node->op == CF_OP_BITCAST ||
+        (node->op == CF_OP_CAST && node->mode == CF_CAST_SATURATE))
+        return node->dtype;
+    return cf_op_is(node->op, CF_PICKS) ? builder->graph.nodes[node->in[0]].dtype : CF_F32;
+}
+
+static bool rounds(const cf_node *node) {
+    return !cf_op_is(node->op, CF_PICKS) && node->op != CF_OP_PLACE && node->op != CF_OP_ASSEMBLE &&
+           node->op != CF_OP_WHERE && node->op != CF_OP_COPY;
+}
+
+cf_graph cf_widen(cf_planner *planner, const cf_graph *graph) {
+    cf_builder builder = cf_builder_new(planner->temp, planner->temp, graph->count);
+    int *carrier = CF_NEW(planner->temp, int, graph->count);
+    for (int n = 0; n < graph->count; n++) {
+        cf_node node = graph->nodes[n];
+        if (node.slot >= 0) node.input_count = 0;
+        int *in = CF_NEW(planner->temp, int, node.input_count);
+        for (int i = 0; i < node.input_count; i++) {
+            int from = carrier[node.in[i]];
+            in[i] = as_dtype(&builder, from,
+                             operand_dtype(&node, graph->nodes[node.in[i]].dtype,
+                                           builder.graph.nodes[from].dtype));
+        }
+        node.in = in;
+        cf_dtype dtype = result_dtype(&builder, &node);
+        if (dtype != node.dtype) {
+            planner->plan->fates[n].widened = rounds(&node);
+            node.dtype = (uint8_t)dtype;
+            node.fits = cf_dtype_holders(dtype);
+        }
+        carrier[n] = cf_build(&builder, &node);
+    }
+    builder.graph.output_count = graph->output_count;
+    builder.graph.outputs = CF_NEW(planner->temp, int, graph->output_count);
+    for (int i = 0; i < graph->output_count; i++) {
+        int output = graph->outputs[i];
+        builder.graph.outputs[i] = as_dtype(&builder, carrier[output], graph->nodes[output].dtype);
+    }
+    return builder.graph;
+}

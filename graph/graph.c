@@ -1,0 +1,27 @@
+#include "graph/graph.h"
+
+bool cf_node_is_reshape(const cf_graph *graph, const cf_node *node) {
+    if (node->op != CF_OP_VIEW || node->size != graph->nodes[node->in[0]].size ||
+        node->attrs.at[0] != 0)
+        return false;
+    int64_t dense = 1;
+    for (int axis = node->shape.count - 1; axis >= 0; axis--) {
+        if (node->shape.at[axis] != 1 && node->attrs.at[1 + axis] != dense) return false;
+        dense *= node->shape.at[axis];
+    }
+    return true;
+}
+
+bool *cf_graph_live(const cf_graph *graph, cf_arena *arena) {
+    bool *live = CF_NEW(arena, bool, graph->count);
+    if (!live) return NULL;
+    for (int i = 0; i < graph->output_count; i++)
+        live[graph->outputs[i]] = true;
+    for (int n = graph->count - 1; n >= 0; n--) {
+        const cf_node *node = &graph->nodes[n];
+        if (!live[n] || node->slot >= 0) continue;
+        for (int i = 0; i < node->input_count; i++)
+            live[node->in[i]] = true;
+    }
+    return live;
+}

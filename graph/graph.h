@@ -1,0 +1,55 @@
+/* A graph as a flat array that belongs to one owner, which is what planning works on. */
+#ifndef CF_GRAPH_GRAPH_H
+#define CF_GRAPH_GRAPH_H
+
+#include "core/arena.h"
+#include "graph/op.h"
+
+typedef struct {
+    uint8_t op, dtype, mode;
+    /* An op that can fail, asked instead for the bool "it would" of each element. Its attribute is
+     * the dtype that it had. */
+    bool probe;
+    int input_count;
+    const int *in; /* Earlier nodes. */
+    cf_dims shape, attrs;
+    int64_t size;
+    /* Where a run finds its values, or -1. Every leaf has a slot, and so does a folded constant. A
+     * leaf with an attribute is a known scalar, and that is its bits. */
+    int slot;
+    int origin;        /* The recorded node that it stands for. */
+    cf_dtype_set fits; /* The dtypes that hold every value that it can have. */
+} cf_node;
+
+typedef struct {
+    cf_node *nodes;
+    int count;
+    int *outputs;
+    int output_count;
+} cf_graph;
+
+static inline int64_t cf_node_bytes(const cf_node *node) {
+    return node->size * cf_dtypes[node->dtype].size;
+}
+
+static inline bool cf_node_can_fail(const cf_node *node) {
+    if (node->probe) return false;
+    if (node->op == CF_OP_CAST)
+        return (node->mode & CF_CAST_MODE_MASK) == CF_CAST_CHECKED && !cf_is_float(node->dtype);
+    return cf_op_is(node->op, CF_FAILS) ||
+           (cf_op_is(node->op, CF_FAILS_ON_INT) && !cf_is_float(node->dtype));
+}
+
+/* Whether it is a view of all its operand's elements in their own order. */
+bool cf_node_is_reshape(const cf_graph *graph, const cf_node *node);
+
+/* Whether it is a cast that gives every value back unchanged. */
+static inline bool cf_node_is_exact_cast(const cf_graph *graph, const cf_node *node) {
+    return node->op == CF_OP_CAST && node->mode == CF_CAST_DEFAULT && !node->probe &&
+           (graph->nodes[node->in[0]].fits & cf_dtype_bit(node->dtype));
+}
+
+/* A flag for each node: whether an output depends on it. A node with a slot depends on nothing. */
+bool *cf_graph_live(const cf_graph *graph, cf_arena *arena);
+
+#endif

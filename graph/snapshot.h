@@ -1,0 +1,33 @@
+/* What some tensors depend on, copied out at one moment, since other threads may evaluate parts of
+ * it at any time. Its structure is a flat list of words, which is also the key of a cached plan. */
+#ifndef CF_GRAPH_SNAPSHOT_H
+#define CF_GRAPH_SNAPSHOT_H
+
+#include "core/device.h"
+#include "graph/graph.h"
+#include "graph/tensor.h"
+
+typedef struct {
+    cf_tensor *tensor;
+    cf_text *label; /* Or NULL. */
+    /* Evaluated, a placeholder, or on its way from another device. The kth leaf has slot k. */
+    bool leaf;
+} cf_snapshot_node;
+
+typedef struct {
+    int64_t *words;
+    size_t word_count, word_room;
+    cf_snapshot_node *nodes; /* Operands first. It holds references to the tensors and labels. */
+    size_t count, room;
+    int leaf_count, output_count;
+} cf_snapshot;
+
+/* The words start with the settings. On failure there is nothing to free. */
+cf_status cf_snapshot_take(cf_tensor *const *outputs, size_t count, const cf_settings *settings,
+                           cf_snapshot *snapshot);
+void cf_snapshot_free(cf_snapshot *snapshot);
+
+/* Spells the words out as a graph, all of it in `arena`. */
+cf_status cf_snapshot_graph(const cf_snapshot *snapshot, cf_arena *arena, cf_graph *graph);
+
+#endif

@@ -1,0 +1,207 @@
+/* Evaluation, and the cache of plans by structure. */
+#include "core/cache.h"
+#include "core/error.h"
+#include "core/float_mode.h"
+#include "core/lock.h"
+#include "core/memory.h"
+#include "core/refs.h"
+#include "ops/function.h"
+
+#include <string.h>
+
+cf_compiled *cf_compiled_new(const cf_snapshot *snapshot) {
+    cf_compiled *compiled = cf_calloc(1, sizeof *compiled);
+    if (!compiled) return NULL;
+    atomic_init(&compiled->refs, 1);
+    if (cf_snapshot_graph(snapshot, &compiled->arena, &compiled->graph) == CF_OK) return compiled;
+    cf_compiled_release(compiled);
+    return NULL;
+}
+
+void cf_compiled_release(cf_compiled *compiled) {
+    if (!compiled || !cf_refs_drop(&compiled->refs)) return;
+    cf_program_free(&compiled->program);
+    cf_arena_free(&compiled->arena);
+    cf_free(compiled);
+}
+
+static void retain_compiled(void *compiled) { cf_refs_add(&((cf_compiled *)compiled)->refs); }
+static void release_compiled(void *compiled) { cf_compiled_release(compiled); }
+
+static cf_cache plans = {.budget = 8 << 20, .retain = retain_compiled, .release = release_compiled};
+
+static cf_compiled *compiled_for(const cf_snapshot *snapshot, const cf_settings *settings) {
+    size_t key_bytes = snapshot->word_count * sizeof *snapshot->words;
+    cf_compiled *compiled = cf_cache_find(&plans, snapshot->words, key_bytes);
+    if (compiled || !(compiled = cf_compiled_new(snapshot))) return compiled;
+    if (cf_program_init(&compiled->program, &compiled->graph, settings) != CF_OK) {
+        cf_compiled_release(compiled);
+        return NULL;
+    }
+    size_t bytes = key_bytes + compiled->arena.total + compiled->program.plan->arena.total;
+    cf_cache_add(&plans, snapshot->words, key_bytes, compiled, bytes);
+    return compiled;
+}
+
+static cf_status run_and_publish(const cf_snapshot *snapshot, const cf_compiled *compiled,
+                                 cf_device *device, cf_tensor *const *tensors) {
+    size_t count = (size_t)snapshot->output_count;
+    void **lists =
+        cf_calloc(2 * count + (size_t)snapshot->leaf_count + snapshot->count, sizeof(void *));
+    if (!lists) return CF_ERR_MEMORY;
+    void **outputs = lists;
+    cf_buffer **results = (cf_buffer **)(outputs + count), **leaves = results + count;
+    cf_text **labels = (cf_text **)(leaves + snapshot->leaf_count);
+    for (size_t n = 0, slot = 0; n < snapshot->count; n++) {
+        labels[n] = snapshot->nodes[n].label;
+        if (snapshot->nodes[n].leaf) leaves[slot++] = cf_tensor_buffer(snapshot->nodes[n].tensor);
+    }
+    cf_status status = CF_OK;
+    for (size_t i = 0; i < count && status == CF_OK; i++) {
+        results[i] = cf_buffer_new(device, cf_tensor_bytes(tensors[i]));
+        if (results[i]) outputs[i] = results[i]->data;
+        if (!results[i]) status = CF_ERR_MEMORY;
+    }
+    cf_frame frame = {.device = device, .constants = leaves, .outputs = outputs, .labels = labels};
+    if (status == CF_OK) status = cf_program_run(&compiled->program, &frame);
+    for (size_t i = 0; i < count; i++) {
+        if (status == CF_OK)
+            cf_publish(tensors[i], results[i]);
+        else
+            cf_buffer_release(results[i]);
+    }
+    cf_free(lists);
+    return status;
+}
+
+/* Tensors that wait to be evaluated, each with a reference. */
+typedef struct {
+    cf_tensor **at;
+    size_t count, room;
+} tensor_list;
+
+static cf_status append(tensor_list *list, cf_tensor *tensor) {
+    CF_TRY(cf_reserve(&list->at, &list->room, list->count + 1, sizeof *list->at));
+    list->at[list->count++] = cf_retain(tensor);
+    return CF_OK;
+}
+
+static void free_list(tensor_list *list) {
+    while (list->count)
+        cf_release(list->at[--list->count]);
+    cf_free(list->at);
+}
+
+/* Evaluates the tensors, unless they read some that are still on another device: those it adds to
+ * `waiting` instead. */
+static cf_status try_eval(cf_tensor *const *tensors, size_t count, tensor_list *waiting) {
+    cf_device *device = tensors[0]->device;
+    cf_settings settings = device->settings;
+    cf_snapshot snapshot;
+    CF_TRY(cf_snapshot_take(tensors, count, &settings, &snapshot));
+    size_t before = waiting->count;
+    cf_status status = CF_OK;
+    for (size_t n = 0; n < snapshot.count && status == CF_OK; n++)
+        if (snapshot.nodes[n].leaf && !cf_tensor_buffer(snapshot.nodes[n].tensor))
+            status = append(waiting, snapshot.nodes[n].tensor);
+    if (status == CF_OK && waiting->count == before) {
+        cf_compiled *compiled = compiled_for(&snapshot, &settings);
+        status = compiled ? run_and_publish(&snapshot, compiled, device, tensors) : CF_ERR_MEMORY;
+        cf_compiled_release(compiled);
+    }
+    cf_snapshot_free(&snapshot);
+    return status;
+}
+
+static cf_status try_transfer(cf_tensor *tensor, tensor_list *waiting) {
+    cf_lock(CF_LOCK_GRAPH);
+    cf_tensor *source = tensor->input_count ? cf_retain(tensor->in[0]) : NULL;
+    cf_unlock(CF_LOCK_GRAPH);
+    if (!source) return CF_OK;
+    cf_buffer *buffer = cf_tensor_buffer(source);
+    if (buffer) cf_publish(tensor, cf_buffer_retain(buffer));
+    cf_status status = buffer ? CF_OK : append(waiting, source);
+    cf_release(source);
+    return status;
+}
+
+/* A graph may cross between devices any number of times, so this keeps a stack of its own. */
+static cf_status eval_waiting(tensor_list *waiting) {
+    while (waiting->count) {
+        cf_tensor *top = waiting->at[waiting->count - 1];
+        if (cf_tensor_buffer(top))
+            cf_release(waiting->at[--waiting->count]);
+        else
+            CF_TRY(top->op == CF_OP_TRANSFER ? try_transfer(top, waiting)
+                                             : try_eval(&top, 1, waiting));
+    }
+    return CF_OK;
+}
+
+static cf_status eval_pending(const tensor_list *pending) {
+    tensor_list waiting = {0};
+    cf_float_mode saved = cf_float_mode_enter();
+    cf_status status = try_eval(pending->at, pending->count, &waiting);
+    if (status == CF_OK && waiting.count) {
+        status = eval_waiting(&waiting);
+        if (status == CF_OK) status = try_eval(pending->at, pending->count, &waiting);
+    }
+    cf_float_mode_leave(saved);
+    free_list(&waiting);
+    return status;
+}
+
+cf_status cf_common_device(const char *name, cf_tensor *const *tensors, size_t count,
+                           cf_device **device) {
+    if (count && !tensors) return cf_fail(CF_ERR_ARGUMENT, "%s: the list of tensors is NULL", name);
+    for (size_t i = 0; i < count; i++) {
+        CF_TRY(cf_tensor_status(tensors[i]));
+        if (tensors[i]->op == CF_OP_SEQUENCE)
+            return cf_fail(CF_ERR_DTYPE, "%s: tensor %zu is a sequence", name, i);
+        if (!*device) *device = tensors[i]->device;
+        if (tensors[i]->device && tensors[i]->device != *device)
+            return cf_fail(CF_ERR_DEVICE, "%s: the tensors are on different devices", name);
+    }
+    return CF_OK;
+}
+
+cf_status cf_eval_all(cf_tensor *const *tensors, size_t count) {
+    cf_device *device = NULL;
+    CF_TRY(cf_common_device("eval", tensors, count, &device));
+    tensor_list pending = {0};
+    cf_status status = CF_OK;
+    for (size_t i = 0; i < count && status == CF_OK; i++) {
+        if (tensors[i]->symbolic)
+            status = cf_fail(CF_ERR_PLACEHOLDER,
+                             "eval: %s depends on a placeholder, so it has no "
+                             "value",
+                             cf_describe(tensors[i]).text);
+        else if (!cf_tensor_buffer(tensors[i]))
+            status = append(&pending, tensors[i]);
+    }
+    if (status == CF_OK && pending.count) status = eval_pending(&pending);
+    free_list(&pending);
+    return status;
+}
+
+cf_status cf_eval(cf_tensor *tensor) {
+    return cf_tensor_is_evaluated(tensor) ? CF_OK : cf_eval_all(&tensor, 1);
+}
+
+cf_status cf_data(cf_tensor *tensor, const void **data) {
+    if (!data) return cf_fail(CF_ERR_ARGUMENT, "data: the result pointer is NULL");
+    CF_TRY(cf_eval(tensor));
+    *data = cf_tensor_buffer(tensor)->data;
+    return CF_OK;
+}
+
+cf_status cf_read(cf_tensor *tensor, void *out, size_t bytes) {
+    CF_TRY(cf_tensor_status(tensor));
+    if (bytes != cf_tensor_bytes(tensor))
+        return cf_fail(CF_ERR_ARGUMENT, "read: %s has %zu bytes, not %zu", cf_describe(tensor).text,
+                       cf_tensor_bytes(tensor), bytes);
+    if (bytes && !out) return cf_fail(CF_ERR_ARGUMENT, "read: the destination is NULL");
+    CF_TRY(cf_eval(tensor));
+    if (bytes) memcpy(out, cf_tensor_buffer(tensor)->data, bytes);
+    return CF_OK;
+}

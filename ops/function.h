@@ -1,0 +1,57 @@
+/* What is inside a cf_function. Evaluation makes one too, with no placeholders. */
+#ifndef CF_OPS_FUNCTION_H
+#define CF_OPS_FUNCTION_H
+
+#include "castfuse/function.h"
+#include "exec/program.h"
+#include "graph/snapshot.h"
+
+/* A graph as recorded, and its program. It holds no values, so evaluations share one by structure.
+ */
+typedef struct {
+    atomic_int_least64_t refs;
+    cf_arena arena;
+    cf_graph graph;
+    cf_program program;
+} cf_compiled;
+
+/* The graph alone, for the caller to adjust and then give to cf_program_init. NULL on failure. */
+cf_compiled *cf_compiled_new(const cf_snapshot *snapshot);
+void cf_compiled_release(cf_compiled *compiled);
+
+typedef struct {
+    cf_dtype dtype;
+    cf_dims shape;
+    size_t bytes;
+} cf_signature;
+
+struct cf_function {
+    atomic_int_least64_t refs;
+    cf_device *device;
+    cf_compiled *compiled;
+    cf_text **labels; /* By recorded node; NULL where there is none. */
+    cf_signature *inputs, *outputs;
+    int input_count, output_count;
+    cf_buffer **constants; /* By slot, after the inputs. */
+    int constant_count;
+};
+
+/* cf_function_new, with a choice. Without `fold` it computes nothing, so it can show how tensors
+ * would be evaluated. */
+cf_status cf_function_build(cf_tensor *const *inputs, size_t input_count, cf_tensor *const *outputs,
+                            size_t output_count, bool fold, cf_function **function);
+
+/* cf_function_run, which also adds each step's time to its entry in `seconds`, unless that is NULL.
+ */
+cf_status cf_function_run_timed(const cf_function *function, const void *const *inputs,
+                                void *const *outputs, double *seconds);
+
+/* The device of tensors that can be planned together, or an error that starts with `name`. */
+cf_status cf_common_device(const char *name, cf_tensor *const *tensors, size_t count,
+                           cf_device **device);
+
+/* Evaluates the constant nodes that are worth keeping, and sets their flags in `folded`. */
+cf_status cf_fold_constants(const cf_snapshot *snapshot, const cf_graph *graph,
+                            const cf_settings *settings, cf_arena *arena, bool *folded);
+
+#endif
