@@ -38,7 +38,20 @@ enum {
  * MATMUL    attrs = batch, m, n, k: [batch, m, k] times [batch, k, n], whatever shapes the operands
  *           and the result call themselves. k is at least 1, and the dtype is f32, f64, i32 or
  *           i64. With more than two operands, the second and those after it describe quantised
- *           weights, and stay contiguous in memory; see exec/matmul. */
+ *           weights, and stay contiguous in memory; see exec/matmul.
+ *
+ * The routines, which read their operands' shapes too. A wide dtype is one of 32 or 64 bits.
+ *
+ * IOTA      Each element is its own row-major position, in a wide integer dtype.
+ * RANDOM    attrs = seed, stream, bound. u32 or u64 words, uniform below the bound, or over every
+ *           value if that is 0. Each depends on the attrs and its position alone.
+ * GATHER    Of values of any dtype, by indices of a wide integer dtype. mode = a cf_indexing, and
+ *           attrs = its one parameter.
+ * SCATTER   As GATHER, with updates that have the shape of GATHER's result. The mode also has a
+ *           cf_update << CF_UPDATE_SHIFT; any but assignment needs a wide dtype.
+ * SCAN      mode and attrs are a REDUCE's, and the middle axis stays. The dtype is wide.
+ * SORT      Along the last axis of a wide dtype, stably. mode = CF_SORT_ flags. With
+ *           CF_SORT_INDICES the result is i64, and its last extent may be less: the first so many. */
 // clang-format off
 #define CF_OPS(X) /* id, name, operands (-1 for any number), traits */                             \
     X(DATA,        "data",        0, CF_LEAF)                                                      \
@@ -115,6 +128,15 @@ enum {
 typedef enum { CF_OPS(CF_OP_ENUM) CF_OP_COUNT } cf_op;
 
 enum { CF_ROUNDING_SHIFT = 2, CF_CAST_MODE_MASK = 3 };
+
+typedef enum {
+    CF_INDEX_ELEMENTS, /* As cf_gather, along the axis. */
+    CF_INDEX_SLICES,   /* As cf_select, along the axis. */
+    CF_INDEX_ND        /* As cf_gather_nd, after so many batch axes. */
+} cf_indexing;
+
+enum { CF_UPDATE_SHIFT = 2, CF_INDEXING_MASK = 3 };
+enum { CF_SORT_DESCENDING = 1, CF_SORT_INDICES = 2 };
 
 typedef struct {
     const char *name;

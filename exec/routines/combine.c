@@ -1,0 +1,93 @@
+/* The arithmetic of scans and scatters. */
+#include "exec/routines/parts.h"
+
+#include <math.h>
+
+/* A loop uses just the one member that its dtype selects, which then lives in a register. */
+typedef struct {
+    int64_t word;
+    float f32;
+    double f64;
+} value;
+
+CF_SPECIALISED bool is_wide(cf_dtype dtype) { return dtype == CF_I64 || dtype == CF_U64; }
+
+CF_SPECIALISED value get(cf_dtype dtype, const void *elements, int64_t index) {
+    if (dtype == CF_F32) return (value){.f32 = ((const cf_loose_f32 *)elements)[index]};
+    if (dtype == CF_F64) return (value){.f64 = ((const cf_loose_f64 *)elements)[index]};
+    return (value){.word = cf_word_get(elements, index, is_wide(dtype))};
+}
+
+CF_SPECIALISED void set(cf_dtype dtype, void *elements, int64_t index, value x) {
+    if (dtype == CF_F32)
+        ((cf_loose_f32 *)elements)[index] = x.f32;
+    else if (dtype == CF_F64)
+        ((cf_loose_f64 *)elements)[index] = x.f64;
+    else
+        cf_word_set(elements, index, x.word, is_wide(dtype));
+}
+
+/* NaN always wins, and -0 is below +0. */
+CF_SPECIALISED bool float_wins(cf_op op, double challenger, double holder) {
+    if (op == CF_OP_MIN ? challenger > holder : challenger < holder) return false;
+    if (challenger == holder) return (signbit(challenger) != 0) == (op == CF_OP_MIN);
+    return !isnan(holder);
+}
+
+CF_SPECIALISED bool wins(cf_op op, cf_dtype dtype, value challenger, value holder) {
+    if (dtype == CF_F32) return float_wins(op, challenger.f32, holder.f32);
+    if (dtype == CF_F64) return float_wins(op, challenger.f64, holder.f64);
+    /* Extending the sign of a u32 keeps the unsigned order. */
+    bool below = dtype == CF_I32 || dtype == CF_I64
+                     ? challenger.word < holder.word
+                     : (uint64_t)challenger.word < (uint64_t)holder.word;
+    return below == (op == CF_OP_MIN);
+}
+
+CF_SPECIALISED value combine(cf_op op, cf_dtype dtype, value a, value b) {
+    uint64_t x = (uint64_t)a.word, y = (uint64_t)b.word;
+    if (op == CF_OP_ADD) return (value){(int64_t)(x + y), a.f32 + b.f32, a.f64 + b.f64};
+    if (op == CF_OP_MUL) return (value){(int64_t)(x * y), a.f32 * b.f32, a.f64 * b.f64};
+    return wins(op, dtype, b, a) ? b : a;
+}
+
+CF_SPECIALISED void run(cf_op op, cf_dtype dtype, cf_combination job) {
+    if (job.form == CF_COMBINE_PAIRS) {
+        for (int64_t i = 0; i < job.count; i++)
+            set(dtype, job.out, i,
+                combine(op, dtype, get(dtype, job.earlier, i), get(dtype, job.in, i)));
+    } else if (job.form == CF_COMBINE_AT) {
+        for (int64_t i = 0; i < job.count; i++)
+            set(dtype, job.out, job.offsets[i],
+                combine(op, dtype, get(dtype, job.out, job.offsets[i]), get(dtype, job.in, i)));
+    } else {
+        value total = get(dtype, job.in, 0);
+        set(dtype, job.out, 0, total);
+        for (int64_t i = 1; i < job.count; i++) {
+            total = combine(op, dtype, total, get(dtype, job.in, i));
+            set(dtype, job.out, i, total);
+        }
+    }
+}
+
+CF_SPECIALISED void run_op(cf_op op, const cf_combination *job) {
+    /* The sign makes no difference to a sum or a product that wraps. */
+    bool orders = op == CF_OP_MIN || op == CF_OP_MAX;
+    switch (job->dtype) {
+    case CF_I32: run(op, CF_I32, *job); break;
+    case CF_I64: run(op, CF_I64, *job); break;
+    case CF_U32: run(op, orders ? CF_U32 : CF_I32, *job); break;
+    case CF_U64: run(op, orders ? CF_U64 : CF_I64, *job); break;
+    case CF_F64: run(op, CF_F64, *job); break;
+    default: run(op, CF_F32, *job); break;
+    }
+}
+
+void cf_combine(const cf_combination *job) {
+    switch (job->op) {
+    case CF_OP_ADD: run_op(CF_OP_ADD, job); break;
+    case CF_OP_MUL: run_op(CF_OP_MUL, job); break;
+    case CF_OP_MIN: run_op(CF_OP_MIN, job); break;
+    default: run_op(CF_OP_MAX, job); break;
+    }
+}

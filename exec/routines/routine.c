@@ -1,0 +1,40 @@
+#include "core/error.h"
+#include "exec/routines/parts.h"
+
+/* More ranges than threads, so that a thread that starts late holds nobody up for long. */
+enum { RANGES_PER_THREAD = 8 };
+
+typedef struct {
+    int64_t count, step;
+    cf_range_fn run;
+    void *shared;
+} ranges;
+
+static void run_range(void *shared, int thread, int64_t task) {
+    (void)thread;
+    const ranges *job = shared;
+    job->run(job->shared, task * job->step, cf_min64((task + 1) * job->step, job->count));
+}
+
+void cf_spread(const cf_context *context, int64_t count, double nanoseconds, cf_range_fn run,
+               void *shared) {
+    if (count == 0) return;
+    double total = (double)count * nanoseconds;
+    int threads = cf_threads_for(context, total < 1e15 ? (int64_t)total : (int64_t)1e15);
+    ranges job = {count, threads > 1 ? cf_ceil_div(count, threads * RANGES_PER_THREAD) : count, run,
+                  shared};
+    cf_parallel(threads, cf_ceil_div(count, job.step), run_range, &job);
+}
+
+cf_status cf_routine_run(const cf_routine *routine, const cf_context *context) {
+    if (routine->out.size == 0 && !cf_op_is(routine->op, CF_FAILS)) return CF_OK;
+    switch (routine->op) {
+    case CF_OP_IOTA: cf_run_iota(routine, context); return CF_OK;
+    case CF_OP_RANDOM: cf_run_random(routine, context); return CF_OK;
+    case CF_OP_SCAN: cf_run_scan(routine, context); return CF_OK;
+    case CF_OP_GATHER: return cf_run_gather(routine, context);
+    case CF_OP_SCATTER: return cf_run_scatter(routine, context);
+    case CF_OP_SORT: return cf_run_sort(routine, context);
+    default: return cf_fail(CF_ERR_ARGUMENT, "%s is not a routine", cf_ops[routine->op].name);
+    }
+}

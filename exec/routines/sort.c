@@ -1,0 +1,313 @@
+/* SORT: values, indices and top-k. Each comes down to sorting integer keys, which have only one
+ * sorted order, so neither threads nor the instruction set can change a result. */
+#include "exec/routines/sort.h"
+
+#include "core/buffer.h"
+#include "core/error.h"
+
+#include <string.h>
+
+enum {
+    NANOSECONDS_PER_KEY = 5,
+    MOST_PIECES = 256,
+    PIECES_PER_THREAD = 8,
+    BLOCK = 256, /* Keys that top-k looks at together. */
+    FEW_OF = 8   /* Top-k filters when it keeps fewer than one in so many. */
+};
+
+uint8_t cf_lanes_by_mask[256][8];
+
+__attribute__((constructor(101))) static void list_lanes(void) {
+    for (unsigned mask = 0; mask < CF_COUNT(cf_lanes_by_mask); mask++) {
+        int set = 0, clear = __builtin_popcount(mask);
+        for (uint8_t lane = 0; lane < 8; lane++)
+            cf_lanes_by_mask[mask][mask >> lane & 1 ? set++ : clear++] = lane;
+    }
+}
+
+/* One row, and the threads that it has to itself. */
+typedef struct {
+    const cf_sorter *sorter;
+    cf_ordering order;
+    const char *values;
+    int64_t count;
+    int threads;
+} row;
+
+static int64_t value_bytes(const row *in) { return cf_dtypes[in->order.dtype].size; }
+
+/* Sorting keys on several threads: halve every piece until there are enough, then sort each. */
+
+typedef struct {
+    const cf_sorter *sorter;
+    char *keys;
+    bool wide;
+    int64_t span; /* Piece i runs from cuts[i * span] to cuts[(i + 1) * span]. */
+    int64_t cuts[MOST_PIECES + 1];
+} pieces;
+
+static void work_on_piece(void *shared, int thread, int64_t task) {
+    (void)thread;
+    pieces *job = shared;
+    int64_t *cuts = job->cuts + task * job->span, count = cuts[job->span] - cuts[0];
+    char *keys = job->keys + cuts[0] * (job->wide ? 8 : 4);
+    if (job->span == 1)
+        job->sorter->sort(keys, count, job->wide);
+    else
+        cuts[job->span / 2] =
+            cuts[0] + (count > CF_SORT_SMALL ? job->sorter->halve(keys, count, job->wide) : 0);
+}
+
+static void sort_keys(const row *in, void *keys, bool wide) {
+    if (in->threads == 1) {
+        in->sorter->sort(keys, in->count, wide);
+        return;
+    }
+    int64_t total = 1;
+    while (total < MOST_PIECES && total < in->threads * PIECES_PER_THREAD)
+        total *= 2;
+    pieces job = {in->sorter, keys, wide, total, {0}};
+    job.cuts[total] = in->count;
+    for (; job.span; job.span /= 2)
+        cf_parallel(in->threads, total / job.span, work_on_piece, &job);
+}
+
+/* Values */
+
+static int64_t key_of(const row *in, const void *value) {
+    int64_t key;
+    in->sorter->encode(in->order, value, 1, &key, true);
+    return key;
+}
+
+/* The first position of the sorted values whose key is not below `key`. */
+static int64_t find_run(const row *in, const char *sorted, int64_t key) {
+    int64_t first = 0, end = in->count;
+    while (first < end) {
+        int64_t middle = first + (end - first) / 2;
+        if (key_of(in, sorted + middle * value_bytes(in)) < key)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    return first;
+}
+
+/* Keys forget the sign of a zero and the bits of a NaN, so those are put back in their own order.
+ */
+static void restore_merged(const row *in, char *sorted) {
+    bool wide = value_bytes(in) == 8;
+    int64_t zero = 0, nan = -1;
+    int64_t next_zero = find_run(in, sorted, key_of(in, &zero));
+    int64_t next_nan = find_run(in, sorted, key_of(in, &nan));
+    for (int64_t i = 0; i < in->count; i++) {
+        double value =
+            wide ? ((const cf_loose_f64 *)in->values)[i] : ((const cf_loose_f32 *)in->values)[i];
+        if (value < 0 || value > 0) continue;
+        cf_word_set(sorted, value == 0 ? next_zero++ : next_nan++, cf_word_get(in->values, i, wide),
+                    wide);
+    }
+}
+
+typedef struct {
+    const row *in;
+    char *out;
+    atomic_bool merged;
+} coding;
+
+static void encode_range(void *shared, int64_t first, int64_t end) {
+    coding *job = shared;
+    const row *in = job->in;
+    int64_t size = value_bytes(in);
+    if (in->sorter->encode(in->order, in->values + first * size, end - first,
+                           job->out + first * size, size == 8))
+        atomic_store_explicit(&job->merged, true, memory_order_relaxed);
+}
+
+static void decode_range(void *shared, int64_t first, int64_t end) {
+    const coding *job = shared;
+    job->in->sorter->decode(job->in->order, job->out + first * value_bytes(job->in), end - first);
+}
+
+static void over_row(const row *in, cf_range_fn run, void *shared) {
+    if (in->threads == 1)
+        run(shared, 0, in->count);
+    else
+        cf_spread(&(cf_context){.threads = in->threads}, in->count, 1, run, shared);
+}
+
+static void sort_values(const row *in, char *out) {
+    coding job = {in, out, false};
+    over_row(in, encode_range, &job);
+    sort_keys(in, out, value_bytes(in) == 8);
+    over_row(in, decode_range, &job);
+    if (atomic_load(&job.merged)) restore_merged(in, out);
+}
+
+/* Indices. Each word that is sorted has a position in its low bits, which makes the sort stable,
+ * and above it as many leading bits of the key as fit. */
+
+typedef struct {
+    const row *in;
+    int position_bits;
+    int64_t least; /* Subtracted from each key, so that small integers need few bits. */
+} packing;
+
+static int bit_length(uint64_t x) { return x ? 64 - __builtin_clzll(x) : 0; }
+
+static int64_t pack(packing how, int64_t key, int dropped, int64_t position) {
+    uint64_t kept = ((uint64_t)key - (uint64_t)how.least) >> dropped;
+    return (int64_t)(kept << how.position_bits | (uint64_t)position) ^ INT64_MIN;
+}
+
+static int64_t position_mask(packing how) { return ((int64_t)1 << how.position_bits) - 1; }
+static int left_over(packing how, int bits) {
+    return (int)cf_max64(bits + how.position_bits - 64, 0);
+}
+
+/* Sorts each run of words that agree so far by the `dropped` bits that did not fit. A word has room
+ * for at least 8 bits of key, so this recurses at most 8 deep. */
+static void break_ties(packing how, cf_loose_i64 *words, int64_t count, int dropped) {
+    for (int64_t first = 0, end; first < count; first = end) {
+        for (end = first + 1; end < count && !((words[end] ^ words[first]) >> how.position_bits);)
+            end++;
+        if (end - first == 1) continue;
+        int still = left_over(how, dropped);
+        for (int64_t i = first; i < end; i++) {
+            int64_t position = words[i] & position_mask(how);
+            int64_t key = key_of(how.in, how.in->values + position * value_bytes(how.in));
+            words[i] = pack(how, key, still, position);
+        }
+        how.in->sorter->sort(words + first, end - first, true);
+        if (still) break_ties(how, words + first, end - first, still);
+    }
+}
+
+static void sort_indices(const row *in, cf_loose_i64 *words) {
+    const int64_t count = in->count;
+    int64_t least = INT32_MIN, most = INT32_MAX;
+    in->sorter->encode(in->order, in->values, count, words, true);
+    if (value_bytes(in) == 8) in->sorter->find_range(words, count, true, &least, &most);
+    packing how = {in, bit_length((uint64_t)count - 1), least};
+    int dropped = left_over(how, bit_length((uint64_t)most - (uint64_t)least));
+    for (int64_t i = 0; i < count; i++)
+        words[i] = pack(how, words[i], dropped, i);
+    sort_keys(in, words, true);
+    if (dropped) break_ties(how, words, count, dropped);
+    for (int64_t i = 0; i < count; i++)
+        words[i] &= position_mask(how);
+}
+
+/* Top-k of a few: one pass, which keeps whatever beats the kth best so far. */
+
+typedef struct {
+    int64_t *keys, *positions; /* Among equal keys, in the order of their positions. */
+    int64_t *ranking, *spare;
+    int64_t count;
+} shortlist;
+
+static int64_t shortlist_room(int64_t k) { return 2 * k + 2 * BLOCK; }
+static bool is_few(int64_t k, int64_t count) { return k * FEW_OF + BLOCK <= count; }
+
+static void rearrange(shortlist *list, int64_t **items) {
+    int64_t *old = *items;
+    for (int64_t i = 0; i < list->count; i++)
+        list->spare[i] = old[list->ranking[i]];
+    *items = list->spare;
+    list->spare = old;
+}
+
+static void keep_best(const cf_sorter *sorter, shortlist *list, int64_t k) {
+    sort_indices(&(row){sorter, {CF_I64, false}, (char *)list->keys, list->count, 1},
+                 list->ranking);
+    list->count = k;
+    rearrange(list, &list->keys);
+    rearrange(list, &list->positions);
+}
+
+static void select_few(const row *in, int64_t k, int64_t *scratch, void *out) {
+    int64_t room = shortlist_room(k), keys[BLOCK], bar = 0, least, most;
+    shortlist list = {scratch, scratch + room, scratch + 2 * room, scratch + 3 * room, 0};
+    bool open = true; /* Until there is a kth best, any key gets in. */
+    for (int64_t first = 0; first < in->count; first += BLOCK) {
+        if (list.count >= 2 * k + (open ? 0 : BLOCK / 4)) {
+            keep_best(in->sorter, &list, k);
+            bar = list.keys[k - 1];
+            open = false;
+        }
+        int64_t count = cf_min64(BLOCK, in->count - first), listed = list.count;
+        in->sorter->encode(in->order, in->values + first * value_bytes(in), count, keys, true);
+        in->sorter->find_range(keys, count, true, &least, &most);
+        if (!open && least >= bar) continue;
+        for (int64_t i = 0; i < count; i++) {
+            list.keys[listed] = keys[i];
+            list.positions[listed] = first + i;
+            listed += open | (keys[i] < bar);
+        }
+        list.count = listed;
+    }
+    keep_best(in->sorter, &list, k);
+    memcpy(out, list.positions, (size_t)k * sizeof(int64_t));
+}
+
+/* Rows */
+
+typedef struct {
+    const cf_routine *routine;
+    row first;
+    int64_t k, rows, rows_per_task;
+    int64_t *scratch, scratch_words; /* So many for each thread. */
+} sorting;
+
+static void sort_rows(void *shared, int thread, int64_t task) {
+    const sorting *job = shared;
+    const cf_array *result = &job->routine->out;
+    int64_t *scratch = job->scratch ? job->scratch + thread * job->scratch_words : NULL;
+    int64_t end = cf_min64((task + 1) * job->rows_per_task, job->rows);
+    for (int64_t i = task * job->rows_per_task; i < end; i++) {
+        row in = job->first;
+        in.values += i * in.count * value_bytes(&in);
+        char *out = (char *)result->data + i * job->k * cf_dtypes[result->dtype].size;
+        if (!(job->routine->mode & CF_SORT_INDICES)) {
+            sort_values(&in, out);
+        } else if (!scratch) {
+            sort_indices(&in, (cf_loose_i64 *)out);
+        } else if (is_few(job->k, in.count)) {
+            select_few(&in, job->k, scratch, out);
+        } else {
+            sort_indices(&in, scratch);
+            memcpy(out, scratch, (size_t)job->k * sizeof(int64_t));
+        }
+    }
+}
+
+cf_status cf_run_sort(const cf_routine *routine, const cf_context *context) {
+    const cf_array *x = &routine->in[0];
+    int64_t count = x->shape.at[x->shape.count - 1];
+    sorting job = {.routine = routine,
+                   .first = {CF_ISA_PICK(context->isa, cf_sorter),
+                             {x->dtype, routine->mode & CF_SORT_DESCENDING},
+                             x->data,
+                             count,
+                             1},
+                   .rows = x->size / count};
+    job.k = routine->out.size / job.rows;
+    bool few = is_few(job.k, count);
+    int threads = cf_threads_for(context, x->size * (few ? 1 : NANOSECONDS_PER_KEY));
+    if (job.rows < threads && !few) {
+        job.first.threads = threads;
+        threads = 1;
+    }
+    job.rows_per_task = cf_ceil_div(job.rows, threads * PIECES_PER_THREAD);
+    cf_buffer *scratch = NULL;
+    if (job.k < count) {
+        job.scratch_words = few ? 4 * shortlist_room(job.k) : count;
+        scratch =
+            cf_buffer_new(context->device, (size_t)(threads * job.scratch_words) * sizeof(int64_t));
+        if (!scratch) return cf_last_status();
+        job.scratch = scratch->data;
+    }
+    cf_parallel(threads, cf_ceil_div(job.rows, job.rows_per_task), sort_rows, &job);
+    cf_buffer_release(scratch);
+    return CF_OK;
+}

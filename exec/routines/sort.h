@@ -1,0 +1,35 @@
+/* The vectorised steps of sorting. Values of any wide dtype become keys: signed integers of 32 or
+ * 64 bits (`wide`), at any address, whose order is the one that is wanted. */
+#ifndef CF_EXEC_ROUTINES_SORT_H
+#define CF_EXEC_ROUTINES_SORT_H
+
+#include "core/cpu.h"
+#include "exec/routines/parts.h"
+
+/* How values and keys correspond. */
+typedef struct {
+    cf_dtype dtype;
+    bool descending;
+} cf_ordering;
+
+typedef struct {
+    /* Both zeros get one key, and so does every NaN. True if it met -0 or a NaN. The keys are at
+     * least as wide as the values. */
+    bool (*encode)(cf_ordering order, const void *values, int64_t count, void *keys, bool wide);
+    /* In place, from keys as wide as the values. */
+    void (*decode)(cf_ordering order, void *keys, int64_t count);
+    void (*find_range)(const void *keys, int64_t count, bool wide, int64_t *least, int64_t *most);
+    /* Moves the keys below an estimate of the median to the front, and counts them. There must be
+     * more than CF_SORT_SMALL. */
+    int64_t (*halve)(void *keys, int64_t count, bool wide);
+    void (*sort)(void *keys, int64_t count, bool wide);
+} cf_sorter;
+
+enum { CF_SORT_SMALL = 512 };
+
+CF_ISA_DECLARE(const cf_sorter, cf_sorter);
+
+/* For each mask of 8 lanes: the lanes whose bit is set, and then the others. */
+extern uint8_t cf_lanes_by_mask[256][8];
+
+#endif
