@@ -1,0 +1,149 @@
+/* The function around a program's blocks: its pool, its pointers, and its loops. */
+#include "exec/x86/assembler.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { CALLER_SAVED = 4, FETCH_WINDOW = 32, LINE_BYTES = 64 };
+
+static const uint16_t pointer_registers[] = {REG(R8),  REG(R9),  REG(R10), REG(R11), REG(RBX),
+                                             REG(RBP), REG(R12), REG(R13), REG(R14), REG(R15)};
+enum { POINTER_REGISTERS = sizeof pointer_registers / sizeof *pointer_registers };
+
+typedef struct {
+    uint8_t access;
+    uint8_t element_bytes; /* For a vector. */
+    bool written;
+} argument;
+
+static argument *survey_arguments(const x86_program *p) {
+    argument *args = CF_NEW(p->arena, argument, p->ir->arg_count + 1);
+    for (int i = 0; i < p->ir->arg_count; i++)
+        args[i].access = CF_ACCESS_SCALAR;
+    for (int i = 0; i < p->ir->count; i++) {
+        const cf_inst *inst = &p->ir->insts[i];
+        if (inst->op != CF_IR_LOAD && inst->op != CF_IR_STORE && inst->op != CF_IR_REDUCE) continue;
+        argument *arg = &args[inst->arg];
+        cf_access access = inst->op == CF_IR_LOAD    ? (cf_access)inst->imm
+                           : inst->op == CF_IR_STORE ? CF_ACCESS_VECTOR
+                                                     : CF_ACCESS_ROW;
+        if (access < arg->access) arg->access = access;
+        if (access == CF_ACCESS_VECTOR) arg->element_bytes = memory_bytes(inst->variant);
+        arg->written |= inst->op == CF_IR_STORE;
+    }
+    return args;
+}
+
+/* Returns how many registers it used. */
+static int load_pointers(x86_assembler *a, const argument *args) {
+    int used = 0, count = a->program->ir->arg_count;
+    a->pointers = CF_NEW(a->program->arena, uint16_t, count + 1);
+    for (int access = CF_ACCESS_VECTOR; access <= CF_ACCESS_ROW; access++) {
+        for (int i = 0; i < count && used < POINTER_REGISTERS; i++) {
+            if (args[i].access != access) continue;
+            a->pointers[i] = pointer_registers[used];
+            if (used++ >= CALLER_SAVED) ASM(a, PUSH, reg(a->pointers[i]));
+            ASM(a, MOV, reg(a->pointers[i]), frame_pointer(i));
+        }
+    }
+    return used;
+}
+
+static void advance_pointers(x86_assembler *a, const argument *args) {
+    for (int i = 0; i < a->program->ir->arg_count; i++) {
+        if (args[i].access == CF_ACCESS_SCALAR) continue;
+        x86_operand stride = frame_pointer(i);
+        stride.number += (int32_t)offsetof(cf_loop_arg, row_stride);
+        if (a->pointers[i]) {
+            ASM(a, ADD, reg(a->pointers[i]), stride);
+        } else {
+            ASM(a, MOV, reg(REG_SPARE), stride);
+            ASM(a, ADD, frame_pointer(i), reg(REG_SPARE));
+        }
+    }
+}
+
+static void write_pool(x86_assembler *a) {
+    const x86_program *p = a->program;
+    uint8_t *pool = cf_x86_reserve(a, p->pool_bytes);
+    for (int i = 0; i < p->constant_count; i++) {
+        const x86_value *value = &p->values[p->constants[i]];
+        if (value->used) memcpy(pool + value->home, value->constant, (size_t)p->vector_bytes);
+    }
+}
+
+static int jump_on_column(x86_assembler *a, ZydisMnemonic condition, x86_operand limit) {
+    /* Skylake decodes a branch anew each time if it touches the end of a 32-byte window. */
+    enum { PAIR_BYTES = 10 };
+    int left = FETCH_WINDOW - a->size % FETCH_WINDOW;
+    if (left <= PAIR_BYTES) cf_x86_pad(a, left);
+    ASM(a, CMP, reg(REG_COLUMN), limit);
+    return cf_x86_jump(a, condition);
+}
+
+static void prefetch(x86_assembler *a, const argument *args, int columns) {
+    int distance = getenv("JD") ? atoi(getenv("JD")) : 0;
+    if (!distance) return;
+    int mode = getenv("JM") ? atoi(getenv("JM")) : 0;
+    ASM(a, CMP, FRAME_FIELD(streaming), imm(0));
+    int skip = cf_x86_jump(a, X86(JZ));
+    for (int i = 0; i < a->program->ir->arg_count; i++) {
+        int size = args[i].element_bytes;
+        for (int offset = 0; offset < columns * size; offset += LINE_BYTES) {
+            x86_address ahead = {.arg = i, .scale = size, .bytes = 1, .offset = offset + distance};
+            x86_operand line = cf_x86_locate(a, ahead);
+            if (mode == 0) ASM(a, PREFETCHT0, line);
+            if (mode == 1) ASM(a, PREFETCHT1, line);
+            if (mode == 2 && !args[i].written) ASM(a, PREFETCHT0, line);
+        }
+    }
+    cf_x86_aim(a, skip, a->size);
+}
+
+static void column_loop(x86_assembler *a, const argument *args, x86_block_id block, int steps,
+                        x86_operand end) {
+    int columns = steps * step_lanes(a->program);
+    int skip = jump_on_column(a, X86(JNB), end);
+    bool inner = steps == a->program->unroll;
+    if (inner) cf_x86_pad(a, -a->size & (FETCH_WINDOW - 1));
+    int top = a->size;
+    if (inner) prefetch(a, args, columns);
+    cf_x86_assemble_block(a, block);
+    ASM(a, ADD, reg(REG_COLUMN), imm(columns));
+    cf_x86_aim(a, jump_on_column(a, X86(JB), end), top);
+    cf_x86_aim(a, skip, a->size);
+}
+
+static void row_loop(x86_assembler *a, const argument *args) {
+    int top = a->size, unroll = a->program->unroll;
+    cf_x86_assemble_block(a, BLOCK_ROW);
+    ASM(a, XOR, reg(REG(ECX)), reg(REG(ECX)));
+    if (unroll > 1) column_loop(a, args, BLOCK_MAIN, unroll, FRAME_FIELD(main_end));
+    column_loop(a, args, BLOCK_SINGLE, 1, FRAME_FIELD(single_end));
+    int skip = jump_on_column(a, X86(JNB), FRAME_FIELD(cols));
+    cf_x86_assemble_block(a, BLOCK_TAIL);
+    cf_x86_aim(a, skip, a->size);
+    cf_x86_assemble_block(a, BLOCK_FINISH);
+    advance_pointers(a, args);
+    ASM(a, DEC, FRAME_FIELD(rows));
+    cf_x86_aim(a, cf_x86_jump(a, X86(JNZ)), top);
+}
+
+void cf_x86_assemble(x86_assembler *a) {
+    const argument *args = survey_arguments(a->program);
+    cf_x86_place_shared(a->program);
+    write_pool(a);
+    ASM(a, ENDBR64, {0});
+    ASM(a, LEA, reg(REG_POOL), mem(REG(RIP), 0, 8));
+    cf_x86_aim(a, a->size, 0); /* It ends in a distance, as a jump does. */
+    int pointers = load_pointers(a, args);
+    ASM(a, XOR, reg(REG_FAULTS), reg(REG_FAULTS));
+    cf_x86_load_pinned_constants(a);
+    cf_x86_assemble_block(a, BLOCK_ONCE);
+    row_loop(a, args);
+    while (pointers > CALLER_SAVED)
+        ASM(a, POP, reg(pointer_registers[--pointers]));
+    ASM(a, MOV, reg(REG(EAX)), reg(REG_FAULTS));
+    ASM(a, VZEROUPPER, {0});
+    ASM(a, RET, {0});
+}
