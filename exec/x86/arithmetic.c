@@ -96,8 +96,7 @@ static bool is_invariant(const x86_program *p, vreg id) {
 
 /* NaN where the bound is, and elsewhere a zero of its sign; made beside the bound, once. */
 static vreg nan_or_sign(x86_program *p, cf_ir_type type, vreg bound) {
-    if (p->values[bound].nan_or_sign)
-        return p->values[bound].nan_or_sign;
+    if (p->values[bound].nan_or_sign) return p->values[bound].nan_or_sign;
     bool wide = is_wide(type);
     x86_block_id resume = p->current;
     p->current = p->values[bound].block;

@@ -1,7 +1,6 @@
 /* The function around a program's blocks: its pool, its pointers, and its loops. */
 #include "exec/x86/assembler.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { CALLER_SAVED = 4, FETCH_WINDOW = 32, LINE_BYTES = 64 };
@@ -81,25 +80,6 @@ static int jump_on_column(x86_assembler *a, ZydisMnemonic condition, x86_operand
     return cf_x86_jump(a, condition);
 }
 
-static void prefetch(x86_assembler *a, const argument *args, int columns) {
-    int distance = getenv("JD") ? atoi(getenv("JD")) : 0;
-    if (!distance) return;
-    int mode = getenv("JM") ? atoi(getenv("JM")) : 0;
-    ASM(a, CMP, FRAME_FIELD(streaming), imm(0));
-    int skip = cf_x86_jump(a, X86(JZ));
-    for (int i = 0; i < a->program->ir->arg_count; i++) {
-        int size = args[i].element_bytes;
-        for (int offset = 0; offset < columns * size; offset += LINE_BYTES) {
-            x86_address ahead = {.arg = i, .scale = size, .bytes = 1, .offset = offset + distance};
-            x86_operand line = cf_x86_locate(a, ahead);
-            if (mode == 0) ASM(a, PREFETCHT0, line);
-            if (mode == 1) ASM(a, PREFETCHT1, line);
-            if (mode == 2 && !args[i].written) ASM(a, PREFETCHT0, line);
-        }
-    }
-    cf_x86_aim(a, skip, a->size);
-}
-
 static void column_loop(x86_assembler *a, const argument *args, x86_block_id block, int steps,
                         x86_operand end) {
     int columns = steps * step_lanes(a->program);
@@ -107,7 +87,7 @@ static void column_loop(x86_assembler *a, const argument *args, x86_block_id blo
     bool inner = steps == a->program->unroll;
     if (inner) cf_x86_pad(a, -a->size & (FETCH_WINDOW - 1));
     int top = a->size;
-    if (inner) prefetch(a, args, columns);
+    (void)args;
     cf_x86_assemble_block(a, block);
     ASM(a, ADD, reg(REG_COLUMN), imm(columns));
     cf_x86_aim(a, jump_on_column(a, X86(JB), end), top);

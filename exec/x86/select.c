@@ -3,7 +3,6 @@
 #include "exec/x86/select.h"
 
 #include <stddef.h>
-#include <stdlib.h>
 
 typedef struct {
     x86_step steps[MAX_UNROLL]; /* All the same if it is hoisted. */
@@ -227,7 +226,6 @@ static vreg lanes_inside_tail(x86_program *p, int size, int first) {
 /* Interleaving hides latency, until the spills or the code's size cost more than it saves. */
 static int choose_unroll(const x86_program *p) {
     enum { MOST_OPS = 640 };
-    if (getenv("JU")) return atoi(getenv("JU"));
     const x86_block *single = &p->blocks[BLOCK_SINGLE];
     int unroll = MAX_UNROLL;
     while (unroll > 1 && (unroll * single->pressure > register_count(p) * 5 / 4 ||
