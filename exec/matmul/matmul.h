@@ -12,8 +12,8 @@ typedef struct {
     const void *data;
     cf_dtype dtype; /* Any whose values the product's dtype holds exactly. */
     cf_walk batch;
-    cf_walk outer; /* Over m for the left operand, over n for the right. */
-    cf_walk inner; /* Over k. */
+    cf_walk outer;     /* Over m for the left operand, over n for the right. */
+    cf_walk inner;     /* Over k. */
     cf_buffer *weight; /* The buffer that holds the data, if many runs will read it; or NULL. */
 } cf_matrix;
 
@@ -55,9 +55,9 @@ typedef struct {
     void *shared;
 } cf_weighing;
 
-/* Two f32 products with row-wise work between them, a block of rows at a time, with the same bits as
- * one after the other. They have the same batch and m, second->k is first->n, and of second->a only
- * the dtype counts. */
+/* Two f32 products with row-wise work between them, a block of rows at a time, with the same bits
+ * as one after the other. They have the same batch and m, second->k is first->n, and of second->a
+ * only the dtype counts. */
 cf_status cf_attention_run(const cf_matmul *first, const cf_weighing *weighing,
                            const cf_matmul *second, const cf_epilogue *epilogue,
                            const cf_context *context);

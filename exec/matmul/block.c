@@ -1,0 +1,160 @@
+/* The order of the loops over one block: slices of k, panels, chunks of the slice, and tiles. */
+#include "exec/matmul/block.h"
+
+enum { STREAM_AHEAD_BYTES = 4096 };
+
+/* The parts of a thread's scratch memory. */
+typedef struct {
+    const char **rows;
+    int64_t *offsets;
+    char *panel, *coded[3], *left;
+    size_t bytes;
+} workspace;
+
+/* Widened, the left operand has a line for each k if that is how it is stored. */
+static bool is_column_major(const cf_matrix *matrix) {
+    return matrix->outer.rank == 1 && cf_walk_step(matrix->outer) == 1 && matrix->inner.rank == 1 &&
+           cf_walk_step(matrix->inner) != 1;
+}
+
+static bool is_read_in_place(const cf_factor *left) {
+    return left->matrix.dtype == left->wide && !is_column_major(&left->matrix);
+}
+
+static int64_t left_stride(const cf_product *product) {
+    int64_t count = is_column_major(&product->left.matrix) ? product->max_rows : product->slice;
+    return cf_line_stride(count, product->dtype) + CF_SPARE_BYTES;
+}
+
+static workspace divide(const cf_product *product, char *memory) {
+    workspace w = {0};
+    int64_t panel = product->chunk * product->tiles->panel_bytes;
+    w.rows = cf_carve(memory, &w.bytes, product->max_rows * (int64_t)sizeof *w.rows);
+    w.offsets = cf_carve(memory, &w.bytes, product->slice * (int64_t)sizeof *w.offsets);
+    w.panel = cf_carve(memory, &w.bytes, panel + CF_SPARE_BYTES);
+    for (size_t i = 0; product->bits && i < CF_COUNT(w.coded); i++)
+        w.coded[i] = cf_carve(memory, &w.bytes, panel / 4 + CF_SPARE_BYTES);
+    int64_t lines = is_column_major(&product->left.matrix) ? product->slice : product->max_rows;
+    if (!is_read_in_place(&product->left))
+        w.left = cf_carve(memory, &w.bytes, lines * left_stride(product));
+    return w;
+}
+
+size_t cf_product_scratch(const cf_product *product) {
+    return product->on_bytes ? cf_bytes_scratch(product) : divide(product, NULL).bytes;
+}
+
+/* Sets the workspace's rows and offsets to lead to a patch of the left operand. */
+static void address_left(const cf_product *product, cf_patch patch, const workspace *w) {
+    const cf_factor *left = &product->left;
+    const int size = cf_dtypes[product->dtype].size;
+    if (is_read_in_place(left)) {
+        const char *base = cf_factor_entry(left, patch.entry);
+        for (int64_t i = 0; i < patch.count; i++)
+            w->rows[i] = base + cf_walk_offset(left->matrix.outer, patch.outer + i) * size;
+        cf_walk_offsets(left->matrix.inner, patch.k, patch.depth, size, w->offsets);
+        return;
+    }
+    bool by_k = is_column_major(&left->matrix);
+    int64_t stride = left_stride(product);
+    (by_k ? cf_read_columns : cf_read_rows)(left, patch, w->left, stride);
+    for (int64_t i = 0; i < patch.count; i++)
+        w->rows[i] = w->left + i * (by_k ? size : stride);
+    for (int64_t k = 0; k < patch.depth; k++)
+        w->offsets[k] = k * (by_k ? stride : size);
+}
+
+/* The patch of words, or of scales, that holds a patch of weights. */
+static cf_patch coarser(cf_patch patch, int64_t per_line) {
+    int64_t end = cf_ceil_div(patch.k + patch.depth, per_line);
+    patch.k = cf_quotient(patch.k, per_line);
+    patch.depth = end - patch.k;
+    return patch;
+}
+
+static const char *right_panel(const cf_product *product, cf_patch patch, const workspace *w) {
+    if (!product->bits) return cf_wide_panel(&product->right, patch, w->panel);
+    cf_patch blocks = coarser(patch, product->block_length);
+    cf_coded_panel coded = {
+        .words = cf_wide_panel(&product->right, coarser(patch, 32 / product->bits), w->coded[0]),
+        .scales = cf_wide_panel(&product->scales, blocks, w->coded[1]),
+        .zeros = product->zeros.extent ? cf_wide_panel(&product->zeros, blocks, w->coded[2]) : NULL,
+        .bits = product->bits,
+        .block = product->block_length,
+        .k = patch.k,
+        .depth = patch.depth};
+    product->right.kernels->dequantize(w->panel, &coded);
+    return w->panel;
+}
+
+/* With one tile, nothing is read twice, so the panel goes from memory straight into registers. */
+static bool try_streaming(const cf_product *product, cf_patch patch, cf_strip *strip) {
+    if (strip->rows > CF_TILE_ROWS || product->dtype != CF_F32 || product->bits) return false;
+    cf_lines stored = cf_stored_panel(&product->right, patch);
+    if (!stored.data) return false;
+    if (stored.dtype != CF_F32 && stored.dtype != CF_F16 && stored.dtype != CF_BF16) return false;
+    int64_t line_bytes = product->right.width * cf_dtypes[stored.dtype].size;
+    strip->b = stored;
+    strip->depth = patch.depth;
+    strip->ahead.step = stored.stride == line_bytes ? STREAM_AHEAD_BYTES : 2 * CF_MAX_PANEL_BYTES;
+    product->tiles->stream(strip);
+    return true;
+}
+
+/* One panel over one slice. `next` is the slice of a panel that will come after it. */
+static void multiply_panel(const cf_product *product, cf_patch patch, cf_patch next,
+                           cf_strip *strip, const workspace *w) {
+    strip->a_offsets = w->offsets;
+    strip->resume = patch.k > 0;
+    if (try_streaming(product, patch, strip)) return;
+    const int64_t end = patch.k + patch.depth, tiles = cf_ceil_div(strip->rows, CF_TILE_ROWS);
+    while (patch.k < end) {
+        patch.depth = strip->depth = cf_min64(product->chunk, end - patch.k);
+        strip->b =
+            (cf_lines){right_panel(product, patch, w), product->tiles->panel_bytes, product->dtype};
+        patch.k += patch.depth;
+        cf_patch coming = patch.k < end ? patch : next;
+        coming.depth = cf_min64(product->chunk, product->left.depth - coming.k);
+        if (product->bits) coming = coarser(coming, 32 / product->bits);
+        strip->ahead = cf_panel_ahead(&product->right, coming, tiles, strip->depth);
+        product->tiles->multiply(strip);
+        strip->a_offsets += strip->depth;
+        strip->resume = true;
+    }
+}
+
+/* The panel after `patch` in the order of cf_product_block, or a guess at the next block's first.
+ */
+static cf_patch panel_after(const cf_product *product, const cf_tile *block, cf_patch patch) {
+    patch.outer += product->right.width;
+    if (patch.outer < block->col + block->cols) return patch;
+    patch.k += patch.depth;
+    if (patch.k < product->left.depth) {
+        patch.outer = block->col;
+        return patch;
+    }
+    patch.k = 0;
+    if (patch.outer >= product->right.extent) patch.outer = 0;
+    return patch;
+}
+
+void cf_product_block(const cf_product *product, const cf_tile *block, char *scratch) {
+    if (product->on_bytes) {
+        cf_bytes_block(product, block, scratch);
+        return;
+    }
+    const workspace w = divide(product, scratch);
+    const int64_t size = cf_dtypes[product->dtype].size, width = product->right.width;
+    cf_strip strip = {.a_rows = w.rows, .rows = block->rows};
+    for (int64_t k = 0; k < product->left.depth; k += product->slice) {
+        int64_t depth = cf_min64(product->slice, product->left.depth - k);
+        address_left(product, (cf_patch){block->batch, block->row, block->rows, k, depth}, &w);
+        for (int64_t j = 0; j < block->cols; j += width) {
+            strip.cols = cf_min64(width, block->cols - j);
+            strip.c =
+                (cf_target){(char *)block->data + j * size, block->stride * size, product->dtype};
+            cf_patch patch = {block->batch, block->col + j, strip.cols, k, depth};
+            multiply_panel(product, patch, panel_after(product, block, patch), &strip, &w);
+        }
+    }
+}

@@ -1,0 +1,211 @@
+#include "exec/matmul/factor.h"
+
+#include <string.h>
+
+/* Scattered elements are gathered this many at a time. It is a multiple of every vector's length.
+ */
+enum { GATHERED = 256 };
+
+/* A contiguous run shorter than this costs more to widen on its own than to gather. */
+enum { SHORTEST_RUN = 8 };
+
+cf_factor cf_factor_of(const cf_matrix *matrix, int64_t extent, int64_t depth, cf_dtype wide,
+                       cf_isa isa) {
+    return (cf_factor){.matrix = *matrix,
+                       .extent = extent,
+                       .depth = depth,
+                       .wide = wide,
+                       .width = CF_ISA_PICK(isa, cf_tiles)->panel_bytes / cf_dtypes[wide].size,
+                       .isa = isa,
+                       .kernels = CF_ISA_PICK(isa, cf_widening)};
+}
+
+int64_t cf_distinct_entry(cf_walk batch, int64_t entry) {
+    int64_t distinct = 0, scale = 1;
+    for (int i = batch.rank - 1; i >= 0 && entry; i--) {
+        cf_axis axis = batch.axes[i];
+        int64_t outer = cf_quotient(entry, axis.extent);
+        if (axis.stride) {
+            distinct += (entry - outer * axis.extent) * scale;
+            scale *= axis.extent;
+        }
+        entry = outer;
+    }
+    return distinct;
+}
+
+/* How many of the `limit` positions from `start` are evenly spaced. */
+static int64_t run_length(cf_walk walk, int64_t start, int64_t limit) {
+    if (walk.rank <= 1) return limit;
+    int64_t extent = walk.axes[walk.rank - 1].extent;
+    return cf_min64(limit, (cf_quotient(start, extent) + 1) * extent - start);
+}
+
+static bool has_long_runs(cf_walk walk) {
+    return cf_walk_is_dense(walk) ||
+           (cf_walk_step(walk) == 1 && walk.axes[walk.rank - 1].extent >= SHORTEST_RUN);
+}
+
+void cf_walk_offsets(cf_walk walk, int64_t start, int64_t count, int size, int64_t *offsets) {
+    if (walk.rank <= 1) {
+        int64_t step = cf_walk_step(walk) * size;
+        for (int64_t i = 0; i < count; i++)
+            offsets[i] = (start + i) * step;
+        return;
+    }
+    /* The two inner axes are counted by hand, because a window's are too short to divide for. */
+    cf_axis inner = walk.axes[walk.rank - 1], middle = walk.axes[walk.rank - 2];
+    int64_t line = cf_quotient(start, inner.extent), column = start - line * inner.extent;
+    for (int64_t done = 0; done < count;) {
+        int64_t base = cf_walk_offset(walk, line * inner.extent);
+        int64_t end = (cf_quotient(line, middle.extent) + 1) * middle.extent;
+        for (; line < end && done < count; line++, base += middle.stride, column = 0)
+            for (; column < inner.extent && done < count; column++)
+                offsets[done++] = (base + column * inner.stride) * size;
+    }
+}
+
+static inline void gather(char *to, const char *base, const int64_t *offsets, int64_t count,
+                          size_t size) {
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * size, base + offsets[i], size);
+}
+
+void cf_gather_elements(char *to, const char *base, const int64_t *offsets, int64_t count,
+                        int size) {
+    switch (size) {
+    case 1: gather(to, base, offsets, count, 1); break;
+    case 2: gather(to, base, offsets, count, 2); break;
+    case 4: gather(to, base, offsets, count, 4); break;
+    default: gather(to, base, offsets, count, 8); break;
+    }
+}
+
+/* Some positions of a walk. */
+typedef struct {
+    cf_walk walk;
+    int64_t start, count;
+} span;
+
+/* Widens or transposes each rectangle that is evenly spaced across and contiguous along. */
+static void copy_rectangles(const cf_factor *factor, const char *base, span across, span along,
+                            cf_target to, bool transposed) {
+    const int size = cf_dtypes[factor->matrix.dtype].size, wide = cf_dtypes[to.dtype].size;
+    cf_lines from = {NULL, cf_walk_step(across.walk) * size, factor->matrix.dtype};
+    for (int64_t i = 0, lines; i < across.count; i += lines) {
+        lines = run_length(across.walk, across.start + i, across.count - i);
+        const char *first = base + cf_walk_offset(across.walk, across.start + i) * size;
+        for (int64_t j = 0, count; j < along.count; j += count) {
+            count = run_length(along.walk, along.start + j, along.count - j);
+            from.data = first + cf_walk_offset(along.walk, along.start + j) * size;
+            cf_target part = to;
+            part.data += transposed ? j * to.stride + i * wide : i * to.stride + j * wide;
+            (transposed ? factor->kernels->transpose : factor->kernels->widen)(part, from, lines,
+                                                                               count);
+        }
+    }
+}
+
+static void gather_lines(const cf_factor *factor, const char *base, span lines, span along,
+                         cf_target to) {
+    const int size = cf_dtypes[factor->matrix.dtype].size, wide = cf_dtypes[to.dtype].size;
+    int64_t offsets[GATHERED], staged[GATHERED];
+    cf_lines from = {(const char *)staged, 0, factor->matrix.dtype};
+    for (int64_t j = 0; j < along.count; j += GATHERED) {
+        int64_t count = cf_min64(GATHERED, along.count - j);
+        cf_walk_offsets(along.walk, along.start + j, count, size, offsets);
+        for (int64_t i = 0; i < lines.count; i++) {
+            const char *line = base + cf_walk_offset(lines.walk, lines.start + i) * size;
+            cf_gather_elements((char *)staged, line, offsets, count, size);
+            cf_target part = {to.data + i * to.stride + j * wide, 0, to.dtype};
+            factor->kernels->widen(part, from, 1, count);
+        }
+    }
+}
+
+/* Writes a line for each position of `lines`. A run that starts inside a vector writes past its
+ * line's end, which is harmless only in lines that have room to spare, or are written in order. */
+static void read_lines(const cf_factor *factor, int64_t entry, span lines, span along,
+                       cf_target to) {
+    const char *base = cf_factor_entry(factor, entry);
+    bool one_run = run_length(along.walk, along.start, along.count) == along.count;
+    bool roomy = to.stride >= along.count * cf_dtypes[to.dtype].size + CF_SPARE_BYTES;
+    if (has_long_runs(along.walk) && (one_run || roomy)) {
+        copy_rectangles(factor, base, lines, along, to, false);
+    } else if (has_long_runs(along.walk)) {
+        for (int64_t i = 0; i < lines.count; i++, to.data += to.stride)
+            copy_rectangles(factor, base, (span){lines.walk, lines.start + i, 1}, along, to, false);
+    } else if (has_long_runs(lines.walk) && one_run && cf_dtypes[to.dtype].size == 4) {
+        copy_rectangles(factor, base, along, lines, to, true);
+    } else {
+        gather_lines(factor, base, lines, along, to);
+    }
+}
+
+void cf_read_rows(const cf_factor *factor, cf_patch patch, char *to, int64_t stride) {
+    read_lines(factor, patch.entry, (span){factor->matrix.outer, patch.outer, patch.count},
+               (span){factor->matrix.inner, patch.k, patch.depth},
+               (cf_target){to, stride, factor->wide});
+}
+
+void cf_read_columns(const cf_factor *factor, cf_patch patch, char *to, int64_t stride) {
+    read_lines(factor, patch.entry, (span){factor->matrix.inner, patch.k, patch.depth},
+               (span){factor->matrix.outer, patch.outer, patch.count},
+               (cf_target){to, stride, factor->wide});
+}
+
+static cf_lines packed_panel(const cf_factor *factor, cf_patch patch) {
+    int64_t size = cf_dtypes[factor->packed_dtype].size;
+    int64_t column = cf_packed_column(factor, patch);
+    return (cf_lines){factor->packed + (column * factor->depth + patch.k * factor->width) * size,
+                      factor->width * size, factor->packed_dtype};
+}
+
+static const char *first_element(const cf_factor *factor, cf_patch patch) {
+    const cf_matrix *matrix = &factor->matrix;
+    int64_t offset =
+        cf_walk_offset(matrix->outer, patch.outer) + cf_walk_offset(matrix->inner, patch.k);
+    return cf_factor_entry(factor, patch.entry) + offset * cf_dtypes[matrix->dtype].size;
+}
+
+cf_lines cf_stored_panel(const cf_factor *factor, cf_patch patch) {
+    if (factor->packed) return packed_panel(factor, patch);
+    const cf_matrix *matrix = &factor->matrix;
+    cf_lines lines = {NULL, cf_walk_step(matrix->inner) * cf_dtypes[matrix->dtype].size,
+                      matrix->dtype};
+    if (patch.count == factor->width && cf_walk_is_dense(matrix->outer) && matrix->inner.rank <= 1)
+        lines.data = first_element(factor, patch);
+    return lines;
+}
+
+const char *cf_wide_panel(const cf_factor *factor, cf_patch patch, char *scratch) {
+    int64_t stride = factor->width * cf_dtypes[factor->wide].size;
+    if (!factor->packed) {
+        /* The kernels compute on the unused lanes too, where a stale subnormal would be slow. */
+        if (patch.count < factor->width) memset(scratch, 0, (size_t)(patch.depth * stride));
+        cf_read_columns(factor, patch, scratch, stride);
+        return scratch;
+    }
+    cf_lines stored = packed_panel(factor, patch);
+    if (stored.dtype == factor->wide) return stored.data;
+    factor->kernels->widen((cf_target){scratch, stride, factor->wide}, stored, patch.depth,
+                           factor->width);
+    return scratch;
+}
+
+cf_ahead cf_panel_ahead(const cf_factor *factor, cf_patch patch, int64_t tiles, int64_t steps) {
+    if (factor->packed) {
+        cf_lines lines = packed_panel(factor, patch);
+        int64_t step = cf_ceil_div(lines.stride * patch.depth, tiles * steps);
+        return (cf_ahead){(uintptr_t)lines.data, step, step * steps, tiles};
+    }
+    /* Each tile takes one cache line of every contiguous run. */
+    const cf_matrix *matrix = &factor->matrix;
+    int64_t size = cf_dtypes[matrix->dtype].size;
+    bool by_k = cf_walk_step(matrix->outer) == 1;
+    cf_walk runs = by_k ? matrix->inner : matrix->outer;
+    if (runs.rank != 1 || (!by_k && cf_walk_step(matrix->inner) != 1)) return (cf_ahead){0};
+    int64_t run_bytes = (by_k ? patch.count : patch.depth) * size;
+    return (cf_ahead){(uintptr_t)first_element(factor, patch), cf_walk_step(runs) * size,
+                      CF_CACHE_LINE, run_bytes / CF_CACHE_LINE + 1};
+}

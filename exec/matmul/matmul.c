@@ -1,0 +1,148 @@
+/* Cuts a product into blocks, and shares them among threads. */
+#include "core/error.h"
+#include "core/memory.h"
+#include "exec/matmul/block.h"
+
+#include <string.h>
+
+enum {
+
+    BLOCK_BYTES = 256 << 10, /* Of sums. */
+    WIDEST_BLOCK = 4096,
+    /* Fetching a block's operands costs as much as this many more rows and columns would. */
+    EDGE_COST = 8,
+};
+
+/* An extent, cut at multiples of `unit` into `parts` that are as equal as can be. */
+typedef struct {
+    int64_t extent, unit, parts;
+} cut;
+
+static int64_t units_of(cut c) { return cf_ceil_div(c.extent, c.unit); }
+static int64_t longest_part(cut c) { return cf_ceil_div(units_of(c), c.parts) * c.unit; }
+
+static int64_t part_start(cut c, int64_t part) {
+    int64_t units = units_of(c), each = cf_quotient(units, c.parts);
+    return cf_min64(c.extent, (part * each + cf_min64(part, units - each * c.parts)) * c.unit);
+}
+
+typedef struct {
+    const cf_matmul *matmul;
+    const cf_epilogue *epilogue;
+    cf_product product;
+    bool swapped;
+    cut rows, cols;
+    char *memory; /* For each thread: scratch, sums, and the sums transposed. */
+    size_t scratch_bytes, sums_bytes, thread_bytes;
+} job;
+
+static bool is_scattered(const cf_matrix *matrix) {
+    return !cf_walk_is_dense(matrix->outer) && !cf_walk_is_dense(matrix->inner);
+}
+
+/* Whether to compute the transpose. The kernels read the left operand in any layout, one element at
+ * a time, but the right one has to be laid out in panels and fill their vectors. */
+static bool should_swap(const cf_matmul *matmul, int64_t width) {
+    if (matmul->extra_count) return false;
+    double plain = (double)cf_round_up(matmul->n, width) / (double)matmul->n;
+    double swapped = (double)cf_round_up(matmul->m, width) / (double)matmul->m;
+    /* Gathering an element costs about as much as a panel's width of multiplications. */
+    if (is_scattered(&matmul->b)) plain += (double)width / (double)matmul->m;
+    if (is_scattered(&matmul->a)) swapped += (double)width / (double)matmul->n;
+    if (matmul->a.weight && !matmul->b.weight && is_scattered(&matmul->b)) plain *= 1.25;
+    /* Weights stay on the right if they can, where they are packed once. */
+    if (matmul->b.weight && !matmul->a.weight) swapped *= 2;
+    return 1.2 * swapped < plain;
+}
+
+/* The time until the last thread is done, in no particular unit. */
+static double finishing_time(int64_t batch, cut rows, cut cols, int threads) {
+    double rounds = (double)cf_ceil_div(batch * rows.parts * cols.parts, threads);
+    return rounds * (double)(cf_min64(longest_part(rows), rows.extent) + EDGE_COST) *
+           (double)(longest_part(cols) + EDGE_COST);
+}
+
+/* Starts from the largest blocks that fit the cache, and cuts finer if that evens out the work. */
+static void cut_blocks(job *j, int threads) {
+    const cf_product *product = &j->product;
+    int64_t m = product->left.extent, n = product->right.extent, width = product->right.width;
+    cut rows = {m, CF_TILE_ROWS, cf_ceil_div(m, CF_BLOCK_ROWS)}, cols = {n, width, 1};
+    int64_t fitting = cf_quotient(BLOCK_BYTES, longest_part(rows) * cf_dtypes[product->dtype].size);
+    int64_t least_cols = cf_ceil_div(n, cf_round_up(cf_min64(fitting, WIDEST_BLOCK), width));
+    cols.parts = least_cols;
+    j->rows = rows;
+    j->cols = cols;
+    if (threads == 1) return;
+    int64_t batch = j->matmul->batch, most_rows = cf_min64(units_of(rows), rows.parts + threads);
+    double best = finishing_time(batch, rows, cols, threads);
+    for (; rows.parts <= most_rows; rows.parts++) {
+        int64_t strips = batch * rows.parts, tasks = cf_round_up(strips * least_cols, threads);
+        cols.parts = cf_min64(units_of(cols), cf_quotient(tasks, strips));
+        double time = finishing_time(batch, rows, cols, threads);
+        if (time >= best) continue;
+        best = time;
+        j->rows = rows;
+        j->cols = cols;
+    }
+}
+
+static cf_tile transpose_tile(const cf_product *product, const cf_tile *tile, char *to) {
+    const int64_t size = cf_dtypes[product->dtype].size;
+    const int64_t stride = cf_line_stride(tile->rows, product->dtype);
+    cf_lines from = {tile->data, tile->stride * size, product->dtype};
+    if (size == 4) {
+        product->right.kernels->transpose((cf_target){to, stride, product->dtype}, from, tile->rows,
+                                          tile->cols);
+    } else {
+        for (int64_t i = 0; i < tile->rows; i++)
+            for (int64_t j = 0; j < tile->cols; j++)
+                memcpy(to + j * stride + i * 8, from.data + i * from.stride + j * 8, 8);
+    }
+    return (cf_tile){tile->batch, tile->col, tile->cols, tile->row, tile->rows, to, stride / size};
+}
+
+static void run_block(void *shared, int thread, int64_t task) {
+    const job *j = shared;
+    char *scratch = j->memory + (size_t)thread * j->thread_bytes;
+    char *sums = scratch + j->scratch_bytes;
+    int64_t strip = cf_quotient(task, j->cols.parts), col_part = task - strip * j->cols.parts;
+    int64_t batch = cf_quotient(strip, j->rows.parts), row_part = strip - batch * j->rows.parts;
+    cf_dtype dtype = j->product.dtype;
+    cf_tile block = {.batch = batch,
+                     .row = part_start(j->rows, row_part),
+                     .col = part_start(j->cols, col_part),
+                     .data = sums,
+                     .stride =
+                         cf_line_stride(longest_part(j->cols), dtype) / cf_dtypes[dtype].size};
+    block.rows = part_start(j->rows, row_part + 1) - block.row;
+    block.cols = part_start(j->cols, col_part + 1) - block.col;
+    cf_product_block(&j->product, &block, scratch);
+    if (j->swapped) block = transpose_tile(&j->product, &block, sums + j->sums_bytes);
+    cf_finish_tile(j->epilogue, j->matmul, thread, &block);
+}
+
+cf_status cf_matmul_run(const cf_matmul *product, const cf_epilogue *epilogue,
+                        const cf_context *context) {
+    job j = {.matmul = product, .epilogue = epilogue};
+    int64_t width =
+        CF_ISA_PICK(context->isa, cf_tiles)->panel_bytes / cf_dtypes[product->dtype].size;
+    j.swapped = should_swap(product, width);
+    CF_TRY(cf_product_init(&j.product, product, j.swapped, context));
+    int threads = cf_threads_for(context, cf_matmul_nanoseconds(product));
+    cut_blocks(&j, threads);
+    int64_t rows = cf_min64(longest_part(j.rows), j.rows.extent), cols = longest_part(j.cols);
+    int64_t tasks = product->batch * j.rows.parts * j.cols.parts;
+    threads = (int)cf_min64(threads, tasks);
+    cf_product_fit(&j.product, rows, cols);
+
+    j.scratch_bytes = cf_product_scratch(&j.product);
+    j.sums_bytes = (size_t)(rows * cf_line_stride(cols, product->dtype));
+    j.thread_bytes = j.scratch_bytes + j.sums_bytes;
+    if (j.swapped) j.thread_bytes += (size_t)(cols * cf_line_stride(rows, product->dtype));
+    cf_buffer *memory = cf_buffer_new(context->device, (size_t)threads * j.thread_bytes);
+    if (!memory) return cf_last_status();
+    j.memory = memory->data;
+    cf_parallel(threads, tasks, run_block, &j);
+    cf_buffer_release(memory);
+    return CF_OK;
+}

@@ -1,0 +1,118 @@
+/* Readies a product's operands, and sizes its steps to the caches. */
+#include "core/error.h"
+#include "exec/matmul/block.h"
+#include "exec/matmul/quantized.h"
+#include "exec/matmul/weights.h"
+
+#include <string.h>
+
+enum {
+    LEFT_BYTES = 256 << 10, /* Of the left operand in a slice. */
+    CHUNK_BYTES = 16 << 10, /* Of a panel in a chunk. */
+    LONGEST_SLICE = 4096,
+    /* With few rows, lines of k are swept side by side: as many as the hardware can prefetch. */
+    SWEPT_LINES = 16,
+};
+
+/* A contiguous [n, length] part of block-quantised weights. */
+static cf_status init_coded(cf_factor *factor, const cf_matrix *stored, cf_axis axes[2], int64_t n,
+                            int64_t length, cf_dtype wide, const cf_context *context) {
+    axes[0] = (cf_axis){n, length};
+    axes[1] = (cf_axis){length, 1};
+    cf_matrix matrix = {.data = stored->data,
+                        .dtype = wide == CF_I32 ? CF_I32 : stored->dtype,
+                        .outer = {n > 1, &axes[0]},
+                        .inner = {length > 1, &axes[1]},
+                        .weight = stored->weight};
+    *factor = cf_factor_of(&matrix, n, length, wide, context->isa);
+    return cf_use_packed_weights(factor, CF_FORM_PANELS, context);
+}
+
+static cf_status init_blocks(cf_product *product, const cf_matmul *matmul,
+                             const cf_context *context) {
+    product->bits = (int)matmul->attrs.at[CF_BLOCKS_BITS];
+    product->block_length = matmul->attrs.at[CF_BLOCKS_LENGTH];
+    int64_t n = matmul->n, blocks = cf_ceil_div(matmul->k, product->block_length);
+    int64_t words = blocks * product->block_length * product->bits / 32;
+    cf_axis(*axes)[3] = product->axes;
+    CF_TRY(init_coded(&product->right, &matmul->b, axes[0], n, words, CF_I32, context));
+    CF_TRY(init_coded(&product->scales, &matmul->extras[0], axes[1], n, blocks, CF_F32, context));
+    if (matmul->extra_count < 2) return CF_OK;
+    return init_coded(&product->zeros, &matmul->extras[1], axes[1], n, blocks, CF_F32, context);
+}
+
+/* Gives the contiguous right operand of a product with zero points its walks. */
+static void init_zero_points(cf_product *product, const cf_matmul *matmul) {
+    cf_axis *axes = product->axes[0];
+    axes[0] = (cf_axis){matmul->batch, matmul->k * matmul->n};
+    axes[1] = (cf_axis){matmul->k, matmul->n};
+    axes[2] = (cf_axis){matmul->n, 1};
+    cf_matrix *b = &product->right.matrix;
+    b->batch = (cf_walk){matmul->batch > 1, &axes[0]};
+    b->inner = (cf_walk){matmul->k > 1, &axes[1]};
+    b->outer = (cf_walk){matmul->n > 1, &axes[2]};
+    for (int i = 0; i < 2; i++) {
+        int64_t step = matmul->attrs.at[i == 0 ? CF_ZEROS_A_STEP : CF_ZEROS_B_STEP];
+        product->zero_points[i] = (cf_lines){matmul->extras[i].data, step, matmul->extras[i].dtype};
+    }
+}
+
+static bool is_of_bytes(const cf_matmul *matmul) {
+    bool narrow = cf_dtypes[matmul->a.dtype].size == 1 && cf_dtypes[matmul->b.dtype].size == 1;
+    return matmul->dtype == CF_I32 && (narrow || matmul->extra_count);
+}
+
+cf_status cf_product_init(cf_product *product, const cf_matmul *matmul, bool swapped,
+                          const cf_context *context) {
+    cf_factor a = cf_factor_of(&matmul->a, matmul->m, matmul->k, matmul->dtype, context->isa);
+    cf_factor b = cf_factor_of(&matmul->b, matmul->n, matmul->k, matmul->dtype, context->isa);
+    *product = (cf_product){.left = swapped ? b : a,
+                            .right = swapped ? a : b,
+                            .dtype = matmul->dtype,
+                            .tiles = CF_ISA_PICK(context->isa, cf_tiles),
+                            .on_bytes = is_of_bytes(matmul)};
+    if (matmul->extra_count && !product->on_bytes) return init_blocks(product, matmul, context);
+    if (matmul->extra_count) init_zero_points(product, matmul);
+    cf_form form = product->on_bytes ? CF_FORM_QUADS : CF_FORM_PANELS;
+    return cf_use_packed_weights(&product->right, form, context);
+}
+
+/* The length, a multiple of CF_BLOCK_MULTIPLE, that cuts `total` into equal parts near `limit`. */
+static int64_t even_part(int64_t total, int64_t limit) {
+    return cf_round_up(cf_ceil_div(total, cf_ceil_div(total, limit)), CF_BLOCK_MULTIPLE);
+}
+
+void cf_product_fit(cf_product *product, int64_t max_rows, int64_t max_cols) {
+    const cf_factor *right = &product->right;
+    int64_t k = product->left.depth, size = cf_dtypes[product->dtype].size;
+    int64_t longest = cf_min64(LONGEST_SLICE, cf_quotient(LEFT_BYTES, max_rows * size));
+    if (product->on_bytes) longest = 1 << CF_OUTLIER_K_BITS;
+    /* Going down a panel of a wide row-major matrix would open a new page at every line. */
+    bool sweeps = max_rows <= CF_TILE_ROWS && !right->packed && !product->bits &&
+                  !product->on_bytes && cf_walk_step(right->matrix.outer) == 1 &&
+                  right->extent > 4 * right->width;
+    product->max_rows = max_rows;
+    product->max_cols = max_cols;
+    product->slice = even_part(k, sweeps ? SWEPT_LINES : longest);
+    product->chunk = even_part(product->slice, CHUNK_BYTES / product->tiles->panel_bytes);
+}
+
+void cf_finish_tile(const cf_epilogue *epilogue, const cf_matmul *matmul, int thread,
+                    const cf_tile *tile) {
+    if (epilogue->finish) {
+        epilogue->finish(epilogue->shared, thread, tile);
+        return;
+    }
+    const int64_t size = cf_dtypes[matmul->dtype].size;
+    int64_t first = (tile->batch * matmul->m + tile->row) * matmul->n + tile->col;
+    for (int64_t i = 0; i < tile->rows; i++)
+        memcpy((char *)epilogue->out + (first + i * matmul->n) * size,
+               (const char *)tile->data + i * tile->stride * size, (size_t)(tile->cols * size));
+}
+
+int64_t cf_matmul_nanoseconds(const cf_matmul *matmul) {
+    /* Reading an element of an operand costs as much as several multiplications by it. */
+    double products = (double)matmul->batch * (double)(matmul->m + 8) * (double)(matmul->n + 8) *
+                      (double)(matmul->k + 8);
+    return products < 1e18 ? (int64_t)(products / 40) : INT64_MAX / 4;
+}

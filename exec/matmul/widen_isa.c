@@ -1,0 +1,270 @@
+/* Turns stored elements into the dtype that a product accumulates in, a vector at a time. */
+#include "exec/matmul/lanes.h"
+
+#include <math.h>
+
+typedef enum { AS_IS, FROM_F16, FROM_BF16, FROM_MINIFLOAT, FROM_BYTE, FROM_SHORT } decoding;
+
+/* How to get a dtype of up to 32 bits into 32-bit lanes. */
+typedef struct {
+    decoding kind;
+    int size;
+    /* Integers: */
+    int32_t sign_bit; /* 0 if unsigned. */
+    bool to_float;
+    /* Floats of a byte or less, with their magnitudes as codes: */
+    int fraction_bits, sign_shift;
+    int32_t magnitude_mask, largest, infinity,
+        lone_nan; /* The last two are -1 where there is none. */
+    uint32_t rebias, zero_bits;
+    float smallest;
+} decoder;
+
+static void describe_minifloat(decoder *d, const cf_dtype_info *info) {
+    bool is_signed = info->has & CF_HAS_SIGN, has_zero = info->has & CF_HAS_ZERO;
+    int bias = has_zero ? 1 - info->min_exponent : 127;
+    d->kind = FROM_MINIFLOAT;
+    d->fraction_bits = info->digits - 1;
+    d->sign_shift = info->bits - is_signed;
+    d->magnitude_mask = (1 << d->sign_shift) - 1;
+    d->rebias = (uint32_t)(127 - bias) << 23;
+    float largest = (float)info->largest;
+    uint32_t largest_bits;
+    memcpy(&largest_bits, &largest, sizeof largest);
+    d->largest = (int32_t)((largest_bits - d->rebias) >> (23 - d->fraction_bits));
+    d->infinity = info->has & CF_HAS_INF ? d->largest + 1 : -1;
+    d->lone_nan = is_signed && !(info->has & CF_HAS_MINUS_ZERO) ? 1 << d->sign_shift : -1;
+    d->smallest = has_zero ? ldexpf(1, info->min_exponent - d->fraction_bits) : 0;
+    d->zero_bits = has_zero ? 0 : 1 << 22; /* 2^-127, which is subnormal as an f32. */
+}
+
+static decoder decoder_for(cf_dtype from, bool to_float) {
+    const cf_dtype_info *info = &cf_dtypes[from];
+    decoder d = {.kind = AS_IS, .size = info->size, .to_float = to_float};
+    if (info->size >= 4) return d;
+    if (info->kind != CF_KIND_FLOAT) {
+        d.kind = info->size == 1 ? FROM_BYTE : FROM_SHORT;
+        d.sign_bit = info->has & CF_HAS_SIGN ? 1 << (info->bits - 1) : 0;
+        d.magnitude_mask = from == CF_BOOL ? 0xff : (1 << info->bits) - 1;
+    } else if (info->size == 2) {
+        d.kind = from == CF_F16 ? FROM_F16 : FROM_BF16;
+    } else {
+        describe_minifloat(&d, info);
+    }
+    return d;
+}
+
+SPECIALISED vec decode_minifloat(const decoder *d, vec_u32 bits) {
+    vec_i32 magnitude = (vec_i32)bits & d->magnitude_mask;
+    vec_u32 normal = ((vec_u32)magnitude << (23 - d->fraction_bits)) + d->rebias;
+    vec_u32 small = (vec_u32)(__builtin_convertvector(magnitude, vec) * d->smallest) | d->zero_bits;
+    vec_u32 value = choose(magnitude < 1 << d->fraction_bits, small, normal);
+    vec_i32 special = (magnitude > d->largest) | ((vec_i32)bits == d->lone_nan);
+    vec_u32 special_value = 0x7fc00000 ^ ((vec_u32)(magnitude == d->infinity) & 0x400000);
+    return (vec)(choose(special, special_value, value) | (bits >> d->sign_shift << 31));
+}
+
+SPECIALISED vec decode_integer(const decoder *d, vec_u32 bits) {
+    vec_i32 value = (((vec_i32)bits & d->magnitude_mask) ^ d->sign_bit) - d->sign_bit;
+    return d->to_float ? __builtin_convertvector(value, vec) : (vec)value;
+}
+
+SPECIALISED vec decode(decoding kind, const decoder *d, const char *from) {
+    switch (kind) {
+    case AS_IS: return load(from);
+    case FROM_F16: return load_f16(from);
+    case FROM_BF16: return load_bf16(from);
+    case FROM_MINIFLOAT: return decode_minifloat(d, load_u8(from));
+    case FROM_BYTE: return decode_integer(d, load_u8(from));
+    default: return decode_integer(d, load_u16(from));
+    }
+}
+
+/* Fewer bytes than a vector's, with zeros after them. Reading more could leave the buffer. */
+static inline vec load_part(const char *from, int64_t bytes) {
+#ifdef __AVX512F__
+    return (vec)_mm512_maskz_loadu_epi8(((uint64_t)1 << bytes) - 1, from);
+#else
+    vec part = {0};
+    memcpy(&part, from, (size_t)bytes);
+    return part;
+#endif
+}
+
+SPECIALISED void decode_lines(decoding kind, decoder d, cf_target to, cf_lines from, int64_t lines,
+                              int64_t count) {
+    const int64_t vectors = count / LANES, step = LANES * d.size, rest = count % LANES * d.size;
+    for (int64_t line = 0; line < lines; line++) {
+        const char *in = from.data + line * from.stride;
+        char *out = to.data + line * to.stride;
+        if (vectors == PANEL_VECTORS) {
+            UNROLLED for (int i = 0; i < PANEL_VECTORS; i++) {
+                store(out + i * VECTOR_BYTES, decode(kind, &d, in + i * step));
+            }
+        } else {
+            for (int64_t i = 0; i < vectors; i++)
+                store(out + i * VECTOR_BYTES, decode(kind, &d, in + i * step));
+        }
+        if (rest) {
+            vec part = load_part(in + vectors * step, rest);
+            store(out + vectors * VECTOR_BYTES, decode(kind, &d, (const char *)&part));
+        }
+    }
+}
+
+static void widen_to_32(decoder d, cf_target to, cf_lines from, int64_t lines, int64_t count) {
+    switch (d.kind) {
+    case AS_IS: decode_lines(AS_IS, d, to, from, lines, count); break;
+    case FROM_F16: decode_lines(FROM_F16, d, to, from, lines, count); break;
+    case FROM_BF16: decode_lines(FROM_BF16, d, to, from, lines, count); break;
+    case FROM_MINIFLOAT: decode_lines(FROM_MINIFLOAT, d, to, from, lines, count); break;
+    case FROM_BYTE: decode_lines(FROM_BYTE, d, to, from, lines, count); break;
+    case FROM_SHORT: decode_lines(FROM_SHORT, d, to, from, lines, count); break;
+    }
+}
+
+/* Writes two vectors. */
+static void extend_to_64(char *out, cf_dtype to, cf_dtype from, vec lanes) {
+    typedef double doubles __attribute__((vector_size(2 * VECTOR_BYTES)));
+    typedef int64_t longs __attribute__((vector_size(2 * VECTOR_BYTES)));
+    longs whole = from == CF_U32 ? __builtin_convertvector((vec_u32)lanes, longs)
+                                 : __builtin_convertvector((vec_i32)lanes, longs);
+    if (to == CF_F64)
+        whole = (longs)(cf_is_float(from) ? __builtin_convertvector(lanes, doubles)
+                                          : __builtin_convertvector(whole, doubles));
+    memcpy(out, &whole, sizeof whole);
+}
+
+static void widen_to_64(decoder d, cf_target to, cf_lines from, int64_t lines, int64_t count) {
+    for (int64_t line = 0; line < lines; line++) {
+        for (int64_t i = 0; i < count; i += LANES) {
+            vec lanes;
+            cf_lines part = {from.data + line * from.stride + i * d.size, 0, from.dtype};
+            widen_to_32(d, (cf_target){.data = (char *)&lanes}, part, 1,
+                        cf_min64(LANES, count - i));
+            extend_to_64(to.data + line * to.stride + i * 8, to.dtype, from.dtype, lanes);
+        }
+    }
+}
+
+static void widen(cf_target to, cf_lines from, int64_t lines, int64_t count) {
+    decoder d = decoder_for(from.dtype, to.dtype == CF_F32);
+    if (d.size == 8)
+        widen_to_32((decoder){.kind = AS_IS, .size = 4}, to, from, lines, 2 * count);
+    else if (cf_dtypes[to.dtype].size == 8)
+        widen_to_64(d, to, from, lines, count);
+    else
+        widen_to_32(d, to, from, lines, count);
+}
+
+/* Interleaves the low or the high halves of each 128 bits. */
+SPECIALISED vec zip(vec a, vec b, bool high) {
+#ifdef INTRINSIC
+    return high ? INTRINSIC(unpackhi_ps)(a, b) : INTRINSIC(unpacklo_ps)(a, b);
+#else
+    return high ? (vec){a[2], b[2], a[3], b[3]} : (vec){a[0], b[0], a[1], b[1]};
+#endif
+}
+
+/* The even or the odd groups of 128 bits, first a's and then b's. */
+SPECIALISED vec deal(vec a, vec b, bool odd) {
+#if defined(__AVX512F__)
+    return odd ? _mm512_shuffle_f32x4(a, b, 0xdd) : _mm512_shuffle_f32x4(a, b, 0x88);
+#elif defined(__AVX2__)
+    return odd ? _mm256_permute2f128_ps(a, b, 0x31) : _mm256_permute2f128_ps(a, b, 0x20);
+#else
+    return odd ? b : a;
+#endif
+}
+
+/* Transposes LANES x LANES elements: within each 4 x 4 square, and then the squares. */
+SPECIALISED void transpose_square(cf_dtype dtype, cf_target to, cf_lines from) {
+    enum { GROUPS = LANES / 4 };
+    vec v[4][GROUPS];
+    UNROLLED for (int g = 0; g < GROUPS; g++) {
+        vec in[4];
+        UNROLLED for (int i = 0; i < 4; i++) {
+            in[i] = load_as(dtype, from.data + (4 * g + i) * from.stride);
+        }
+        UNROLLED for (int i = 0; i < 4; i++) {
+            v[i][g] = zip(zip(in[0], in[2], i / 2), zip(in[1], in[3], i / 2), i % 2);
+        }
+    }
+    UNROLLED for (int i = 0; i < 4; i++) {
+        UNROLLED for (int round = 0; round < GROUPS / 2; round++) {
+            vec dealt[GROUPS];
+            UNROLLED for (int g = 0; g < GROUPS; g++) {
+                int pair = 2 * g % GROUPS;
+                dealt[g] = deal(v[i][pair], v[i][(pair + 1) % GROUPS], 2 * g >= GROUPS);
+            }
+            UNROLLED for (int g = 0; g < GROUPS; g++) v[i][g] = dealt[g];
+        }
+        UNROLLED for (int g = 0; g < GROUPS; g++) store(to.data + (4 * g + i) * to.stride, v[i][g]);
+    }
+}
+
+/* A square that is cut short, or whose dtype has no load of its own. */
+static void transpose_slowly(cf_target to, cf_lines from, int64_t lines, int64_t count) {
+    vec square[LANES];
+    cf_target staged = {(char *)square, VECTOR_BYTES, to.dtype};
+    widen(staged, from, lines, count);
+    for (int64_t i = lines; i < LANES; i++)
+        square[i] = (vec){0};
+    transpose_square(CF_F32, staged, (cf_lines){staged.data, VECTOR_BYTES, to.dtype});
+    for (int64_t i = 0; i < count; i++)
+        store(to.data + i * to.stride, square[i]);
+}
+
+static void transpose(cf_target to, cf_lines from, int64_t lines, int64_t count) {
+    const int size = cf_dtypes[from.dtype].size;
+    for (int64_t line = 0; line < lines; line += LANES) {
+        for (int64_t i = 0; i < count; i += LANES) {
+            cf_target out = {to.data + i * to.stride + line * 4, to.stride, to.dtype};
+            cf_lines in = {from.data + line * from.stride + i * size, from.stride, from.dtype};
+            bool whole = line + LANES <= lines && i + LANES <= count;
+            if (whole && size == 4)
+                transpose_square(CF_F32, out, in);
+            else if (whole && from.dtype == CF_F16)
+                transpose_square(CF_F16, out, in);
+            else if (whole && from.dtype == CF_BF16)
+                transpose_square(CF_BF16, out, in);
+            else
+                transpose_slowly(out, in, cf_min64(LANES, lines - line),
+                                 cf_min64(LANES, count - i));
+        }
+    }
+}
+
+SPECIALISED void dequantize_bits(int bits, char *to, const cf_coded_panel *from) {
+    const int per_word = 32 / bits;
+    const vec middle = (vec){0} + (float)(1 << (bits - 1));
+    const char *words = from->words;
+    int64_t block_line = 0, left = from->block - from->k % from->block;
+    for (int64_t k = 0; k < from->depth; k += per_word) {
+        for (int at = 0; at < PANEL_BYTES; at += VECTOR_BYTES) {
+            vec_u32 word = (vec_u32)load(words + at);
+            vec scale = load(from->scales + block_line + at);
+            vec zero = from->zeros ? load(from->zeros + block_line + at) : middle;
+            UNROLLED for (int i = 0; i < per_word; i++) {
+                vec_i32 code = (vec_i32)(word >> i * bits & ((1u << bits) - 1));
+                store(to + (k + i) * PANEL_BYTES + at,
+                      (__builtin_convertvector(code, vec) - zero) * scale);
+            }
+        }
+        words += PANEL_BYTES;
+        if ((left -= per_word) == 0) {
+            left = from->block;
+            block_line += PANEL_BYTES;
+        }
+    }
+}
+
+static void dequantize(char *to, const cf_coded_panel *from) {
+    switch (from->bits) {
+    case 2: dequantize_bits(2, to, from); break;
+    case 4: dequantize_bits(4, to, from); break;
+    default: dequantize_bits(8, to, from); break;
+    }
+}
+
+const cf_widen_kernels CF_ISA_NAME(cf_widening) = {widen, transpose, dequantize};

@@ -1,0 +1,212 @@
+/* A convolution is the product of its weights and a view of its input's windows. */
+#include "core/error.h"
+#include "core/integers.h"
+#include "ops/linalg/window.h"
+
+#include <inttypes.h>
+
+/* A convolution's arguments, checked. */
+typedef struct {
+    const char *name;
+    cf_dtype dtype;
+    int64_t groups;
+    cf_sliding sliding;
+} convolution;
+
+static cf_status check(convolution *c, cf_tensor *const in[3], const cf_window *window,
+                       bool transposed) {
+    const cf_tensor *x = in[0], *weights = in[1], *bias = in[2];
+    if (weights->shape.count != x->shape.count || x->shape.count < 3)
+        return cf_fail(CF_ERR_SHAPE, "%s: %s and its weights %s need the same rank, of 3 or more",
+                       c->name, cf_describe(x).text, cf_describe(weights).text);
+    const int64_t *w = weights->shape.at, channels = x->shape.at[1];
+    CF_TRY(cf_sliding_init(&c->sliding, c->name, x, cf_dims_of(w + 2, x->shape.count - 2), window));
+    if (c->groups < 1 || c->groups > cf_max64(1, w[0]) || channels % c->groups ||
+        w[0] % c->groups || (transposed ? w[0] != channels : w[1] != channels / c->groups))
+        return cf_fail(CF_ERR_SHAPE,
+                       "%s: the channels of %s do not fit the weights %s in %" PRId64 " groups",
+                       c->name, cf_describe(x).text, cf_describe(weights).text, c->groups);
+    int64_t outputs = transposed ? w[1] * c->groups : w[0];
+    if (bias && !cf_dims_equal(bias->shape, CF_DIMS(outputs)))
+        return cf_fail(CF_ERR_SHAPE, "%s: the bias %s needs one axis of %" PRId64, c->name,
+                       cf_describe(bias).text, outputs);
+    return cf_product_dtype(c->name, in, 3, &c->dtype);
+}
+
+/* A group of one input and one output channel has no matrices to speak of. */
+static cf_tensor *convolve_depthwise(const convolution *c, cf_tensor *windows, cf_tensor *weights) {
+    cf_extents shape = {1, {c->groups}}, axes = cf_kernel_axes(&c->sliding, 2);
+    cf_extents_add_all(&shape, c->sliding.kernel, c->sliding.rank);
+    for (int i = 0; i < c->sliding.rank; i++)
+        cf_extents_add(&shape, 1);
+    cf_tensor *products = cf_mul(windows, cf_reshape(weights, cf_dims_in(&shape)));
+    return cf_sum(products, cf_dims_in(&axes), false);
+}
+
+/* Takes and gives the accumulator's dtype. */
+static cf_tensor *convolve(const convolution *c, cf_tensor *x, cf_tensor *weights) {
+    cf_tensor *in[] = {cf_windows(c->name, x, &c->sliding, NULL), weights};
+    cf_tensor *failed = cf_unusable(c->name, in, 2), *windows = in[0];
+    if (failed) return failed;
+    const int rank = c->sliding.rank;
+    const int64_t *w = weights->shape.at, images = x->shape.at[0];
+    if (w[0] == c->groups && w[1] == 1) return convolve_depthwise(c, windows, weights);
+    cf_extents shape = {2, {images, w[0]}};
+    cf_extents_add_all(&shape, windows->shape.at + 2 + rank, rank);
+    int64_t k = cf_extents_product(w + 1, rank + 1);
+    if (images != 1) {
+        cf_extents repeated = {1, {images}};
+        cf_extents_add_all(&repeated, w, rank + 2);
+        weights = cf_expand(weights, cf_dims_in(&repeated));
+    }
+    return cf_record_product(weights, windows, images * c->groups, k, cf_dims_in(&shape));
+}
+
+static cf_tensor *add_bias_and_round(const convolution *c, cf_tensor *sums, cf_tensor *bias) {
+    if (bias) {
+        cf_extents shape = {1, {bias->size}};
+        for (int i = 0; i < c->sliding.rank; i++)
+            cf_extents_add(&shape, 1);
+        sums = cf_add(sums, cf_reshape(cf_accumulable(bias, c->dtype), cf_dims_in(&shape)));
+    }
+    return cf_in_dtype(sums, c->dtype);
+}
+
+cf_tensor *cf_conv(cf_tensor *x, cf_tensor *weights, cf_tensor *bias, int64_t groups,
+                   const cf_window *window) {
+    convolution c = {.name = "conv", .groups = groups};
+    cf_tensor *in[] = {x, weights, bias}, *failed = cf_unusable_of(c.name, in, 2, 3);
+    if (failed) return failed;
+    if (check(&c, in, window, false) != CF_OK) return cf_poison_last();
+    cf_scope *scope = cf_scope_open();
+    cf_tensor *sums = convolve(&c, cf_accumulable(x, c.dtype), cf_accumulable(weights, c.dtype));
+    return cf_scope_return(scope, add_bias_and_round(&c, sums, bias));
+}
+
+/* In a transposed convolution of stride s, output q * s + r is the sum over j of input q - j times
+ * tap j * s + r. So each remainder r, a phase, is a plain convolution with every s-th tap reversed,
+ * and no zeros need to be put between the inputs. This is the window of those convolutions. */
+static cf_sliding phase_window(const cf_sliding *sliding) {
+    cf_sliding phases = *sliding;
+    for (int i = 0; i < sliding->rank; i++) {
+        if (sliding->strides[i] > 1) {
+            phases.kernel[i] = cf_ceil_div(cf_sliding_span(sliding, i), sliding->strides[i]);
+            phases.dilations[i] = phases.strides[i] = 1;
+        }
+        phases.before[i] = phases.after[i] = cf_sliding_span(&phases, i) - 1;
+    }
+    return phases;
+}
+
+/* Adds zeros to the end of each axis, or crops it, to give x the extents of `shape`. */
+static cf_tensor *resize(cf_tensor *x, const cf_extents *shape) {
+    if (x->status != CF_OK || cf_dims_equal(x->shape, cf_dims_in(shape))) return x;
+    cf_extents before = {.count = shape->count}, after = *shape;
+    for (int i = 0; i < shape->count; i++)
+        after.at[i] -= x->shape.at[i];
+    return cf_pad(x, cf_dims_in(&before), cf_dims_in(&after), NULL);
+}
+
+/* The weights with zero taps for their dilation, and up to a whole number of taps for each phase.
+ */
+static cf_tensor *spread_taps(cf_tensor *weights, const cf_sliding *sliding,
+                              const cf_sliding *phases) {
+    cf_extents single = {0}, spread, merged, whole;
+    cf_extents_add_all(&single, weights->shape.at, 2);
+    spread = merged = whole = single;
+    for (int i = 0; i < sliding->rank; i++) {
+        int64_t taps = sliding->kernel[i],
+                gap = sliding->strides[i] > 1 ? sliding->dilations[i] : 1;
+        cf_extents_add_all(&single, (int64_t[]){taps, 1}, 2);
+        cf_extents_add_all(&spread, (int64_t[]){taps, gap}, 2);
+        cf_extents_add(&merged, taps * gap);
+        cf_extents_add(&whole, phases->kernel[i] * sliding->strides[i]);
+    }
+    weights = resize(cf_reshape(weights, cf_dims_in(&single)), &spread);
+    return resize(cf_reshape(weights, cf_dims_in(&merged)), &whole);
+}
+
+/* The weights of a plain convolution with an output channel for each phase of each channel. */
+static cf_tensor *phase_weights(const convolution *c, cf_tensor *weights,
+                                const cf_sliding *phases) {
+    const int rank = phases->rank;
+    const int64_t inputs = weights->shape.at[0] / c->groups, outputs = weights->shape.at[1];
+    cf_extents split = {3, {c->groups, inputs, outputs}}, order = {2, {0, 2}};
+    cf_extents shape = {2, {-1, inputs}}, taps = cf_kernel_axes(phases, 3 + rank);
+    for (int i = 0; i < rank; i++) {
+        cf_extents_add_all(&split, (int64_t[]){phases->kernel[i], c->sliding.strides[i]}, 2);
+        cf_extents_add(&order, 4 + 2 * i);
+    }
+    cf_extents_add(&order, 1);
+    for (int i = 0; i < rank; i++)
+        cf_extents_add(&order, 3 + 2 * i);
+    cf_extents_add_all(&shape, phases->kernel, rank);
+    weights = cf_reshape(spread_taps(weights, &c->sliding, phases), cf_dims_in(&split));
+    weights = cf_flip(cf_permute(weights, cf_dims_in(&order)), cf_dims_in(&taps));
+    return cf_reshape(weights, cf_dims_in(&shape));
+}
+
+/* [batch, channels * phases, positions...] as [batch, channels, positions * phases...]. */
+static cf_tensor *interleave_phases(cf_tensor *sums, int64_t channels, const cf_sliding *sliding) {
+    if (sums->status != CF_OK) return sums;
+    const int rank = sliding->rank;
+    const int64_t *positions = sums->shape.at + 2;
+    cf_extents split = {2, {sums->shape.at[0], channels}}, shape = split, order = {2, {0, 1}};
+    cf_extents_add_all(&split, sliding->strides, rank);
+    cf_extents_add_all(&split, positions, rank);
+    for (int i = 0; i < rank; i++) {
+        cf_extents_add_all(&order, (int64_t[]){2 + rank + i, 2 + i}, 2);
+        cf_extents_add(&shape, positions[i] * sliding->strides[i]);
+    }
+    sums = cf_permute(cf_reshape(sums, cf_dims_in(&split)), cf_dims_in(&order));
+    return cf_reshape(sums, cf_dims_in(&shape));
+}
+
+static cf_status transposed_shape(const convolution *c, const cf_tensor *x, int64_t channels,
+                                  cf_extents *shape) {
+    const cf_sliding *sliding = &c->sliding;
+    *shape = (cf_extents){2, {x->shape.at[0], channels}};
+    for (int i = 0; i < sliding->rank; i++) {
+        int64_t extent,
+            edges = cf_sliding_span(sliding, i) - sliding->before[i] - sliding->after[i];
+        if (__builtin_mul_overflow(x->shape.at[2 + i] - 1, sliding->strides[i], &extent) ||
+            __builtin_add_overflow(extent, edges, &extent) || extent < 0)
+            return cf_fail(CF_ERR_SHAPE, "%s: the window leaves axis %d of %s no valid extent",
+                           c->name, 2 + i, cf_describe(x).text);
+        cf_extents_add(shape, extent);
+    }
+    int64_t size;
+    return cf_check_shape(c->name, c->dtype, cf_dims_in(shape), &size);
+}
+
+static cf_tensor *convolve_transposed(const convolution *c, cf_tensor *x, cf_tensor *weights,
+                                      const cf_extents *shape) {
+    if (x->size == 0 || weights->size == 0)
+        return cf_zeros(x->device, cf_accumulator(c->dtype), cf_dims_in(shape));
+    convolution plain = *c;
+    plain.sliding = phase_window(&c->sliding);
+    weights = cf_accumulable(phase_weights(c, weights, &plain.sliding), c->dtype);
+    cf_tensor *sums = convolve(&plain, cf_accumulable(x, c->dtype), weights);
+    sums = interleave_phases(sums, shape->at[1], &c->sliding);
+    if (sums->status != CF_OK) return sums;
+    cf_extents before = {.count = shape->count}, after = before;
+    for (int i = 2; i < shape->count; i++) {
+        before.at[i] = -c->sliding.before[i - 2];
+        after.at[i] = shape->at[i] - sums->shape.at[i] - before.at[i];
+    }
+    return cf_pad(sums, cf_dims_in(&before), cf_dims_in(&after), NULL);
+}
+
+cf_tensor *cf_conv_transpose(cf_tensor *x, cf_tensor *weights, cf_tensor *bias, int64_t groups,
+                             const cf_window *window) {
+    convolution c = {.name = "conv_transpose", .groups = groups};
+    cf_tensor *in[] = {x, weights, bias}, *failed = cf_unusable_of(c.name, in, 2, 3);
+    if (failed) return failed;
+    cf_extents shape;
+    if (check(&c, in, window, true) != CF_OK ||
+        transposed_shape(&c, x, weights->shape.at[1] * groups, &shape) != CF_OK)
+        return cf_poison_last();
+    cf_scope *scope = cf_scope_open();
+    cf_tensor *sums = convolve_transposed(&c, x, weights, &shape);
+    return cf_scope_return(scope, add_bias_and_round(&c, sums, bias));
+}

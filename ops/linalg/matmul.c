@@ -1,0 +1,185 @@
+/* Matrix products: plain, of quantised integers, and with weights in blocks. */
+#include "core/error.h"
+#include "core/integers.h"
+#include "exec/matmul/quantized.h"
+#include "ops/linalg/product.h"
+
+#include <inttypes.h>
+
+/* How NumPy's rules pair two operands. */
+typedef struct {
+    cf_extents batch; /* The axes in front of the matrices, broadcast. */
+    cf_extents result;
+    int64_t m, n, k;
+    bool shares_b; /* Every entry of the batch has the same right matrix. */
+} pairing;
+
+/* The extent `place` axes from the end, where the last is 1; or 1 if there is none. */
+static int64_t extent_at(cf_dims shape, int place) {
+    return place <= shape.count ? shape.at[shape.count - place] : 1;
+}
+
+static cf_status pair(const char *name, const cf_tensor *a, const cf_tensor *b, pairing *p) {
+    cf_dims left = a->shape, right = b->shape;
+    *p = (pairing){.m = extent_at(left, 2),
+                   .n = right.count > 1 ? extent_at(right, 1) : 1,
+                   .k = extent_at(left, 1),
+                   .shares_b = true};
+    const char *fault = NULL;
+    if (p->k != extent_at(right, right.count > 1 ? 2 : 1)) fault = "their inner extents differ";
+    if (left.count == 0 || right.count == 0) fault = "a scalar is no matrix";
+    for (int place = (int)cf_max64(left.count, right.count); place > 2; place--) {
+        int64_t x = extent_at(left, place), y = extent_at(right, place);
+        if (x != y && x != 1 && y != 1 && !fault) fault = "their batch axes do not broadcast";
+        cf_extents_add(&p->batch, x == 1 ? y : x);
+        p->shares_b &= y == 1;
+    }
+    if (fault)
+        return cf_fail(CF_ERR_SHAPE, "%s: cannot multiply %s by %s: %s", name, cf_describe(a).text,
+                       cf_describe(b).text, fault);
+    p->result = p->batch;
+    if (left.count > 1) cf_extents_add(&p->result, p->m);
+    if (right.count > 1) cf_extents_add(&p->result, p->n);
+    int64_t size;
+    return cf_check_shape(name, a->dtype, cf_dims_in(&p->result), &size);
+}
+
+/* x, which broadcasts to the batch and then [rows, cols], with all of those axes. */
+static cf_tensor *over_batch(cf_tensor *x, const pairing *p, int64_t rows, int64_t cols) {
+    cf_extents shape = p->batch;
+    cf_extents_add(&shape, rows);
+    cf_extents_add(&shape, cols);
+    return cf_dims_equal(x->shape, cf_dims_in(&shape)) ? x : cf_expand(x, cf_dims_in(&shape));
+}
+
+/* The number of matrices that the product has; a shared right one makes the batch more rows. */
+static int64_t entries_of(const pairing *p) {
+    return p->shares_b ? 1 : cf_extents_product(p->batch.at, p->batch.count);
+}
+
+static cf_tensor *multiply(cf_tensor *a, cf_tensor *b, const pairing *p) {
+    if (!p->shares_b) {
+        a = over_batch(a, p, p->m, p->k);
+        b = over_batch(b, p, p->k, p->n);
+    }
+    return cf_record_product(a, b, entries_of(p), p->k, cf_dims_in(&p->result));
+}
+
+cf_tensor *cf_matmul(cf_tensor *a, cf_tensor *b) {
+    cf_tensor *in[] = {a, b}, *failed = cf_unusable("matmul", in, 2);
+    if (failed) return failed;
+    pairing p;
+    cf_dtype dtype;
+    if (pair("matmul", a, b, &p) != CF_OK || cf_product_dtype("matmul", in, 2, &dtype) != CF_OK)
+        return cf_poison_last();
+    cf_scope *scope = cf_scope_open();
+    cf_tensor *product = multiply(cf_accumulable(a, dtype), cf_accumulable(b, dtype), &p);
+    return cf_scope_return(scope, cf_in_dtype(product, dtype));
+}
+
+/* `k_place` is where the operand has k, counted from the end. */
+static cf_status check_quantized(const cf_tensor *x, const cf_tensor *zero, int k_place) {
+    if (!cf_is_int(x->dtype) || cf_dtypes[x->dtype].size != 1)
+        return cf_fail(CF_ERR_DTYPE, "matmul_integer: needs integers of 8 bits or fewer, not %s",
+                       cf_describe(x).text);
+    if (!zero) return CF_OK;
+    if (zero->device && zero->dtype != x->dtype)
+        return cf_fail(CF_ERR_DTYPE, "matmul_integer: the zero point %s lacks the dtype of %s",
+                       cf_describe(zero).text, cf_describe(x).text);
+    if (!cf_broadcasts_to(zero->shape, x->shape) || extent_at(zero->shape, k_place) != 1)
+        return cf_fail(CF_ERR_SHAPE,
+                       "matmul_integer: the zero point %s must broadcast to %s, with an extent of "
+                       "1 along k",
+                       cf_describe(zero).text, cf_describe(x).text);
+    return CF_OK;
+}
+
+/* One zero point for the whole operand, or one for each of the product's rows or columns. */
+static cf_tensor *zero_points(cf_tensor *zero, const cf_tensor *x, const pairing *p, int64_t rows,
+                              int64_t cols, bool batched) {
+    if (!zero || !zero->device)
+        return cf_full(x->device, x->dtype, CF_NO_DIMS, zero ? zero : cf_int(0));
+    return zero->size > 1 && batched ? over_batch(zero, p, rows, cols) : zero;
+}
+
+cf_tensor *cf_matmul_integer(cf_tensor *a, cf_tensor *a_zero, cf_tensor *b, cf_tensor *b_zero) {
+    cf_tensor *failed =
+        cf_unusable_of("matmul_integer", (cf_tensor *[]){a, b, a_zero, b_zero}, 2, 4);
+    if (failed) return failed;
+    pairing p;
+    if (pair("matmul_integer", a, b, &p) != CF_OK || check_quantized(a, a_zero, 1) != CF_OK ||
+        check_quantized(b, b_zero, b->shape.count > 1 ? 2 : 1) != CF_OK)
+        return cf_poison_last();
+    cf_scope *scope = cf_scope_open();
+    cf_tensor *left = cf_cast(a, CF_I32);
+    if (a->size == 0 || b->size == 0 || (!a_zero && !b_zero))
+        return cf_scope_return(scope, multiply(left, cf_cast(b, CF_I32), &p));
+    cf_tensor *in[] = {over_batch(left, &p, p.m, p.k), p.shares_b ? b : over_batch(b, &p, p.k, p.n),
+                       zero_points(a_zero, a, &p, p.m, 1, true),
+                       zero_points(b_zero, b, &p, 1, p.n, !p.shares_b)};
+    int64_t entries = entries_of(&p);
+    int64_t attrs[] = {entries,
+                       in[0]->size / entries / p.k,
+                       p.n,
+                       p.k,
+                       [4 + CF_ZEROS_A_STEP] = in[2]->size > 1,
+                       [4 + CF_ZEROS_B_STEP] = in[3]->size > 1};
+    return cf_scope_return(scope,
+                           cf_record(&(cf_recipe){.op = CF_OP_MATMUL,
+                                                  .dtype = CF_I32,
+                                                  .shape = cf_dims_in(&p.result),
+                                                  .attrs = cf_dims_of(attrs, CF_COUNT(attrs)),
+                                                  .in = in,
+                                                  .input_count = CF_COUNT(in)}));
+}
+
+static bool fits_f32(cf_dtype dtype) { return cf_is_float(dtype) && cf_dtype_holds(CF_F32, dtype); }
+
+static cf_status check_blocks(cf_tensor *const in[4], int bits, int64_t block) {
+    const cf_tensor *a = in[0], *packed = in[1], *scales = in[2], *zeros = in[3];
+    if (bits != 2 && bits != 4 && bits != 8)
+        return cf_fail(CF_ERR_ARGUMENT, "matmul_blocks: bits must be 2, 4 or 8, not %d", bits);
+    if (block <= 0 || block % CF_BLOCK_MULTIPLE || block > INT32_MAX)
+        return cf_fail(CF_ERR_ARGUMENT,
+                       "matmul_blocks: a block must be a multiple of %d below 2^31, not %" PRId64,
+                       CF_BLOCK_MULTIPLE, block);
+    if (!fits_f32(a->dtype) || !fits_f32(scales->dtype) || packed->dtype != CF_U8 ||
+        (zeros && zeros->dtype != CF_U8 && !fits_f32(zeros->dtype)))
+        return cf_fail(CF_ERR_DTYPE, "matmul_blocks: the weights must be u8, a and the scales "
+                                     "floats of up to 32 bits, and the zeros either");
+    if (a->shape.count == 0) return cf_fail(CF_ERR_SHAPE, "matmul_blocks: a scalar is no matrix");
+    int64_t blocks = cf_ceil_div(extent_at(a->shape, 1), block);
+    int64_t shape[] = {extent_at(packed->shape, 3), blocks, block * bits / 8};
+    for (int i = 1; i < 4; i++) {
+        cf_dims want = cf_dims_of(shape, i == 1 ? 3 : 2);
+        if (in[i] && !cf_dims_equal(in[i]->shape, want))
+            return cf_fail(CF_ERR_SHAPE, "matmul_blocks: beside %s, %s should be %s",
+                           cf_describe(a).text, cf_describe(in[i]).text,
+                           cf_describe_shape(in[i]->dtype, want).text);
+    }
+    return CF_OK;
+}
+
+cf_tensor *cf_matmul_blocks(cf_tensor *a, cf_tensor *packed, cf_tensor *scales, cf_tensor *zeros,
+                            int bits, int64_t block) {
+    cf_tensor *in[] = {a, packed, scales, zeros};
+    cf_tensor *failed = cf_unusable_of("matmul_blocks", in, 3, 4);
+    if (failed) return failed;
+    if (check_blocks(in, bits, block) != CF_OK) return cf_poison_last();
+    int64_t n = packed->shape.at[0], k = extent_at(a->shape, 1);
+    cf_extents shape = {0};
+    cf_extents_add_all(&shape, a->shape.at, a->shape.count - 1);
+    cf_extents_add(&shape, n);
+    if (a->size == 0 || n == 0) return cf_zeros(a->device, a->dtype, cf_dims_in(&shape));
+    cf_scope *scope = cf_scope_open();
+    in[0] = cf_in_dtype(a, CF_F32);
+    int64_t attrs[] = {
+        1, a->size / k, n, k, [4 + CF_BLOCKS_BITS] = bits, [4 + CF_BLOCKS_LENGTH] = block};
+    cf_tensor *product = cf_record(&(cf_recipe){.op = CF_OP_MATMUL,
+                                                .dtype = CF_F32,
+                                                .shape = cf_dims_in(&shape),
+                                                .attrs = cf_dims_of(attrs, CF_COUNT(attrs)),
+                                                .in = in,
+                                                .input_count = zeros ? 4 : 3});
+    return cf_scope_return(scope, cf_in_dtype(product, a->dtype));
+}
