@@ -71,6 +71,6 @@ int main(int argc, char **argv) {
         {"Rows", options, &suite}, harness_group(h, 0.2), cli_device_group(&h->device_flags), {0}};
     cli_list patterns;
     bool ok = cli_parse(argc, argv, &help, groups, &patterns) && compile_filters(patterns) &&
-              harness_open(h) && run_files();
+              harness_open(h) && (h->from_path || run_files());
     return cli_finish(ok && suite.list ? CLI_SUCCESS : harness_close(h, ok));
 }

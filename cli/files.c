@@ -37,6 +37,22 @@ bool cli_read_file(const char *path, cli_blob *blob) {
     return ok;
 }
 
+bool cli_is_plausible(cli_blob file) {
+    static const struct {
+        const char *start, *what;
+    } strangers[] = {
+        {"PK\x03\x04", "a zip archive, such as a .npz or a PyTorch file"},
+        {"version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the real file"},
+        {"<!DOCTYPE", "an HTML page"},
+        {"<html", "an HTML page"},
+        {"\x1f\x8b", "compressed with gzip"},
+    };
+    for (size_t i = 0; i < CLI_COUNT(strangers); i++)
+        if (strncasecmp(file.bytes, strangers[i].start, strlen(strangers[i].start)) == 0)
+            return cli_fail("it is %s", strangers[i].what);
+    return true;
+}
+
 static bool write_all(int file, const cli_blob *parts, size_t count) {
     for (size_t i = 0; i < count; i++) {
         for (size_t done = 0; done < parts[i].size;) {
@@ -79,11 +95,14 @@ static bool write_and_rename(const char *path, mode_t mode, const cli_blob *part
     return ok;
 }
 
+static bool same_inode(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
 /* As /dev/stdout is, when the shell has sent standard output to a file. */
 static bool is_our_output(const struct stat *file) {
     struct stat output;
-    return fstat(STDOUT_FILENO, &output) == 0 && output.st_dev == file->st_dev &&
-           output.st_ino == file->st_ino;
+    return fstat(STDOUT_FILENO, &output) == 0 && same_inode(&output, file);
 }
 
 static bool replace(const char *path, const cli_blob *parts, size_t count) {
@@ -120,6 +139,16 @@ bool cli_is_folder(const char *path) {
 }
 
 bool cli_exists(const char *path) { return access(path, F_OK) == 0; }
+
+bool cli_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && same_inode(&first, &second);
+}
+
+bool cli_has_content(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0;
+}
 
 bool cli_make_folder(const char *path) {
     char *prefix = cli_format("%s/", path);

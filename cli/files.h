@@ -12,6 +12,9 @@ typedef struct {
 /* Reads a file or a pipe. The caller frees the bytes, which have a NUL after them. */
 bool cli_read_file(const char *path, cli_blob *blob);
 
+/* Fails, and says what the file is, if it is one of those that people often pass by mistake. */
+bool cli_is_plausible(cli_blob file);
+
 /* Replaces the file with the parts, end to end: a reader sees the old content or the new, never a
  * mixture. A device or a pipe is written in place. NULL and "-" mean standard output. */
 bool cli_write_parts(const char *path, const cli_blob *parts, size_t count);
@@ -20,6 +23,9 @@ bool cli_write_file(const char *path, const void *bytes, size_t size);
 bool cli_is_standard_output(const char *path);
 bool cli_is_folder(const char *path);
 bool cli_exists(const char *path);
+bool cli_same_file(const char *a, const char *b);
+/* Whether it is a regular file with something in it. */
+bool cli_has_content(const char *path);
 
 /* Makes the folder and any parents that it lacks. */
 bool cli_make_folder(const char *path);

@@ -72,28 +72,11 @@ static bool decode_optional(cf_device *device, const cf_port *port, cli_blob fil
     return true;
 }
 
-/* The wrong files that people most often pass. No TensorProto starts like any of them. */
-static bool is_plausible(cli_blob file) {
-    static const struct {
-        const char *start, *what;
-    } strangers[] = {
-        {"PK\x03\x04", "a zip archive, such as a .npz or a PyTorch file; save each array as .npy"},
-        {"version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the real file"},
-        {"<!DOCTYPE", "an HTML page"},
-        {"<html", "an HTML page"},
-        {"\x1f\x8b", "compressed with gzip"},
-    };
-    for (size_t i = 0; i < CLI_COUNT(strangers); i++)
-        if (strncasecmp(file.bytes, strangers[i].start, strlen(strangers[i].start)) == 0)
-            return cli_fail("it is %s", strangers[i].what);
-    return true;
-}
-
 static bool decode(cf_device *device, const cf_port *port, const char *path, cli_blob file,
                    cf_tensor **value) {
     bool wrapped = cf_port_is_optional(port) || cf_port_is_sequence(port);
     if (!file.size && !wrapped) return cli_fail("it is empty");
-    if (!is_plausible(file)) return false;
+    if (!cli_is_plausible(file)) return false;
     cf_dtype dtype;
     if (npy_has_magic(file.bytes, file.size) || cli_ends_with(path, ".npy"))
         return npy_decode(device, file.bytes, file.size,

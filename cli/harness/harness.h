@@ -13,16 +13,18 @@ typedef struct {
     double seconds;
     bool plan_only;
     int64_t format; /* A harness_format. */
-    const char *output_path, *save_path;
+    const char *output_path, *save_path, *baseline_path, *from_path;
+    double threshold;
 
     cf_device *device;
-    json_t *report;
+    json_t *report, *baseline;
 } harness;
 
 /* Sets the defaults, and returns the group of options that changes them. */
 cli_group harness_group(harness *h, double default_seconds);
 
-/* Makes the device and the report, once the options are parsed. */
+/* Makes the device and the report, once the options are parsed. With --from, the report is then
+ * whole, and nothing is to be measured. */
 bool harness_open(harness *h);
 
 /* Adds a row to the report, and lends it. */

@@ -37,6 +37,15 @@ const char *report_text(const json_t *tree, const char *path) {
     return text ? text : "";
 }
 
+void report_note(json_t *notes, const char *format, ...) {
+    cli_text line;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line.text, sizeof line.text, format, arguments);
+    va_end(arguments);
+    json_array_append_new(notes, json_string(cli_printable(line.text).text));
+}
+
 json_t *report_estimate(stats_estimate estimate) {
     return json_pack("{sf sf sf}", "value", estimate.value, "low", estimate.low, "high",
                      estimate.high);
@@ -77,9 +86,24 @@ bool report_get_rounds(const json_t *row, measure_rounds *rounds) {
     return true;
 }
 
+static void put_json(FILE *out, const char *before, const json_t *value) {
+    fputs(before, out);
+    json_dumpf(value, out, JSON_ENCODE_ANY | JSON_REAL_PRECISION(6));
+}
+
+/* A line for each row, so that a committed baseline diffs well. */
 char *report_json(const json_t *report) {
-    char *body = cli_need(json_dumps(report, JSON_INDENT(1) | JSON_REAL_PRECISION(6)));
-    char *text = cli_format("%s\n", body);
-    free(body);
-    return text;
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = cli_need(open_memstream(&text, &size));
+    json_t *head = json_copy((json_t *)report), *rows = report_at(report, "rows");
+    json_object_del(head, "rows");
+    put_json(out, "", head);
+    json_decref(head);
+    fseek(out, -1, SEEK_CUR); /* Over the closing brace. */
+    fputs(", \"rows\": [", out);
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        put_json(out, i ? ",\n" : "\n", json_array_get(rows, i));
+    fputs("\n]}\n", out);
+    return cli_need(fclose(out) == 0 ? text : NULL);
 }

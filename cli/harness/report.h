@@ -20,6 +20,9 @@ json_t *report_at(const json_t *tree, const char *path);
 double report_number(const json_t *tree, const char *path);
 const char *report_text(const json_t *tree, const char *path);
 
+/* Adds a line of text to an array. */
+void report_note(json_t *notes, const char *format, ...) CLI_PRINTF(2);
+
 json_t *report_estimate(stats_estimate estimate);
 
 /* Gives `row` its "rounds", and the "seconds" that they come to. */

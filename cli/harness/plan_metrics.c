@@ -1,0 +1,160 @@
+#include "cli/harness/plan_metrics.h"
+
+#include "cli/harness/report.h"
+#include "cli/text.h"
+
+#include <stdlib.h>
+
+enum { SHOWN_LOSSES = 10, SHOWN_NAMES = 8 };
+
+/* Named as in a dump's summary. Less is better. */
+static const struct {
+    const char *key, *words;
+    bool is_bytes;
+} metrics[] = {
+    {"kernels", "kernels", false},
+    {"casts_standalone", "standalone casts", false},
+    {"bytes_moved", "bytes moved", true},
+    {"workspace_bytes", "workspace", true},
+};
+
+json_t *plan_metrics_of(const json_t *dump) {
+    json_t *plan = json_object(), *groups = json_array(), *kernels = report_at(dump, "kernels");
+    for (size_t i = 0; i < CLI_COUNT(metrics); i++)
+        json_object_set(plan, metrics[i].key,
+                        report_at(report_at(dump, "summary"), metrics[i].key));
+    for (size_t i = 0; i < json_array_size(kernels); i++)
+        json_array_append(groups, report_at(json_array_get(kernels, i), "names"));
+    json_object_set_new(plan, "groups", groups);
+    return plan;
+}
+
+static bool is_list_of_names(const json_t *names) {
+    for (size_t i = 0; i < json_array_size(names); i++)
+        if (!json_is_string(json_array_get(names, i))) return false;
+    return json_is_array(names);
+}
+
+bool plan_metrics_check(const json_t *plan) {
+    for (size_t i = 0; i < CLI_COUNT(metrics); i++) {
+        const json_t *value = report_at(plan, metrics[i].key);
+        if (!json_is_number(value) || json_number_value(value) < 0)
+            return cli_fail("plan.%s is not a count", metrics[i].key);
+    }
+    const json_t *groups = report_at(plan, "groups");
+    for (size_t i = 0; i < json_array_size(groups); i++)
+        if (!is_list_of_names(json_array_get(groups, i)))
+            return cli_fail("plan.groups[%zu] is not a list of names", i);
+    return json_is_array(groups) || cli_fail("plan.groups is not a list");
+}
+
+static const char *name_at(const json_t *names, size_t index) {
+    return json_string_value(json_array_get(names, index));
+}
+
+/* For each name, the positions of the kernels that do some of its work. */
+static json_t *kernels_by_name(const json_t *groups) {
+    json_t *index = json_object();
+    for (size_t kernel = 0; kernel < json_array_size(groups); kernel++) {
+        const json_t *names = json_array_get(groups, kernel);
+        for (size_t i = 0; i < json_array_size(names); i++) {
+            if (!json_object_get(index, name_at(names, i)))
+                json_object_set_new(index, name_at(names, i), json_array());
+            json_array_append_new(json_object_get(index, name_at(names, i)),
+                                  json_integer((json_int_t)kernel));
+        }
+    }
+    return index;
+}
+
+/* Those of `names` that still run, if no one kernel has them all any more; else NULL. */
+static json_t *parted_names(const json_t *names, const json_t *kernels_now, size_t kernel_count,
+                            size_t *spread) {
+    size_t *members = cli_alloc(kernel_count, sizeof *members), most = 0;
+    json_t *running = json_array();
+    *spread = 0;
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const json_t *kernels = json_object_get(kernels_now, name_at(names, i));
+        if (kernels) json_array_append(running, json_array_get(names, i));
+        for (size_t k = 0; k < json_array_size(kernels); k++) {
+            size_t *count = &members[json_integer_value(json_array_get(kernels, k))];
+            *spread += *count == 0;
+            if (++*count > most) most = *count;
+        }
+    }
+    free(members);
+    if (most < json_array_size(running)) return running;
+    json_decref(running);
+    return NULL;
+}
+
+static cli_text list_names(const json_t *names) {
+    cli_text text = {""};
+    size_t count = json_array_size(names);
+    for (size_t i = 0; i < count && i < SHOWN_NAMES; i++)
+        cli_append(&text, "%s%.200s", i ? ", " : "", name_at(names, i));
+    if (count > SHOWN_NAMES) cli_append(&text, " and %zu more", count - SHOWN_NAMES);
+    return text;
+}
+
+static void name_parted_groups(const json_t *groups_before, const json_t *kernels_now,
+                               size_t kernel_count, json_t *notes, json_t *lost) {
+    for (size_t i = 0; i < json_array_size(groups_before); i++) {
+        size_t spread;
+        json_t *names =
+            parted_names(json_array_get(groups_before, i), kernels_now, kernel_count, &spread);
+        if (!names) continue;
+        if (json_array_size(lost) < SHOWN_LOSSES)
+            report_note(notes, "no longer fused: %s (1 kernel, now %zu)", list_names(names).text,
+                        spread);
+        json_array_append_new(lost,
+                              json_pack("{so sI}", "nodes", names, "kernels", (json_int_t)spread));
+    }
+    if (json_array_size(lost) > SHOWN_LOSSES)
+        report_note(notes, "%zu more fusions were lost; --format json lists them all",
+                    json_array_size(lost) - SHOWN_LOSSES);
+}
+
+/* A node of several ops can come apart by itself, and one that cost nothing can start to run. */
+static void name_costlier_nodes(json_t *kernels_before, json_t *kernels_now, json_t *notes) {
+    json_t *split = json_array(), *added = json_array(), *kernels;
+    const char *name;
+    json_object_foreach(kernels_now, name, kernels) {
+        size_t before = json_array_size(json_object_get(kernels_before, name));
+        if (json_array_size(kernels) > before)
+            json_array_append_new(before ? split : added, json_string(name));
+    }
+    if (json_array_size(split))
+        report_note(notes, "in more kernels than before: %s", list_names(split).text);
+    if (json_array_size(added))
+        report_note(notes, "in no kernel before: %s", list_names(added).text);
+    json_decref(split);
+    json_decref(added);
+}
+
+static void name_losses(const json_t *groups_now, const json_t *groups_before, json_t *notes,
+                        json_t *lost) {
+    json_t *kernels_now = kernels_by_name(groups_now),
+           *kernels_before = kernels_by_name(groups_before);
+    name_parted_groups(groups_before, kernels_now, json_array_size(groups_now), notes, lost);
+    name_costlier_nodes(kernels_before, kernels_now, notes);
+    json_decref(kernels_now);
+    json_decref(kernels_before);
+}
+
+bool plan_metrics_compare(const json_t *now, const json_t *before, bool same_sizes, json_t *notes,
+                          json_t *lost) {
+    bool worse = false;
+    for (size_t i = 0; i < CLI_COUNT(metrics); i++) {
+        double is = report_number(now, metrics[i].key), was = report_number(before, metrics[i].key);
+        if (is == was || (metrics[i].is_bytes && !same_sizes)) continue;
+        worse |= is > was;
+        if (metrics[i].is_bytes)
+            report_note(notes, "%s: %s -> %s (%+.0f bytes)", metrics[i].words, cli_bytes(was).text,
+                        cli_bytes(is).text, is - was);
+        else
+            report_note(notes, "%s: %.0f -> %.0f", metrics[i].words, was, is);
+    }
+    if (worse) name_losses(report_at(now, "groups"), report_at(before, "groups"), notes, lost);
+    return worse;
+}

@@ -1,0 +1,19 @@
+/* The evidence that noise cannot touch: what a plan costs, and which nodes share its kernels. */
+#ifndef CF_CLI_HARNESS_PLAN_METRICS_H
+#define CF_CLI_HARNESS_PLAN_METRICS_H
+
+#include <jansson.h>
+#include <stdbool.h>
+
+/* A row's "plan", from the JSON of a dump. */
+json_t *plan_metrics_of(const json_t *dump);
+
+/* Fails, and says what is wrong, unless a saved "plan" is sound. */
+bool plan_metrics_check(const json_t *plan);
+
+/* Adds a line to `notes` for each change, and returns whether any is for the worse. It then names
+ * the lost fusions too, in `notes` and in `lost`. Bytes count only with `same_sizes`. */
+bool plan_metrics_compare(const json_t *now, const json_t *before, bool same_sizes, json_t *notes,
+                          json_t *lost);
+
+#endif

@@ -1,0 +1,161 @@
+/* The gate's statistics, on synthetic samples whose truth is known. */
+#include "cli/harness/verdict.h"
+#include "tests/support/suite.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { TRIALS = 1000, ROUNDS = 24 };
+#define THRESHOLD 0.1
+
+static unsigned short state[3] = {1, 2, 3};
+
+/* A factor with a median of 1: log-normal, and one time in ten three times as wide. */
+static double noise(double spread) {
+    double normal = sqrt(-2 * log(1 - erand48(state))) * cos(2 * M_PI * erand48(state));
+    return exp(normal * spread * (erand48(state) < 0.1 ? 3 : 1));
+}
+
+static void fill(double *samples, size_t count, double median, double spread) {
+    for (size_t i = 0; i < count; i++)
+        samples[i] = median * noise(spread);
+}
+
+/* Ranks from the published tables of the sign test at 5%, two-sided. */
+static const struct {
+    int count, low, high;
+} ranks[] = {{6, 1, 6}, {8, 1, 8}, {9, 2, 8}, {12, 3, 10}, {20, 6, 15}, {24, 7, 18}, {100, 40, 61}};
+
+START_TEST(median_interval_has_the_tabulated_ranks) {
+    double samples[STATS_MOST];
+    int count = ranks[_i].count;
+    for (int i = 0; i < count; i++)
+        samples[i] = count - i;
+    stats_estimate median = stats_median(samples, count);
+    ck_assert_double_eq(median.value, (count + 1) / 2.0);
+    ck_assert_double_eq(median.low, ranks[_i].low);
+    ck_assert_double_eq(median.high, ranks[_i].high);
+}
+END_TEST
+
+/* For two samples of 10, the tables of the Mann-Whitney test give U = 23: the interval runs from
+ * the 24th to the 77th of the 100 ratios, which here are 2^0 to 2^99. */
+START_TEST(ratio_interval_has_the_tabulated_ranks) {
+    double after[10], before[10];
+    for (int i = 0; i < 10; i++) {
+        after[i] = ldexp(1, 10 * i);
+        before[i] = ldexp(1, -i);
+    }
+    stats_estimate ratio = stats_ratio(after, 10, before, 10);
+    ck_assert_double_eq(ratio.low, 0x1p23);
+    ck_assert_double_eq(ratio.high, 0x1p76);
+}
+END_TEST
+
+static bool covers(stats_estimate estimate, double truth) {
+    return estimate.low <= truth && truth <= estimate.high;
+}
+
+START_TEST(intervals_cover_the_truth_95_times_in_100) {
+    int covered[3] = {0};
+    for (int trial = 0; trial < TRIALS; trial++) {
+        double before[ROUNDS], after[ROUNDS];
+        fill(before, ROUNDS, 2, 0.2);
+        fill(after, ROUNDS, 3, 0.2);
+        covered[0] += covers(stats_median(before, ROUNDS), 2);
+        covered[1] += covers(stats_ratio(after, ROUNDS, before, ROUNDS / 2), 1.5);
+        covered[2] += covers(stats_paired_ratio(after, before, ROUNDS), 1.5);
+    }
+    for (int i = 0; i < 3; i++)
+        ck_assert_msg(covered[i] >= 930 && covered[i] <= 990, "interval %d covered %d", i,
+                      covered[i]);
+}
+END_TEST
+
+/* How many times as long as the baseline's each thing takes, and how noisy both runs are. */
+typedef struct {
+    const char *name;
+    double subject, compute, memory, waiting, spread;
+    verdict expected;
+    int at_least; /* Of 100 trials. */
+    int most_regressions;
+} scenario;
+
+static const scenario scenarios[] = {
+    {"no change", 1, 1, 1, 0, 0.02, VERDICT_OK, 99, 0},
+    {"30% slower", 1.3, 1, 1, 0, 0.03, VERDICT_REGRESSION, 99, 100},
+    {"30% faster", 0.7, 1, 1, 0, 0.03, VERDICT_FASTER, 99, 0},
+    {"at the threshold", 1.1, 1, 1, 0, 0.03, VERDICT_INCONCLUSIVE, 95, 2},
+    {"a slower machine", 1.08, 1.08, 1.08, 0, 0.01, VERDICT_OK, 95, 0},
+    {"a machine three times slower", 3, 3, 3, 0, 0.03, VERDICT_INCONCLUSIVE, 99, 0},
+    {"slower memory alone", 1.5, 1, 1.5, 0, 0.03, VERDICT_INCONCLUSIVE, 99, 0},
+    {"feels the machine more than the loops", 1.5, 1.3, 1.3, 0, 0.03, VERDICT_INCONCLUSIVE, 99, 0},
+    {"a regression that a faster machine hides", 1.08, 0.8, 0.8, 0, 0.02, VERDICT_REGRESSION, 95,
+     100},
+    {"a regression on a slower machine", 3, 1.5, 1.5, 0, 0.03, VERDICT_REGRESSION, 99, 100},
+    {"a stolen CPU that the loops miss", 4, 1, 1, 0.6, 0.03, VERDICT_INCONCLUSIVE, 100, 0},
+    {"wild noise", 1, 1, 1, 0, 0.5, VERDICT_INCONCLUSIVE, 90, 1},
+};
+
+static measure_rounds simulate(const scenario *s, double spread) {
+    measure_rounds rounds = {.count = ROUNDS};
+    fill(rounds.series[ROUND_SECONDS], ROUNDS, 0.095 * s->subject, spread);
+    fill(rounds.series[ROUND_COMPUTE], ROUNDS, 0.0003 * s->compute, spread);
+    fill(rounds.series[ROUND_MEMORY], ROUNDS, 0.0002 * s->memory, spread);
+    fill(rounds.series[ROUND_WAITING], ROUNDS, s->waiting, 0);
+    return rounds;
+}
+
+START_TEST(calibrated_verdicts) {
+    const scenario *s = &scenarios[_i];
+    int counts[VERDICT_REGRESSION + 1] = {0};
+    for (int trial = 0; trial < 100; trial++) {
+        measure_rounds before = simulate(&scenarios[0], s->spread), now = simulate(s, s->spread);
+        time_finding finding = verdict_calibrated(&now, &before, THRESHOLD);
+        counts[finding.verdict]++;
+        ck_assert(!*finding.reason.text == (finding.verdict <= VERDICT_OK));
+    }
+    ck_assert_msg(counts[s->expected] >= s->at_least &&
+                      counts[VERDICT_REGRESSION] <= s->most_regressions,
+                  "%s: %d faster, %d ok, %d inconclusive, %d regressions", s->name, counts[0],
+                  counts[1], counts[2], counts[3]);
+}
+END_TEST
+
+START_TEST(disturbed_rounds_are_dropped) {
+    measure_rounds before = simulate(&scenarios[0], 0.01), now = simulate(&scenarios[0], 0.01);
+    for (int i = 0; i < ROUNDS / 2; i++) {
+        now.series[ROUND_SECONDS][i] *= 5;
+        now.series[ROUND_WAITING][i] = 0.5;
+    }
+    ck_assert_int_eq(verdict_calibrated(&now, &before, THRESHOLD).verdict, VERDICT_OK);
+    now.series[ROUND_WAITING][ROUNDS - 1] = 0.5;
+    time_finding finding = verdict_calibrated(&before, &now, THRESHOLD);
+    ck_assert_int_eq(finding.verdict, VERDICT_INCONCLUSIVE);
+    ck_assert_ptr_nonnull(strstr(finding.reason.text, "13 of the baseline's 24 rounds"));
+}
+END_TEST
+
+START_TEST(pairing_cancels_noise_that_both_sides_meet) {
+    measure_rounds before = simulate(&scenarios[0], 0.8), now = before;
+    for (int i = 0; i < ROUNDS; i++)
+        now.series[ROUND_SECONDS][i] *= 1.15 * noise(0.01);
+    time_finding finding = verdict_paired(&now, &before, THRESHOLD);
+    ck_assert_int_eq(finding.verdict, VERDICT_REGRESSION);
+    ck_assert_double_eq_tol(finding.ratio.value, 1.15, 0.02);
+    ck_assert_int_eq(verdict_paired(&now, &before, 0.2).verdict, VERDICT_OK);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    TCase *tests;
+    Suite *suite = test_suite_of("statistics", &tests);
+    tcase_add_loop_test(tests, median_interval_has_the_tabulated_ranks, 0, CLI_COUNT(ranks));
+    tcase_add_test(tests, ratio_interval_has_the_tabulated_ranks);
+    tcase_add_test(tests, intervals_cover_the_truth_95_times_in_100);
+    tcase_add_loop_test(tests, calibrated_verdicts, 0, CLI_COUNT(scenarios));
+    tcase_add_test(tests, disturbed_rounds_are_dropped);
+    tcase_add_test(tests, pairing_cancels_noise_that_both_sides_meet);
+    return suite;
+}
