@@ -7,13 +7,19 @@ if(NOT numpy_include)
     "Install it, or name another interpreter with -DPython_EXECUTABLE=PATH.")
 endif()
 
+find_path(CASTFUSE_dlpack_INCLUDE dlpack/dlpack.h)
+if(NOT CASTFUSE_dlpack_INCLUDE)
+  message(FATAL_ERROR "The extension needs DLPack (on Debian: apt-get install libdlpack-dev)")
+endif()
+
 set(package ${CMAKE_CURRENT_BINARY_DIR}/castfuse)
 file(GLOB sources CONFIGURE_DEPENDS src/*.c)
 add_library(castfuse_python MODULE ${sources})
 castfuse_configure(castfuse_python)
 castfuse_make_loadable(castfuse_python PyInit__core)
 target_compile_definitions(castfuse_python PRIVATE Py_LIMITED_API=0x030B0000)
-target_include_directories(castfuse_python SYSTEM PRIVATE ${Python_INCLUDE_DIRS} ${numpy_include})
+target_include_directories(castfuse_python SYSTEM PRIVATE
+  ${Python_INCLUDE_DIRS} ${numpy_include} ${CASTFUSE_dlpack_INCLUDE})
 set_target_properties(castfuse_python PROPERTIES
   PREFIX "" OUTPUT_NAME _core SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package})
 

@@ -1,31 +1,28 @@
-"""Mixed precision for free on a CPU: ONNX models and lazy tensors whose casts are fused away."""
+"""Mixed precision for free on a CPU: casts are removed or fused, without changing a bit.
 
-from castfuse import _core, errors
-from castfuse._core import trim_memory
-from castfuse._device import Device
-from castfuse._options import (
-    ExecutionMode,
-    ExecutionOrder,
-    GraphOptimizationLevel,
-    RunOptions,
-    SessionOptions,
-)
-from castfuse._session import InferenceSession, ModelMetadata, NodeArg
-from castfuse.errors import Error
+`InferenceSession` runs ONNX models, with ONNX Runtime's interface. `asarray` makes a lazy `Tensor`,
+whose ops are recorded until a value is asked for, and `function` records them once for many calls.
+"""
+
+from castfuse import _core
+from castfuse import errors as errors
+from castfuse._binding import *
+from castfuse._core import trim_memory as trim_memory
+from castfuse._creation import *
+from castfuse._device import *
+from castfuse._elementwise import *
+from castfuse._function import *
+from castfuse._indexing import *
+from castfuse._linalg import *
+from castfuse._onnxruntime import *
+from castfuse._options import *
+from castfuse._reductions import *
+from castfuse._session import *
+from castfuse._tensor import *
+from castfuse._views import *
+from castfuse.errors import Error as Error
 
 __version__ = _core.version
 
-__all__ = [
-    "Device",
-    "Error",
-    "ExecutionMode",
-    "ExecutionOrder",
-    "GraphOptimizationLevel",
-    "InferenceSession",
-    "ModelMetadata",
-    "NodeArg",
-    "RunOptions",
-    "SessionOptions",
-    "errors",
-    "trim_memory",
-]
+allocator_name = _core.allocator
+"""The allocator that this build uses: "jemalloc" or "libc"."""

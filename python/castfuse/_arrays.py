@@ -1,16 +1,35 @@
-"""Turning what callers pass into the contiguous, native arrays that the extension reads."""
+"""Turning what callers pass into what the extension reads: plain arrays and enum values."""
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from castfuse import _core
-from castfuse.errors import BadValueError, DTypeError
+from castfuse.errors import ArgumentError, BadValueError, DTypeError
 
 NUMPY_DTYPES = dict(_core.dtypes)
-_KNOWN = frozenset(NUMPY_DTYPES.values())
+# Backwards, so that float32 maps to f32 and not to flex32, which comes after it.
+_CODES: dict[object, int] = {dtype: code for code, (_, dtype) in reversed(list(enumerate(_core.dtypes)))}
 _TEXT_KINDS = "OSUT"
+
+
+def dtype_code(dtype: DTypeLike) -> int:
+    """Return the cf_dtype of whatever NumPy takes for a dtype."""
+    resolved = np.dtype(dtype)
+    code = _CODES.get(np.dtype(object) if resolved.kind in _TEXT_KINDS else resolved)
+    if code is None:
+        raise DTypeError(f"castfuse has no dtype {resolved}")
+    return code
+
+
+def dtype_of_code(code: int) -> np.dtype[Any]:
+    return _core.dtypes[code][1]
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """NumPy's `kind` does not tell ml_dtypes' floats from its integers."""
+    return "float" in dtype.type.__name__ or dtype.kind == "f"
 
 
 def plain_array(value: Any, dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
@@ -26,9 +45,7 @@ def plain_array(value: Any, dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
             raise DTypeError("its elements are neither numbers of one dtype nor strings")
         return array
     native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
-    if native not in _KNOWN:
-        raise DTypeError(f"castfuse has no dtype {array.dtype}")
-    return array.astype(native, order="C", copy=False)
+    return array.astype(dtype_of_code(dtype_code(native)), order="C", copy=False)
 
 
 def _from_literal(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -41,6 +58,13 @@ def _from_literal(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     if given.dtype.kind == "O" and None in given:
         raise DTypeError(f"expected numbers of dtype {dtype}, got None")
     array = np.asarray(value, dtype)
-    if "float" not in dtype.name and not np.array_equal(array.astype(given.dtype), given):
+    if not is_float(dtype) and not np.array_equal(array.astype(given.dtype), given):
         raise BadValueError(f"its values are not all exactly {dtype}")
     return array
+
+
+def choice_code(name: str, value: object, choices: tuple[object, ...]) -> int:
+    """Return the value of a C enum whose members are `choices`, in order."""
+    if value not in choices:
+        raise ArgumentError(f"{name} must be one of {choices}, not {value!r}")
+    return choices.index(value)

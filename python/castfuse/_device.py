@@ -1,10 +1,13 @@
 """Devices: back ends with their settings."""
 
+import functools
 import operator
 from typing import Any, Literal
 
 from castfuse import _core
-from castfuse.errors import ArgumentError
+from castfuse._arrays import choice_code
+
+__all__ = ["Device", "default_device"]
 
 Executor = Literal["native", "portable"]
 Isa = Literal["baseline", "avx2", "avx512"]
@@ -76,10 +79,14 @@ class Device:
         return f"Device({settings})"
 
 
+@functools.cache
+def default_device() -> Device:
+    """Return the device of tensors that are given none. It is made at the first call."""
+    return Device()
+
+
 def _encode(name: str, value: Any) -> int:
     choices = _SETTINGS[name]
     if choices is None:
         return operator.index(value)
-    if value not in choices:
-        raise ArgumentError(f"{name} must be one of {choices}, not {value!r}")
-    return choices.index(value)
+    return choice_code(name, value, choices)

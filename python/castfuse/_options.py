@@ -6,6 +6,14 @@ from enum import IntEnum
 from castfuse._device import Device, Executor, Isa, Precision
 from castfuse.errors import ArgumentError, CancelledError, UnsupportedError
 
+__all__ = [
+    "ExecutionMode",
+    "ExecutionOrder",
+    "GraphOptimizationLevel",
+    "RunOptions",
+    "SessionOptions",
+]
+
 
 class GraphOptimizationLevel(IntEnum):
     """ORT_DISABLE_ALL turns fusion off, and every other level turns all of it on."""

@@ -9,8 +9,12 @@ from typing import Any, NoReturn
 
 from castfuse import _core
 from castfuse._arrays import NUMPY_DTYPES, plain_array
-from castfuse._options import SessionOptions
-from castfuse.errors import ArgumentError, Error
+from castfuse._binding import IOBinding, OrtValue
+from castfuse._options import RunOptions, SessionOptions
+from castfuse._tensor import Tensor
+from castfuse.errors import ArgumentError, Error, UnsupportedError
+
+__all__ = ["InferenceSession", "ModelMetadata", "NodeArg"]
 
 PROVIDER = "CPUExecutionProvider"
 Providers = Sequence[str | tuple[str, Mapping[Any, Any]]]
@@ -61,6 +65,9 @@ class InferenceSession(_core.Session):
             content.
         sess_options: Copied, so that later changes have no effect.
         providers: Any but the CPU's draws a warning.
+
+    Attributes:
+        device: The device that the options describe.
     """
 
     def __init__(
@@ -75,17 +82,17 @@ class InferenceSession(_core.Session):
             raise TypeError(f"expected castfuse.SessionOptions, not {type(sess_options)}")
         self.set_providers(providers, provider_options)
         self._sess_options = copy.copy(sess_options) or SessionOptions()
-        self._device = self._sess_options._make_device()
+        self.device = self._sess_options._make_device()
         self._model_path: str | None = None
         self._model_bytes: bytes | None = None
         self._source: str | bytes
         if isinstance(path_or_bytes, (str, os.PathLike)):
             self._model_path = os.fsdecode(path_or_bytes)
-            self._open(self._device._handle, os.fsencode(path_or_bytes), True)
+            self._open(self.device._handle, os.fsencode(path_or_bytes), True)
             self._source = _absolute(self._model_path)
         elif isinstance(path_or_bytes, (bytes, bytearray, memoryview)):
             self._source = self._model_bytes = bytes(path_or_bytes)
-            self._open(self._device._handle, self._model_bytes, False)
+            self._open(self.device._handle, self._model_bytes, False)
         else:
             raise TypeError(f"a model is a path or bytes, not {type(path_or_bytes)}")
         self._inputs = _node_args(self._input_ports())
@@ -145,11 +152,52 @@ class InferenceSession(_core.Session):
 
     enable_fallback = disable_fallback
 
+    def record(self, input_feed: Mapping[str, Any]) -> list[Tensor | None]:
+        """Return the outputs as lazy tensors, so that the model fuses with the ops around it.
+
+        A feed that is a `Tensor` must be on `self.device`; any other is copied there. An absent
+        optional output is None.
+        """
+        for port in self._inputs + self._outputs:
+            if port._sequence:
+                raise UnsupportedError(f"{port.name!r} is a sequence, which only run can carry")
+        positions = {port.name: position for position, port in enumerate(self._inputs)}
+        handles: list[_core.TensorHandle | None] = [None] * len(self._inputs)
+        for name, value in input_feed.items():
+            if name not in positions:
+                self._refuse_name("input", name)
+            if isinstance(value, Tensor):
+                handles[positions[name]] = value._handle
+            elif value is not None:
+                array = self._convert_feed(positions[name], value).copy()
+                handles[positions[name]] = _core.from_array(self.device._handle, array, False)
+        outputs = _core.session_record(self, tuple(handles))
+        return [None if handle is None else Tensor(handle, self.device) for handle in outputs]
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """Do as `run` does, with each output wrapped in an `OrtValue`."""
+        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+
+    def io_binding(self) -> IOBinding:
+        """Return an empty set of named inputs and outputs, for `run_with_iobinding`."""
+        return IOBinding()
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        """Run on the binding's inputs, and leave the outputs in it."""
+        iobinding._deliver(self.run(iobinding._targets, iobinding._feeds, run_options))
+
     def __getstate__(self) -> tuple[str | bytes, SessionOptions, dict[str, Any]]:
         options = self.get_session_options()
         # The one setting that changes results must not depend on the other process's environment.
-        options.precision = self._device.precision
-        attributes = {name: value for name, value in vars(self).items() if name != "_device"}
+        options.precision = self.device.precision
+        attributes = {name: value for name, value in vars(self).items() if name != "device"}
         return self._source, options, attributes
 
     def __setstate__(self, state: tuple[str | bytes, SessionOptions, dict[str, Any]]) -> None:

@@ -111,6 +111,13 @@ cf_tensor *tensor_from_array(cf_device *device, PyObject *object, cf_dtype dtype
         cf_borrow(device, dtype, shape_of(array), PyArray_DATA(array), flags, end_loan, loan));
 }
 
+cf_tensor *require_plain_array(cf_device *device, PyObject *object, unsigned flags) {
+    cf_dtype dtype;
+    if (is_plain_array(object, &dtype)) return tensor_from_array(device, object, dtype, flags);
+    PyErr_SetString(PyExc_TypeError, "expected a contiguous array in the machine's byte order");
+    return NULL;
+}
+
 static PyObject *new_array(const cf_tensor *tensor, const void *data, int flags) {
     cf_dims shape = cf_tensor_shape(tensor);
     PyArray_Descr *descriptor = descriptors[cf_tensor_dtype(tensor)];

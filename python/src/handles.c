@@ -51,6 +51,21 @@ int as_tensor(PyObject *handle, void *tensor) {
     return (*(cf_tensor **)tensor = PyCapsule_GetPointer(handle, tensor_name)) != NULL;
 }
 
+cf_tensor **tensor_list(PyObject *handles, size_t *count) {
+    Py_ssize_t size = PyTuple_Size(handles);
+    if (size < 0) return NULL;
+    cf_tensor **tensors = PyMem_Calloc((size_t)size + 1, sizeof *tensors);
+    if (!tensors) return (cf_tensor **)PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < size; i++) {
+        PyObject *handle = PyTuple_GetItem(handles, i);
+        if (handle == Py_None || as_tensor(handle, &tensors[i])) continue;
+        PyMem_Free(tensors);
+        return NULL;
+    }
+    *count = (size_t)size;
+    return tensors;
+}
+
 static void drop_device(PyObject *handle) {
     cf_device_release(PyCapsule_GetPointer(handle, device_name));
 }

@@ -34,6 +34,8 @@ PyObject *wrap_device(cf_device *device);
 /* Converters for PyArg_ParseTuple's "O&". They borrow. */
 int as_tensor(PyObject *handle, void *tensor);
 int as_device(PyObject *handle, void *device);
+/* Borrows the tensors of a tuple of handles, where None is NULL. Free it with PyMem_Free. */
+cf_tensor **tensor_list(PyObject *handles, size_t *count);
 
 /* loans.c: Python objects whose memory the library has borrowed. */
 
@@ -50,6 +52,8 @@ bool load_dtypes(PyObject *module);
 bool is_plain_array(PyObject *object, cf_dtype *dtype);
 /* Borrows the memory of a plain array of `dtype`. Strings are copied. */
 cf_tensor *tensor_from_array(cf_device *device, PyObject *array, cf_dtype dtype, unsigned flags);
+/* The same for an object that Python code has made plain. */
+cf_tensor *require_plain_array(cf_device *device, PyObject *object, unsigned flags);
 /* Views the values of an evaluated tensor, and keeps it alive. Strings are copied. */
 PyObject *array_from_tensor(cf_tensor *tensor, bool writable);
 
@@ -67,6 +71,7 @@ int as_session(PyObject *object, void *session);
 PyObject *session_run(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 
 /* The module's functions, file by file. */
-extern PyMethodDef device_functions[];
+extern PyMethodDef device_functions[], dlpack_functions[], function_functions[], record_functions[],
+    tensor_functions[];
 
 #endif

@@ -49,19 +49,12 @@ static Py_ssize_t find_port(const run *call, PyObject *index, PyObject *name) {
     return -1;
 }
 
-static cf_tensor *converted_tensor(cf_device *device, PyObject *array) {
-    cf_dtype dtype;
-    if (is_plain_array(array, &dtype)) return tensor_from_array(device, array, dtype, 0);
-    PyErr_SetString(PyExc_TypeError, "a converted feed must be a contiguous array");
-    return NULL;
-}
-
 static cf_tensor *converted_sequence(cf_device *device, const cf_port *port, PyObject *list) {
     size_t count = (size_t)PyList_Size(list), made = 0;
     cf_tensor **items = PyMem_Calloc(count + 1, sizeof *items), *sequence = NULL;
     if (!items) return (cf_tensor *)PyErr_NoMemory();
     while (made < count &&
-           (items[made] = converted_tensor(device, PyList_GetItem(list, (Py_ssize_t)made))))
+           (items[made] = require_plain_array(device, PyList_GetItem(list, (Py_ssize_t)made), 0)))
         made++;
     if (made == count) {
         cf_dtype dtype = count ? cf_tensor_dtype(items[0]) : CF_F32;
@@ -85,7 +78,7 @@ static cf_tensor *feed_tensor(const run *call, Py_ssize_t position, PyObject *va
     if (!plain) return NULL;
     const cf_port *port = cf_session_input(call->owner->session, (size_t)position);
     cf_tensor *tensor = PyList_Check(plain) ? converted_sequence(device, port, plain)
-                                            : converted_tensor(device, plain);
+                                            : require_plain_array(device, plain, 0);
     Py_DECREF(plain);
     return tensor;
 }

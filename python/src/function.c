@@ -1,0 +1,87 @@
+/* What maps a list of tensors to another: a recorded function, or a session that records. */
+#include "module.h"
+
+static const char function_name[] = "castfuse.function";
+
+static void drop_function(PyObject *handle) {
+    cf_function_release(PyCapsule_GetPointer(handle, function_name));
+    settle_loans();
+}
+
+static PyObject *plan_function(cf_tensor **inputs, size_t input_count, cf_tensor **outputs,
+                               size_t output_count) {
+    cf_function *function;
+    PyThreadState *thread = PyEval_SaveThread();
+    cf_status status = cf_function_new(inputs, input_count, outputs, output_count, &function);
+    PyEval_RestoreThread(thread);
+    if (status != CF_OK) return raise_status(status);
+    PyObject *handle = PyCapsule_New(function, function_name, drop_function);
+    if (!handle) cf_function_release(function);
+    return handle;
+}
+
+static PyObject *function_new(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *input_handles, *output_handles;
+    size_t input_count, output_count;
+    if (!PyArg_ParseTuple(args, "OO", &input_handles, &output_handles)) return NULL;
+    cf_tensor **inputs = tensor_list(input_handles, &input_count);
+    cf_tensor **outputs = inputs ? tensor_list(output_handles, &output_count) : NULL;
+    PyObject *handle = outputs ? plan_function(inputs, input_count, outputs, output_count) : NULL;
+    PyMem_Free(inputs);
+    PyMem_Free(outputs);
+    return handle;
+}
+
+/* Takes over the references. An absent tensor becomes None. */
+static PyObject *wrap_all(cf_tensor **tensors, size_t count) {
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; i < count; i++) {
+        if (!list)
+            cf_release(tensors[i]);
+        else if (!append_new(list, tensors[i] ? wrap_tensor(tensors[i]) : Py_NewRef(Py_None)))
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+/* Calls `function`, or else records `session`. */
+static PyObject *apply(const cf_function *function, cf_session *session, PyObject *handles,
+                       size_t output_count) {
+    size_t input_count;
+    cf_tensor **inputs = tensor_list(handles, &input_count);
+    if (!inputs) return NULL;
+    cf_tensor **outputs = PyMem_Calloc(output_count + 1, sizeof *outputs);
+    PyObject *result = outputs ? NULL : PyErr_NoMemory();
+    if (outputs) {
+        PyThreadState *thread = PyEval_SaveThread();
+        cf_status status = function ? cf_function_call(function, inputs, outputs)
+                                    : cf_session_record(session, inputs, outputs);
+        PyEval_RestoreThread(thread);
+        result = status == CF_OK ? wrap_all(outputs, output_count) : raise_status(status);
+    }
+    PyMem_Free(inputs);
+    PyMem_Free(outputs);
+    return result;
+}
+
+static PyObject *function_call(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *handle, *inputs;
+    Py_ssize_t output_count;
+    if (!PyArg_ParseTuple(args, "OOn", &handle, &inputs, &output_count)) return NULL;
+    cf_function *function = PyCapsule_GetPointer(handle, function_name);
+    return function ? apply(function, NULL, inputs, (size_t)output_count) : NULL;
+}
+
+static PyObject *session_record(PyObject *Py_UNUSED(module), PyObject *args) {
+    cf_session *session;
+    PyObject *inputs;
+    if (!PyArg_ParseTuple(args, "O&O", as_session, &session, &inputs)) return NULL;
+    return apply(NULL, session, inputs, cf_session_output_count(session));
+}
+
+PyMethodDef function_functions[] = {
+    {"function_new", function_new, METH_VARARGS, NULL},
+    {"function_call", function_call, METH_VARARGS, NULL},
+    {"session_record", session_record, METH_VARARGS, NULL},
+    {0},
+};
