@@ -10,7 +10,9 @@ from castfuse.errors import ArgumentError, BadValueError, DTypeError
 
 NUMPY_DTYPES = dict(_core.dtypes)
 # Backwards, so that float32 maps to f32 and not to flex32, which comes after it.
-_CODES: dict[object, int] = {dtype: code for code, (_, dtype) in reversed(list(enumerate(_core.dtypes)))}
+_CODES: dict[object, int] = {
+    dtype: code for code, (_, dtype) in reversed(list(enumerate(_core.dtypes)))
+}
 _TEXT_KINDS = "OSUT"
 
 

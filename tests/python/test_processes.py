@@ -1,0 +1,98 @@
+"""Sessions among threads, signals, processes and a cluster."""
+
+import multiprocessing
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import castfuse
+from tiny_models import X, assert_affine, load, proto
+
+COUNT_UP = """(int64 turns, float start) => (float total) {
+    total = Loop(turns, , start) <body = turn (int64 i, bool go, float sum)
+        => (bool on, float next) {
+        on = Identity(go)  one = Constant<value = float {1}>()  next = Add(sum, one) }> }"""
+FOR_EVER = {"turns": 2**62, "start": 0}
+
+
+def test_threads_share_a_session():
+    session = load()
+    feeds = [np.tile(X + i, (1 + i % 5 * 20, 50)) for i in range(100)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda x: assert_affine(session, x), feeds))
+
+
+def test_another_thread_can_end_a_loop():
+    session, options = load(COUNT_UP), castfuse.RunOptions()
+    threading.Timer(0.05, setattr, (options, "terminate", True)).start()
+    with pytest.raises(castfuse.errors.CancelledError):
+        session.run(None, FOR_EVER, options)
+    assert session.run(None, {"turns": 3, "start": 1}) == [4]
+
+
+def test_ctrl_c_ends_a_loop():
+    session = load(COUNT_UP)
+    # A shell that starts its job in the background has told it to ignore the signal.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.05, signal.raise_signal, (signal.SIGINT,)).start()
+            session.run(None, FOR_EVER)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert session.run(None, {"turns": 3, "start": 1}) == [4]
+
+
+def test_a_pickle_keeps_the_options_and_finds_its_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CASTFUSE_PRECISION", "wide")
+    onnx.save(proto(), "model.onnx")
+    session = castfuse.InferenceSession(
+        "model.onnx", castfuse.SessionOptions(intra_op_num_threads=3)
+    )
+    session.note = "kept"
+    pickled = pickle.dumps(session)
+    monkeypatch.undo()
+    copy = pickle.loads(pickled)
+    assert_affine(copy)
+    assert (copy.device.threads, copy.device.precision, copy.note) == (3, "wide", "kept")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_session_works_in_a_child(method):
+    session, x = load(intra_op_num_threads=2), np.tile(X, (200, 200))
+    assert_affine(session, x)
+    child = multiprocessing.get_context(method).Process(
+        target=assert_affine, args=(session, x), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+    assert_affine(session, x)
+
+
+def test_two_dask_workers_give_the_bits_of_one_process(tmp_path):
+    pytest.importorskip("distributed")
+    model = proto("""(float[N, 64] x) => (float[N, 16] y) {
+        h = Cast<to=10>(x)  s = MatMul(h, w)  p = Softmax(s)  y = Cast<to=1>(p) }""")
+    random = np.random.default_rng(0)
+    weights = random.standard_normal((64, 16)).astype(np.float16)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    rows = random.standard_normal((1001, 64), np.float32)
+    onnx.save(model, tmp_path / "model.onnx")
+    np.save(tmp_path / "rows.npy", rows)
+
+    example = Path(__file__).parents[2] / "examples/dask_inference.py"
+    files = [tmp_path / name for name in ("model.onnx", "rows.npy", "results.npy")]
+    subprocess.run([sys.executable, example, *files, "--batch-size=100"], check=True, timeout=120)
+    (alone,) = castfuse.InferenceSession(files[0]).run(None, {"x": rows})
+    assert np.load(files[2]).tobytes() == alone.tobytes()
