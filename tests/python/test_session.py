@@ -10,10 +10,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from tiny_models import X, assert_affine, assert_same, load, proto
 
 import castfuse
 from castfuse import errors
+from tiny_models import X, assert_affine, assert_same, load, proto
 
 TWO_OUTPUTS = """(float[N] x) => (float[N] minus, float[N] same) {
     minus = Neg(x)  same = Identity(x) }"""
