@@ -45,12 +45,22 @@ static uint64_t power(uint64_t base, uint64_t exponent) {
     return result;
 }
 
+/* SLEEF's overflows just short of the largest double. Unlike pow, powl does not vary with the CPU.
+ */
+static doubles power_of_doubles(doubles base, doubles exponent) {
+    doubles result = SLEEF_F64(pow)(base, exponent);
+    f64 *lanes = (f64 *)&result;
+    for (size_t i = 0; i < sizeof result / sizeof *lanes; i++)
+        if (isinf(lanes[i])) lanes[i] = (double)powl(((f64 *)&base)[i], ((f64 *)&exponent)[i]);
+    return result;
+}
+
 // clang-format off
 #define IN_BOTH_TYPES(X) /* op, function, operands */                                              \
     X(EXPM1, expm1, *a) X(LOG1P, log1p, *a) X(LOG2, log2, *a)   X(LOG10, log10, *a)                \
     X(SIN, sin, *a)     X(COS, cos, *a)     X(TAN, tan, *a)                                        \
     X(ASIN, asin, *a)   X(ACOS, acos, *a)   X(ATAN, atan, *a)   X(ATAN2, atan2, *a, *b)            \
-    X(SINH, sinh, *a)   X(COSH, cosh, *a)   X(POW, pow, *a, *b)                                    \
+    X(SINH, sinh, *a)   X(COSH, cosh, *a)                                                          \
     X(ASINH, asinh, *a) X(ACOSH, acosh, *a) X(ATANH, atanh, *a)
 #define IN_F64_ALONE(X) X(EXP, exp, *a) X(LOG, log, *a) X(TANH, tanh, *a) X(ERF, erf, *a)
 
@@ -63,6 +73,8 @@ IN_F64_ALONE(F64_CALL)
 /* An fmod is exact, so every libm agrees on it, while SLEEF's gives up on a large quotient. */
 CALL(fmod_f32, f32, f32, fmodf(*a, *b))
 CALL(fmod_f64, f64, f64, fmod(*a, *b))
+CALL(pow_f32, f32, floats, SLEEF_F32(pow)(*a, *b))
+CALL(pow_f64, f64, doubles, power_of_doubles(*a, *b))
 CALL(pow_i32, u32, u32, (uint32_t)power(*a, *b))
 CALL(pow_i64, u64, u64, power(*a, *b))
 
@@ -73,6 +85,7 @@ const cf_call_table CF_ISA_NAME(cf_portable_calls) = {{
     IN_BOTH_TYPES(F64_ROW)
     IN_F64_ALONE(F64_ROW)
     [CF_OP_FMOD][CF_IR_F32] = fmod_f32, [CF_OP_FMOD][CF_IR_F64] = fmod_f64,
+    [CF_OP_POW][CF_IR_F32] = pow_f32,   [CF_OP_POW][CF_IR_F64] = pow_f64,
     [CF_OP_POW][CF_IR_I32] = pow_i32,   [CF_OP_POW][CF_IR_I64] = pow_i64,
 }};
 // clang-format on

@@ -1,6 +1,8 @@
 /* Lowers a loop's terms, one at a time, and moves values to and from memory. */
 #include "fusion/lower/value.h"
 
+#include "core/float_mode.h"
+
 static cf_ir_memory memory_of(cf_dtype dtype) {
     bool extends_sign = cf_is_int(dtype) && cf_dtype_has(dtype, CF_HAS_SIGN);
     switch (cf_dtypes[dtype].size) {
@@ -124,7 +126,9 @@ cf_status cf_lower(const cf_term *terms, int count, cf_ir *ir) {
     jmp_buf escape;
     cf_builder builder = {.arena.escape = &escape};
     *ir = (cf_ir){0};
+    cf_float_mode saved = cf_float_mode_enter(); /* Constants are rounded as they are made. */
     cf_status status = lower_or_escape(&builder, terms, count, ir);
+    cf_float_mode_leave(saved);
     cf_arena_free(&builder.arena);
     return status;
 }

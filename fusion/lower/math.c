@@ -105,7 +105,7 @@ static cf_val call(cf_builder *b, cf_op op, cf_val x) {
  * out each is log(factor * |x|), and so twice its own value at the root of |x| / factor. */
 static cf_val call_logarithmic(cf_builder *b, cf_op op, cf_val x, double factor) {
     cf_val size = op == CF_OP_ASINH ? cf_ir_abs(b, x) : x;
-    cf_val far = cf_ir_above(b, size, 0x1p60);
+    cf_val far = cf_ir_above(b, size, cf_ir_type_of(b, x) == CF_IR_F32 ? 0x1p60 : 0x1p120);
     cf_val root =
         cf_ir_unary(b, CF_IR_SQRT, cf_ir_type_of(b, x), cf_ir_with(b, CF_IR_MUL, size, 1 / factor));
     cf_val y = call(b, op, cf_ir_select(b, far, root, size));
@@ -113,14 +113,19 @@ static cf_val call_logarithmic(cf_builder *b, cf_op op, cf_val x, double factor)
     return op == CF_OP_ASINH ? cf_ir_with_sign_of(b, y, x) : y;
 }
 
-/* SLEEF's sinh and cosh overflow a little before their results do. There, a step of 2 toward zero
- * divides either by e^2. */
+/* SLEEF's exp, sinh and cosh overflow a little before their results do. There, a step of 2 toward
+ * zero divides each by e^2. */
 static cf_val call_exponential(cf_builder *b, cf_op op, cf_val x) {
-    cf_val size = cf_ir_abs(b, x);
+    cf_val size = op == CF_OP_EXP ? x : cf_ir_abs(b, x);
     cf_val far = cf_ir_above(b, size, cf_ir_type_of(b, x) == CF_IR_F32 ? 88.5 : 709);
     cf_val y = call(b, op, cf_ir_select(b, far, cf_ir_with(b, CF_IR_SUB, size, 2), size));
     y = cf_ir_select(b, far, cf_ir_with(b, CF_IR_MUL, y, M_E * M_E), y);
     return op == CF_OP_SINH ? cf_ir_with_sign_of(b, y, x) : y;
+}
+
+/* SLEEF's tan and log1p halve x on the way, and so lose the last bit of a subnormal. */
+static cf_val identity_near_zero(cf_builder *b, cf_val x, cf_val y) {
+    return cf_ir_select(b, cf_ir_with(b, CF_IR_LT, cf_ir_abs(b, x), 0x1p-60), x, y);
 }
 
 cf_val cf_lower_function(cf_builder *b, cf_op op, cf_val x, cf_val y) {
@@ -130,7 +135,7 @@ cf_val cf_lower_function(cf_builder *b, cf_op op, cf_val x, cf_val y) {
         return cf_ir_emit(b,
                           (cf_draft){.op = CF_IR_CALL2, .type = type, .variant = op, .in = {x, y}});
     switch (op) {
-    case CF_OP_EXP: return f32 ? exp_f32(b, x, 89) : call(b, op, x);
+    case CF_OP_EXP: return f32 ? exp_f32(b, x, 89) : call_exponential(b, op, x);
     case CF_OP_LOG: return f32 ? log_f32(b, x) : call(b, op, x);
     case CF_OP_TANH: return f32 ? tanh_f32(b, x) : call(b, op, x);
     case CF_OP_ERF: return f32 ? erf_f32(b, x) : call(b, op, x);
@@ -140,7 +145,8 @@ cf_val cf_lower_function(cf_builder *b, cf_op op, cf_val x, cf_val y) {
                              f32 ? exp_f32(b, x, 20) : call(b, CF_OP_EXP, cf_ir_at_most(b, x, 40)));
     case CF_OP_ASINH:
     case CF_OP_ACOSH: return call_logarithmic(b, op, x, 2);
-    case CF_OP_LOG1P: return call_logarithmic(b, op, x, 1);
+    case CF_OP_LOG1P: return identity_near_zero(b, x, call_logarithmic(b, op, x, 1));
+    case CF_OP_TAN: return identity_near_zero(b, x, call(b, op, x));
     case CF_OP_SINH:
     case CF_OP_COSH: return call_exponential(b, op, x);
     default: return call(b, op, x);
