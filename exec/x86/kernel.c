@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { CALLER_SAVED = 4, FETCH_WINDOW = 32, LINE_BYTES = 64 };
+enum { CALLER_SAVED = 4, FETCH_WINDOW = 32, LINE_BYTES = 64, PREFETCH_BYTES = 2048 };
 
 static const uint16_t pointer_registers[] = {REG(R8),  REG(R9),  REG(R10), REG(R11), REG(RBX),
                                              REG(RBP), REG(R12), REG(R13), REG(R14), REG(R15)};
@@ -12,7 +12,6 @@ enum { POINTER_REGISTERS = sizeof pointer_registers / sizeof *pointer_registers 
 typedef struct {
     uint8_t access;
     uint8_t element_bytes; /* For a vector. */
-    bool written;
 } argument;
 
 static argument *survey_arguments(const x86_program *p) {
@@ -28,7 +27,6 @@ static argument *survey_arguments(const x86_program *p) {
                                                      : CF_ACCESS_ROW;
         if (access < arg->access) arg->access = access;
         if (access == CF_ACCESS_VECTOR) arg->element_bytes = memory_bytes(inst->variant);
-        arg->written |= inst->op == CF_IR_STORE;
     }
     return args;
 }
@@ -80,6 +78,22 @@ static int jump_on_column(x86_assembler *a, ZydisMnemonic condition, x86_operand
     return cf_x86_jump(a, condition);
 }
 
+/* The hardware's prefetcher stops at every page. Stores that bypass the cache were no faster than
+ * prefetching their lines too, and they need aligned rows. */
+static void prefetch_if_streaming(x86_assembler *a, const argument *args, int columns) {
+    ASM(a, CMP, FRAME_FIELD(streaming), imm(0));
+    int skip = cf_x86_jump(a, X86(JZ));
+    for (int i = 0; i < a->program->ir->arg_count; i++) {
+        int size = args[i].element_bytes;
+        for (int offset = 0; offset < columns * size; offset += LINE_BYTES) {
+            x86_address ahead = {i, .scale = size, .bytes = 1, .offset = offset + PREFETCH_BYTES};
+            x86_operand line = cf_x86_locate(a, ahead);
+            ASM(a, PREFETCHT0, line);
+        }
+    }
+    cf_x86_aim(a, skip, a->size);
+}
+
 static void column_loop(x86_assembler *a, const argument *args, x86_block_id block, int steps,
                         x86_operand end) {
     int columns = steps * step_lanes(a->program);
@@ -87,7 +101,7 @@ static void column_loop(x86_assembler *a, const argument *args, x86_block_id blo
     bool inner = steps == a->program->unroll;
     if (inner) cf_x86_pad(a, -a->size & (FETCH_WINDOW - 1));
     int top = a->size;
-    (void)args;
+    if (inner) prefetch_if_streaming(a, args, columns);
     cf_x86_assemble_block(a, block);
     ASM(a, ADD, reg(REG_COLUMN), imm(columns));
     cf_x86_aim(a, jump_on_column(a, X86(JB), end), top);

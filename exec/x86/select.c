@@ -228,7 +228,7 @@ static int choose_unroll(const x86_program *p) {
     enum { MOST_OPS = 640 };
     const x86_block *single = &p->blocks[BLOCK_SINGLE];
     int unroll = MAX_UNROLL;
-    while (unroll > 1 && (unroll * single->pressure > register_count(p) * 5 / 4 ||
+    while (unroll > 1 && (unroll * single->pressure > register_count(p) * 7 / 4 ||
                           unroll * single->count > MOST_OPS))
         unroll /= 2;
     return unroll;
