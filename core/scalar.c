@@ -115,7 +115,8 @@ uint8_t cf_number_to_e8m0(cf_number number, cf_cast_mode mode, cf_rounding round
         rounding == CF_ROUND_UP ? fraction > 0.5 : rounding == CF_ROUND_NEAREST && fraction >= 0.75;
     int bits = exponent - 1 + up + E8M0_BIAS;
     if (bits >= E8M0_NAN) return saturate ? E8M0_NAN - 1 : E8M0_NAN;
-    return bits < 0 ? 0 : (uint8_t)bits;
+    if (bits < 0) return saturate ? 0 : E8M0_NAN;
+    return (uint8_t)bits;
 }
 
 /* Any type */
