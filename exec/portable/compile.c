@@ -11,7 +11,8 @@ enum { TILE_BUDGET_BYTES = 20 * 1024, MOST_TILE_LANES = 512, LEAST_TILE_LANES = 
 
 /* What is known about one instruction. */
 typedef struct {
-    cf_step step; /* Its `in` are instructions until slots are given out. No `run` means no step. */
+    cf_tile_step
+        step; /* Its `in` are instructions until slots are given out. No `run` means no step. */
     int operands;
     int source; /* The instruction that has its bits: itself, but for a BITCAST. */
     int uses;   /* By instructions at first, and then by the steps that are still to come. */
@@ -28,7 +29,7 @@ typedef struct {
 typedef struct {
     const cf_ir *ir;
     cf_isa isa;
-    cf_program *program;
+    cf_tile_program *program;
     node *nodes;
     room *rooms;
     int first_free[2]; /* Tiles of 32-bit lanes, and of 64-bit ones. */
@@ -89,8 +90,8 @@ static bool take_polynomial(compiler *c, int index) {
     node *self = &c->nodes[index];
     int sum = self->step.in[0], x = self->step.in[1], addend = self->step.in[2];
     if (inst_at(c, addend)->op != CF_IR_CONST) return false;
-    cf_step step = {.run = CF_ISA_PICK(c->isa, cf_portable_steps)->polynomial, .count = 1};
-    cf_step *before = &c->nodes[sum].step;
+    cf_tile_step step = {.run = CF_ISA_PICK(c->isa, cf_portable_steps)->polynomial, .count = 1};
+    cf_tile_step *before = &c->nodes[sum].step;
     if (inst_at(c, sum)->op == CF_IR_CONST) {
         step.in[0] = x;
         step.coefficients[0] = constant_f32(inst_at(c, sum));
@@ -122,7 +123,7 @@ static bool take_pair_at(compiler *c, int index, int position) {
             pair->type != inst->type || (pair->position != position && !commutes))
             continue;
         self->step =
-            (cf_step){.run = pair->run, .in = {inner->step.in[0], inner->step.in[1], other}};
+            (cf_tile_step){.run = pair->run, .in = {inner->step.in[0], inner->step.in[1], other}};
         self->operands = 3;
         inner->step.run = NULL;
         return true;
@@ -218,7 +219,7 @@ static void add_port(compiler *c, int index) {
 }
 
 static void assign_slots(compiler *c) {
-    cf_program *program = c->program;
+    cf_tile_program *program = c->program;
     for (int i = 0; i < c->ir->count; i++)
         if (port_kind(inst_at(c, i)) != NONE) add_port(c, i);
     count_uses_by_steps(c);
@@ -230,7 +231,7 @@ static void assign_slots(compiler *c) {
             program->homes[self->slot].constant = true;
         }
         if (!self->step.run) continue;
-        cf_step step = self->step;
+        cf_tile_step step = self->step;
         for (int k = 0; k < self->operands; k++)
             step.in[k] = use_slot(c, &c->nodes[step.in[k]]);
         if (self->slot == NONE && inst->op != CF_IR_CHECK) self->slot = take_slot(c, inst);
@@ -256,7 +257,7 @@ static int choose_tile_lanes(const compiler *c) {
 
 /* Returns the bytes that the constants take. */
 static size_t place_slots(compiler *c, int block_lanes) {
-    cf_program *program = c->program;
+    cf_tile_program *program = c->program;
     size_t constants = 0, scratch = cf_align(program->slot_count * sizeof(cf_slot));
     for (int i = 0; i < program->slot_count; i++) {
         cf_home *home = &program->homes[i];
@@ -284,7 +285,7 @@ static void fill_constants(const compiler *c, int block_lanes) {
 }
 
 static void free_program(cf_code *code) {
-    cf_program *program = (cf_program *)code;
+    cf_tile_program *program = (cf_tile_program *)code;
     cf_free(program->constants);
     cf_free(program);
 }
@@ -293,17 +294,17 @@ static void free_program(cf_code *code) {
 static size_t most_slots(const cf_ir *ir) { return 2 * (size_t)ir->count + 1; }
 
 /* One allocation, with room for as many steps and ports as there could be. */
-static cf_program *new_program(const compiler *c) {
+static cf_tile_program *new_program(const compiler *c) {
     size_t steps[CF_ACCESS_SCALAR + 1] = {0}, ports[CF_PORT_KINDS] = {0};
-    size_t bytes = sizeof(cf_program) + most_slots(c->ir) * sizeof(cf_home);
+    size_t bytes = sizeof(cf_tile_program) + most_slots(c->ir) * sizeof(cf_home);
     for (int i = 0; i < c->ir->count; i++) {
         const cf_inst *inst = inst_at(c, i);
-        if (c->nodes[i].step.run) steps[inst->access]++, bytes += sizeof(cf_step);
+        if (c->nodes[i].step.run) steps[inst->access]++, bytes += sizeof(cf_tile_step);
         if (port_kind(inst) != NONE) ports[port_kind(inst)]++, bytes += sizeof(cf_port);
     }
-    cf_program *program = cf_calloc(1, bytes);
+    cf_tile_program *program = cf_calloc(1, bytes);
     if (!program) return NULL;
-    cf_step *step = (cf_step *)(program + 1);
+    cf_tile_step *step = (cf_tile_step *)(program + 1);
     for (int access = 0; access <= CF_ACCESS_SCALAR; step += steps[access++])
         program->steps[access] = step;
     cf_port *port = (cf_port *)step;
@@ -316,7 +317,7 @@ static cf_program *new_program(const compiler *c) {
 static cf_code *compile(compiler *c) {
     const cf_tile_driver *driver = CF_ISA_PICK(c->isa, cf_portable_driver);
     choose_steps(c);
-    cf_program *program = c->program = new_program(c);
+    cf_tile_program *program = c->program = new_program(c);
     if (!program) return NULL;
     program->code = (cf_code){.run = driver->run, .free = free_program};
     assign_slots(c);

@@ -9,7 +9,7 @@ enum { LONGEST_PACKED_ROW = 128 };
 typedef uint64_t chunk __attribute__((vector_size(VECTOR_BYTES))) LOOSE;
 
 typedef struct {
-    const cf_program *program;
+    const cf_tile_program *program;
     const cf_loop_call *call;
     bool overlaps;    /* Something that is stored is also loaded. */
     int64_t row, col; /* Where the tile starts. */
@@ -49,8 +49,8 @@ static inline void clear_last_block(const sweep *s, const cf_port *port) {
     repeat(block, (const char *)&(uint64_t){0}, port->size, BLOCK);
 }
 
-static inline void run_steps(const cf_program *program, cf_access access, cf_tile *tile) {
-    const cf_step *step = program->steps[access], *end = step + program->step_counts[access];
+static inline void run_steps(const cf_tile_program *program, cf_access access, cf_tile *tile) {
+    const cf_tile_step *step = program->steps[access], *end = step + program->step_counts[access];
     for (; step < end; step++)
         step->run(step, tile);
 }
@@ -102,7 +102,7 @@ static inline bool stores_in_place(const sweep *s, const cf_port *port) {
 }
 
 LANE_FUNCTION void run_tile(sweep *s, bool packed) {
-    const cf_program *program = s->program;
+    const cf_tile_program *program = s->program;
     cf_slot *slots = s->tile.slots;
     FOR_PORTS (port, program, CF_ACCESS_VECTOR)
         bind_load(s, port, packed);
@@ -188,7 +188,7 @@ static bool stores_overlap_loads(const sweep *s) {
 }
 
 static bool run(const cf_code *code, const cf_loop_call *call) {
-    const cf_program *program = (const cf_program *)code;
+    const cf_tile_program *program = (const cf_tile_program *)code;
     sweep s = {.program = program, .call = call, .tile.slots = call->scratch};
     s.overlaps = stores_overlap_loads(&s);
     bool packed = !s.overlaps && call->rows > 1 &&

@@ -25,10 +25,10 @@ typedef struct {
     bool fault;
 } cf_tile;
 
-typedef struct cf_step cf_step;
-typedef void (*cf_step_fn)(const cf_step *step, cf_tile *tile);
+typedef struct cf_tile_step cf_tile_step;
+typedef void (*cf_step_fn)(const cf_tile_step *step, cf_tile *tile);
 
-struct cf_step {
+struct cf_tile_step {
     cf_step_fn run;
     int32_t out, in[3]; /* Slots. The result may lie over an operand of its own width. */
     int32_t count;      /* Of a shift by a constant, or of the coefficients. */
@@ -57,14 +57,14 @@ typedef struct {
 typedef struct {
     cf_code code;
     int tile_lanes;
-    cf_step *steps[CF_ACCESS_SCALAR + 1];
+    cf_tile_step *steps[CF_ACCESS_SCALAR + 1];
     int step_counts[CF_ACCESS_SCALAR + 1];
     cf_port *ports[CF_PORT_KINDS];
     int port_counts[CF_PORT_KINDS];
     cf_home *homes; /* One for each slot. The slots themselves start the scratch memory. */
     int slot_count;
     char *constants;
-} cf_program;
+} cf_tile_program;
 
 /* A step that does two instructions, with the first one's result as operand `position` of the
  * second. Its operands are the first's two and then the second's other. */

@@ -18,25 +18,25 @@ cf_ir_op cf_instruction_for(cf_op op, cf_dtype dtype) {
     return cf_fills_lane(dtype) ? instructions[op].full_unsigned : instructions[op].plain;
 }
 
-static cf_val apply(cf_builder *b, cf_op op, cf_dtype dtype, cf_val x, cf_val y) {
+static cf_val apply(cf_ir_builder *b, cf_op op, cf_dtype dtype, cf_val x, cf_val y) {
     return cf_ir_binary(b, cf_instruction_for(op, dtype), x, y);
 }
 
-static cf_val compare(cf_builder *b, cf_op op, cf_dtype dtype, cf_val x, cf_val y) {
+static cf_val compare(cf_ir_builder *b, cf_op op, cf_dtype dtype, cf_val x, cf_val y) {
     if (op != CF_OP_LESS_EQUAL) return apply(b, op, dtype, x, y);
     if (cf_fills_lane(dtype)) return cf_ir_not(b, cf_ir_binary(b, CF_IR_LT_U, y, x));
     return cf_ir_binary(b, CF_IR_LE, x, y);
 }
 
 /* Moves a remainder with the dividend's sign to the divisor's side of zero. */
-static cf_val floor_remainder(cf_builder *b, cf_val rest, cf_val divisor) {
+static cf_val floor_remainder(cf_ir_builder *b, cf_val rest, cf_val divisor) {
     cf_val signs_differ = cf_ir_binary(b, CF_IR_XOR, cf_ir_with(b, CF_IR_LT, rest, 0),
                                        cf_ir_with(b, CF_IR_LT, divisor, 0));
     cf_val moves = cf_ir_binary(b, CF_IR_AND, signs_differ, cf_ir_with(b, CF_IR_NE, rest, 0));
     return cf_ir_select(b, moves, cf_ir_binary(b, CF_IR_ADD, rest, divisor), rest);
 }
 
-static cf_outcome divide_integers(cf_builder *b, cf_op op, cf_dtype dtype, cf_val x, cf_val y) {
+static cf_outcome divide_integers(cf_ir_builder *b, cf_op op, cf_dtype dtype, cf_val x, cf_val y) {
     cf_val by_zero = cf_ir_with(b, CF_IR_EQ, y, 0);
     cf_val quotient = apply(b, CF_OP_DIV, dtype, x, y);
     if (op == CF_OP_DIV) return (cf_outcome){cf_value_of_bits(b, dtype, quotient), by_zero};
@@ -47,7 +47,7 @@ static cf_outcome divide_integers(cf_builder *b, cf_op op, cf_dtype dtype, cf_va
 }
 
 /* The call reads its exponent as unsigned, which keeps the parity that 1 and -1 depend on. */
-static cf_outcome integer_power(cf_builder *b, cf_dtype dtype, cf_val base, cf_val exponent) {
+static cf_outcome integer_power(cf_ir_builder *b, cf_dtype dtype, cf_val base, cf_val exponent) {
     cf_draft call = {
         .op = CF_IR_CALL2, .type = cf_lane_of(dtype), .variant = CF_OP_POW, .in = {base, exponent}};
     cf_val power = cf_ir_emit(b, call);
@@ -61,7 +61,7 @@ static cf_outcome integer_power(cf_builder *b, cf_dtype dtype, cf_val base, cf_v
     return (cf_outcome){cf_value_of_bits(b, dtype, power), fault};
 }
 
-static cf_value integer_op(cf_builder *b, cf_op op, cf_value x, cf_value y) {
+static cf_value integer_op(cf_ir_builder *b, cf_op op, cf_value x, cf_value y) {
     cf_dtype dtype = x.dtype;
     bool is_signed = cf_dtype_has(dtype, CF_HAS_SIGN);
     cf_val zero = cf_ir_bits(b, cf_lane_of(dtype), 0);
@@ -90,13 +90,13 @@ static cf_value integer_op(cf_builder *b, cf_op op, cf_value x, cf_value y) {
     }
 }
 
-static cf_val round_to_whole(cf_builder *b, cf_ir_rounding rounding, cf_val x) {
+static cf_val round_to_whole(cf_ir_builder *b, cf_ir_rounding rounding, cf_val x) {
     cf_ir_type type = cf_ir_type_of(b, x);
     return cf_ir_emit(b,
                       (cf_draft){.op = CF_IR_ROUND, .type = type, .variant = rounding, .in = {x}});
 }
 
-static cf_val float_op(cf_builder *b, cf_op op, cf_val x, cf_val y, cf_val z) {
+static cf_val float_op(cf_ir_builder *b, cf_op op, cf_val x, cf_val y, cf_val z) {
     if (instructions[op].plain) return cf_ir_binary(b, instructions[op].plain, x, y);
     switch (op) {
     case CF_OP_NEG: return cf_ir_negate(b, x);
@@ -149,7 +149,7 @@ static const uint8_t float_traits[CF_OP_COUNT] = {
 };
 
 /* A narrow float works in F32, which has over twice its digits: rounding twice does no harm. */
-static cf_value float_value(cf_builder *b, cf_op op, const cf_value in[3]) {
+static cf_value float_value(cf_ir_builder *b, cf_op op, const cf_value in[3]) {
     cf_dtype dtype = in[0].dtype;
     cf_val lane = float_op(b, op, in[0].number, in[1].number, in[2].number);
     bool long_nan = !(float_traits[op] & KEEPS_NAN) || dtype == CF_F64 || in[0].long_nan ||
@@ -161,7 +161,7 @@ static cf_value float_value(cf_builder *b, cf_op op, const cf_value in[3]) {
     return value;
 }
 
-static cf_outcome on_numbers(cf_builder *b, cf_op op, const cf_value in[3]) {
+static cf_outcome on_numbers(cf_ir_builder *b, cf_op op, const cf_value in[3]) {
     cf_dtype dtype = in[0].dtype;
     cf_val x = in[0].number, y = in[1].number;
     if (cf_op_is(op, CF_COMPARES))
@@ -173,7 +173,7 @@ static cf_outcome on_numbers(cf_builder *b, cf_op op, const cf_value in[3]) {
 }
 
 /* Any op but logic works on 0 and 1, and then asks whether the result is not 0. */
-static cf_outcome on_bools(cf_builder *b, cf_op op, const cf_value in[3]) {
+static cf_outcome on_bools(cf_ir_builder *b, cf_op op, const cf_value in[3]) {
     cf_val x = in[0].number, y = in[1].number, mask;
     switch (op) {
     case CF_OP_AND:
@@ -195,6 +195,6 @@ static cf_outcome on_bools(cf_builder *b, cf_op op, const cf_value in[3]) {
     return cf_faultless(b, cf_value_of_number(b, CF_BOOL, mask));
 }
 
-cf_outcome cf_lower_arithmetic(cf_builder *b, cf_op op, const cf_value in[3]) {
+cf_outcome cf_lower_arithmetic(cf_ir_builder *b, cf_op op, const cf_value in[3]) {
     return in[0].dtype == CF_BOOL ? on_bools(b, op, in) : on_numbers(b, op, in);
 }

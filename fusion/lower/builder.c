@@ -22,7 +22,7 @@ static bool same(const cf_draft *x, const cf_draft *y) {
 }
 
 /* The table entry that holds an equal instruction, or the empty one where it belongs. */
-static cf_val *find(const cf_builder *b, const cf_draft *draft) {
+static cf_val *find(const cf_ir_builder *b, const cf_draft *draft) {
     const uint64_t odd = 0x9E3779B97F4A7C15;
     uint64_t hash = (draft->imm ^ draft->imm >> 32) * odd + draft->op;
     for (int i = 0; i < 3; i++)
@@ -33,7 +33,7 @@ static cf_val *find(const cf_builder *b, const cf_draft *draft) {
     }
 }
 
-static void grow(cf_builder *b) {
+static void grow(cf_ir_builder *b) {
     b->capacity = b->capacity ? 2 * b->capacity : FIRST_CAPACITY;
     cf_draft *drafts = CF_NEW(&b->arena, cf_draft, b->capacity);
     if (b->count) memcpy(drafts, b->drafts, b->count * sizeof *drafts);
@@ -43,7 +43,7 @@ static void grow(cf_builder *b) {
         if (may_share(drafts[i].op)) *find(b, &drafts[i]) = i + 1;
 }
 
-static bool is_constant(const cf_builder *b, cf_val x, uint64_t bits) {
+static bool is_constant(const cf_ir_builder *b, cf_val x, uint64_t bits) {
     return b->drafts[x].op == CF_IR_CONST && b->drafts[x].imm == bits;
 }
 
@@ -52,7 +52,7 @@ static uint64_t all_ones(cf_ir_type type) {
 }
 
 /* A value that is already there and equals the instruction's, or NONE. */
-static cf_val fold(const cf_builder *b, const cf_draft *draft) {
+static cf_val fold(const cf_ir_builder *b, const cf_draft *draft) {
     cf_val x = draft->in[0], y = draft->in[1];
     switch (draft->op) {
     case CF_IR_BITCAST: return b->drafts[x].op == CF_IR_BITCAST ? b->drafts[x].in[0] : NONE;
@@ -70,7 +70,7 @@ static cf_val fold(const cf_builder *b, const cf_draft *draft) {
     }
 }
 
-static cf_access access_of(const cf_builder *b, const cf_draft *draft) {
+static cf_access access_of(const cf_ir_builder *b, const cf_draft *draft) {
     if (draft->op == CF_IR_LOAD) return (cf_access)draft->imm;
     if (draft->op == CF_IR_STORE || draft->op == CF_IR_REDUCE) return CF_ACCESS_VECTOR;
     cf_access access = CF_ACCESS_SCALAR;
@@ -79,7 +79,7 @@ static cf_access access_of(const cf_builder *b, const cf_draft *draft) {
     return access;
 }
 
-cf_val cf_ir_emit(cf_builder *b, cf_draft draft) {
+cf_val cf_ir_emit(cf_ir_builder *b, cf_draft draft) {
     cf_val folded = fold(b, &draft);
     if (folded != NONE) return folded;
     if (b->count == b->capacity) grow(b);
@@ -93,7 +93,7 @@ cf_val cf_ir_emit(cf_builder *b, cf_draft draft) {
     return b->count++;
 }
 
-static int mark_live(const cf_builder *b, bool *live) {
+static int mark_live(const cf_ir_builder *b, bool *live) {
     int count = 0;
     for (cf_val i = b->count - 1; i >= 0; i--) {
         const cf_draft *draft = &b->drafts[i];
@@ -106,7 +106,7 @@ static int mark_live(const cf_builder *b, bool *live) {
     return count;
 }
 
-cf_status cf_ir_finish(cf_builder *b, cf_ir *ir) {
+cf_status cf_ir_finish(cf_ir_builder *b, cf_ir *ir) {
     bool *live = CF_NEW(&b->arena, bool, b->count + 1);
     uint16_t *place = CF_NEW(&b->arena, uint16_t, b->count + 1);
     int count = mark_live(b, live);
@@ -131,11 +131,11 @@ cf_status cf_ir_finish(cf_builder *b, cf_ir *ir) {
     return CF_OK;
 }
 
-cf_val cf_ir_bits(cf_builder *b, cf_ir_type type, uint64_t bits) {
+cf_val cf_ir_bits(cf_ir_builder *b, cf_ir_type type, uint64_t bits) {
     return cf_ir_emit(b, (cf_draft){.op = CF_IR_CONST, .type = type, .imm = bits & all_ones(type)});
 }
 
-cf_val cf_ir_number(cf_builder *b, cf_ir_type type, double value) {
+cf_val cf_ir_number(cf_ir_builder *b, cf_ir_type type, double value) {
     union {
         float f32;
         double f64;
@@ -148,44 +148,46 @@ cf_val cf_ir_number(cf_builder *b, cf_ir_type type, double value) {
     return cf_ir_bits(b, type, pun.bits32);
 }
 
-cf_val cf_ir_binary(cf_builder *b, cf_ir_op op, cf_val x, cf_val y) {
+cf_val cf_ir_binary(cf_ir_builder *b, cf_ir_op op, cf_val x, cf_val y) {
     bool compares = op >= CF_IR_EQ && op <= CF_IR_LT_U;
     cf_ir_type type = compares ? CF_IR_MASK : cf_ir_type_of(b, x);
     return cf_ir_emit(b, (cf_draft){.op = op, .type = type, .in = {x, y}});
 }
 
-cf_val cf_ir_with(cf_builder *b, cf_ir_op op, cf_val x, double value) {
+cf_val cf_ir_with(cf_ir_builder *b, cf_ir_op op, cf_val x, double value) {
     return cf_ir_binary(b, op, x, cf_ir_number(b, cf_ir_type_of(b, x), value));
 }
 
-cf_val cf_ir_with_bits(cf_builder *b, cf_ir_op op, cf_val x, uint64_t bits) {
+cf_val cf_ir_with_bits(cf_ir_builder *b, cf_ir_op op, cf_val x, uint64_t bits) {
     return cf_ir_binary(b, op, x, cf_ir_bits(b, cf_ir_type_of(b, x), bits));
 }
 
-cf_val cf_ir_unary(cf_builder *b, cf_ir_op op, cf_ir_type type, cf_val x) {
+cf_val cf_ir_unary(cf_ir_builder *b, cf_ir_op op, cf_ir_type type, cf_val x) {
     return cf_ir_emit(b, (cf_draft){.op = op, .type = type, .in = {x}});
 }
 
-cf_val cf_ir_fma(cf_builder *b, cf_val x, cf_val y, cf_val z) {
+cf_val cf_ir_fma(cf_ir_builder *b, cf_val x, cf_val y, cf_val z) {
     return cf_ir_emit(b, (cf_draft){.op = CF_IR_FMA, .type = cf_ir_type_of(b, x), .in = {x, y, z}});
 }
 
-cf_val cf_ir_select(cf_builder *b, cf_val mask, cf_val yes, cf_val no) {
+cf_val cf_ir_select(cf_ir_builder *b, cf_val mask, cf_val yes, cf_val no) {
     cf_ir_type type = cf_ir_type_of(b, yes);
     return cf_ir_emit(b, (cf_draft){.op = CF_IR_SELECT, .type = type, .in = {mask, yes, no}});
 }
 
-cf_val cf_ir_replace(cf_builder *b, cf_val mask, double value, cf_val x) {
+cf_val cf_ir_replace(cf_ir_builder *b, cf_val mask, double value, cf_val x) {
     return cf_ir_select(b, mask, cf_ir_number(b, cf_ir_type_of(b, x), value), x);
 }
 
-cf_val cf_ir_above(cf_builder *b, cf_val x, double value) {
+cf_val cf_ir_above(cf_ir_builder *b, cf_val x, double value) {
     return cf_ir_binary(b, CF_IR_LT, cf_ir_number(b, cf_ir_type_of(b, x), value), x);
 }
 
-cf_val cf_ir_not(cf_builder *b, cf_val x) { return cf_ir_with_bits(b, CF_IR_XOR, x, UINT64_MAX); }
+cf_val cf_ir_not(cf_ir_builder *b, cf_val x) {
+    return cf_ir_with_bits(b, CF_IR_XOR, x, UINT64_MAX);
+}
 
-cf_val cf_ir_reinterpret(cf_builder *b, cf_val x) {
+cf_val cf_ir_reinterpret(cf_ir_builder *b, cf_val x) {
     static const cf_ir_type twins[] = {[CF_IR_I32] = CF_IR_F32,
                                        [CF_IR_I64] = CF_IR_F64,
                                        [CF_IR_F32] = CF_IR_I32,
@@ -193,22 +195,22 @@ cf_val cf_ir_reinterpret(cf_builder *b, cf_val x) {
     return cf_ir_unary(b, CF_IR_BITCAST, twins[cf_ir_type_of(b, x)], x);
 }
 
-cf_val cf_ir_is_nan(cf_builder *b, cf_val x) { return cf_ir_binary(b, CF_IR_NE, x, x); }
+cf_val cf_ir_is_nan(cf_ir_builder *b, cf_val x) { return cf_ir_binary(b, CF_IR_NE, x, x); }
 
-cf_val cf_ir_abs(cf_builder *b, cf_val x) {
+cf_val cf_ir_abs(cf_ir_builder *b, cf_val x) {
     return cf_ir_with_bits(b, CF_IR_AND, x, all_ones(cf_ir_type_of(b, x)) >> 1);
 }
 
-cf_val cf_ir_negate(cf_builder *b, cf_val x) { return cf_ir_with(b, CF_IR_XOR, x, -0.0); }
+cf_val cf_ir_negate(cf_ir_builder *b, cf_val x) { return cf_ir_with(b, CF_IR_XOR, x, -0.0); }
 
-cf_val cf_ir_at_most(cf_builder *b, cf_val x, double bound) {
+cf_val cf_ir_at_most(cf_ir_builder *b, cf_val x, double bound) {
     return cf_ir_binary(b, CF_IR_LESSER, cf_ir_number(b, cf_ir_type_of(b, x), bound), x);
 }
 
-cf_val cf_ir_at_least(cf_builder *b, cf_val x, double bound) {
+cf_val cf_ir_at_least(cf_ir_builder *b, cf_val x, double bound) {
     return cf_ir_binary(b, CF_IR_GREATER, cf_ir_number(b, cf_ir_type_of(b, x), bound), x);
 }
 
-cf_val cf_ir_with_sign_of(cf_builder *b, cf_val magnitude, cf_val x) {
+cf_val cf_ir_with_sign_of(cf_ir_builder *b, cf_val magnitude, cf_val x) {
     return cf_ir_binary(b, CF_IR_OR, magnitude, cf_ir_with(b, CF_IR_AND, x, -0.0));
 }

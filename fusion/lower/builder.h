@@ -23,9 +23,11 @@ typedef struct {
     cf_draft *drafts;
     cf_val *table; /* Open addressing, twice the capacity. An entry is a cf_val plus 1, or 0. */
     int count, capacity;
-} cf_builder;
+} cf_ir_builder;
 
-static inline cf_ir_type cf_ir_type_of(const cf_builder *b, cf_val x) { return b->drafts[x].type; }
+static inline cf_ir_type cf_ir_type_of(const cf_ir_builder *b, cf_val x) {
+    return b->drafts[x].type;
+}
 static inline bool cf_ir_is_float(cf_ir_type type) {
     return type == CF_IR_F32 || type == CF_IR_F64;
 }
@@ -34,39 +36,39 @@ static inline int cf_ir_width(cf_ir_type type) {
 }
 
 /* Any instruction. The builder works out its access. */
-cf_val cf_ir_emit(cf_builder *b, cf_draft draft);
+cf_val cf_ir_emit(cf_ir_builder *b, cf_draft draft);
 
 /* Moves the live instructions into `ir`. */
-cf_status cf_ir_finish(cf_builder *b, cf_ir *ir);
+cf_status cf_ir_finish(cf_ir_builder *b, cf_ir *ir);
 
 /* Constants, by their bits or by their value. */
-cf_val cf_ir_bits(cf_builder *b, cf_ir_type type, uint64_t bits);
-cf_val cf_ir_number(cf_builder *b, cf_ir_type type, double value);
+cf_val cf_ir_bits(cf_ir_builder *b, cf_ir_type type, uint64_t bits);
+cf_val cf_ir_number(cf_ir_builder *b, cf_ir_type type, double value);
 
 /* A result has the type of its first operand, or is a MASK for a comparison. */
-cf_val cf_ir_binary(cf_builder *b, cf_ir_op op, cf_val x, cf_val y);
+cf_val cf_ir_binary(cf_ir_builder *b, cf_ir_op op, cf_val x, cf_val y);
 /* These two make the second operand a constant of x's type. */
-cf_val cf_ir_with(cf_builder *b, cf_ir_op op, cf_val x, double value);
-cf_val cf_ir_with_bits(cf_builder *b, cf_ir_op op, cf_val x, uint64_t bits);
+cf_val cf_ir_with(cf_ir_builder *b, cf_ir_op op, cf_val x, double value);
+cf_val cf_ir_with_bits(cf_ir_builder *b, cf_ir_op op, cf_val x, uint64_t bits);
 
-cf_val cf_ir_unary(cf_builder *b, cf_ir_op op, cf_ir_type type, cf_val x);
-cf_val cf_ir_fma(cf_builder *b, cf_val x, cf_val y, cf_val z);
-cf_val cf_ir_select(cf_builder *b, cf_val mask, cf_val yes, cf_val no);
+cf_val cf_ir_unary(cf_ir_builder *b, cf_ir_op op, cf_ir_type type, cf_val x);
+cf_val cf_ir_fma(cf_ir_builder *b, cf_val x, cf_val y, cf_val z);
+cf_val cf_ir_select(cf_ir_builder *b, cf_val mask, cf_val yes, cf_val no);
 /* mask ? value : x */
-cf_val cf_ir_replace(cf_builder *b, cf_val mask, double value, cf_val x);
+cf_val cf_ir_replace(cf_ir_builder *b, cf_val mask, double value, cf_val x);
 /* x > value */
-cf_val cf_ir_above(cf_builder *b, cf_val x, double value);
-cf_val cf_ir_not(cf_builder *b, cf_val x);
+cf_val cf_ir_above(cf_ir_builder *b, cf_val x, double value);
+cf_val cf_ir_not(cf_ir_builder *b, cf_val x);
 /* A float as the integer with its bits, or the other way round. */
-cf_val cf_ir_reinterpret(cf_builder *b, cf_val x);
+cf_val cf_ir_reinterpret(cf_ir_builder *b, cf_val x);
 
 /* On floats. The bounds let a NaN through. */
-cf_val cf_ir_is_nan(cf_builder *b, cf_val x);
-cf_val cf_ir_abs(cf_builder *b, cf_val x);
-cf_val cf_ir_negate(cf_builder *b, cf_val x);
-cf_val cf_ir_at_most(cf_builder *b, cf_val x, double bound);
-cf_val cf_ir_at_least(cf_builder *b, cf_val x, double bound);
+cf_val cf_ir_is_nan(cf_ir_builder *b, cf_val x);
+cf_val cf_ir_abs(cf_ir_builder *b, cf_val x);
+cf_val cf_ir_negate(cf_ir_builder *b, cf_val x);
+cf_val cf_ir_at_most(cf_ir_builder *b, cf_val x, double bound);
+cf_val cf_ir_at_least(cf_ir_builder *b, cf_val x, double bound);
 /* `magnitude`, whose own sign bit must be clear, with the sign of x. */
-cf_val cf_ir_with_sign_of(cf_builder *b, cf_val magnitude, cf_val x);
+cf_val cf_ir_with_sign_of(cf_ir_builder *b, cf_val magnitude, cf_val x);
 
 #endif

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-static cf_val convert(cf_builder *b, cf_ir_type type, cf_val x) {
+static cf_val convert(cf_ir_builder *b, cf_ir_type type, cf_val x) {
     return cf_ir_unary(b, CF_IR_CONVERT, type, x);
 }
 
@@ -21,7 +21,7 @@ static int lane_digits(cf_ir_type lane) {
     return cf_dtypes[lane == CF_IR_F64 ? CF_F64 : CF_F32].digits;
 }
 
-static cf_val clamp_integer(cf_builder *b, cf_value x, cf_dtype to) {
+static cf_val clamp_integer(cf_ir_builder *b, cf_value x, cf_dtype to) {
     bool narrows = cf_dtypes[to].digits < cf_dtypes[x.dtype].digits;
     cf_val clamped = x.number;
     if (is_signed(x.dtype) && (narrows || !is_signed(to)))
@@ -31,7 +31,7 @@ static cf_val clamp_integer(cf_builder *b, cf_value x, cf_dtype to) {
     return cf_ir_with_bits(b, min, clamped, largest_integer(to));
 }
 
-static cf_outcome integer_to_integer(cf_builder *b, cf_value x, cf_dtype to, cf_cast_mode mode) {
+static cf_outcome integer_to_integer(cf_ir_builder *b, cf_value x, cf_dtype to, cf_cast_mode mode) {
     cf_val clamped = clamp_integer(b, x, to);
     bool always_fits = clamped == x.number, wraps = mode == CF_CAST_DEFAULT && !always_fits;
     cf_val lane = convert(b, cf_lane_of(to), wraps ? x.number : clamped);
@@ -44,12 +44,12 @@ static cf_outcome integer_to_integer(cf_builder *b, cf_value x, cf_dtype to, cf_
     return outcome;
 }
 
-static cf_val at_least_mask(cf_builder *b, cf_val x, double bound) {
+static cf_val at_least_mask(cf_ir_builder *b, cf_val x, double bound) {
     return cf_ir_binary(b, CF_IR_LE, cf_ir_number(b, cf_ir_type_of(b, x), bound), x);
 }
 
 /* CONVERT gives the top bit alone for the upper half of the range, which is the bit it lacks. */
-static cf_val truncate_unsigned(cf_builder *b, cf_val x, cf_ir_type lane) {
+static cf_val truncate_unsigned(cf_ir_builder *b, cf_val x, cf_ir_type lane) {
     double half = ldexp(1, cf_ir_width(lane) - 1);
     cf_val whole = convert(b, lane, x);
     cf_val rest = convert(b, lane, cf_ir_with(b, CF_IR_SUB, x, half));
@@ -57,7 +57,7 @@ static cf_val truncate_unsigned(cf_builder *b, cf_val x, cf_ir_type lane) {
     return cf_ir_binary(b, CF_IR_OR, whole, cf_ir_binary(b, CF_IR_AND, rest, in_upper_half));
 }
 
-static cf_val truncate_and_clamp(cf_builder *b, cf_val x, cf_dtype to) {
+static cf_val truncate_and_clamp(cf_ir_builder *b, cf_val x, cf_dtype to) {
     cf_ir_type lane = cf_lane_of(to);
     int digits = cf_dtypes[to].digits;
     if (is_signed(to)) x = cf_ir_replace(b, cf_ir_is_nan(b, x), 0, x);
@@ -71,7 +71,7 @@ static cf_val truncate_and_clamp(cf_builder *b, cf_val x, cf_dtype to) {
     return cf_ir_select(b, at_least_mask(b, x, ldexp(1, digits)), largest, whole);
 }
 
-static cf_outcome float_to_integer(cf_builder *b, cf_val x, cf_dtype to, cf_cast_mode mode) {
+static cf_outcome float_to_integer(cf_ir_builder *b, cf_val x, cf_dtype to, cf_cast_mode mode) {
     cf_outcome outcome = cf_faultless(b, cf_value_of_number(b, to, truncate_and_clamp(b, x, to)));
     if (mode != CF_CAST_CHECKED) return outcome;
     int digits = cf_dtypes[to].digits;
@@ -86,14 +86,14 @@ static cf_outcome float_to_integer(cf_builder *b, cf_val x, cf_dtype to, cf_cast
 
 /* Rounds to odd: clears the low bits, and sets the one above them if any was set. A later rounding
  * to at least two bits fewer then gives what it would have given on the original. */
-static cf_val drop_bits(cf_builder *b, cf_val bits, int count) {
+static cf_val drop_bits(cf_ir_builder *b, cf_val bits, int count) {
     uint64_t low = ((uint64_t)1 << count) - 1;
     cf_val carry = cf_ir_with_bits(b, CF_IR_ADD, cf_ir_with_bits(b, CF_IR_AND, bits, low), low);
     return cf_ir_with_bits(b, CF_IR_AND, cf_ir_binary(b, CF_IR_OR, bits, carry), ~low);
 }
 
 /* An integer with no more digits than the float `lane` has, rounded to odd. */
-static cf_val shorten_integer(cf_builder *b, cf_value x, cf_ir_type lane) {
+static cf_val shorten_integer(cf_ir_builder *b, cf_value x, cf_ir_type lane) {
     int digits = lane_digits(lane), width = cf_ir_width(cf_lane_of(x.dtype));
     if (cf_dtypes[x.dtype].digits <= digits) return x.number;
     uint64_t limit = (uint64_t)1 << digits, shift = is_signed(x.dtype) ? limit : 0;
@@ -102,7 +102,7 @@ static cf_val shorten_integer(cf_builder *b, cf_value x, cf_ir_type lane) {
     return cf_ir_select(b, is_short, x.number, drop_bits(b, x.number, width - digits));
 }
 
-static cf_val nearest_float(cf_builder *b, cf_dtype from, cf_val x, cf_ir_type lane) {
+static cf_val nearest_float(cf_ir_builder *b, cf_dtype from, cf_val x, cf_ir_type lane) {
     if (!cf_fills_lane(from)) return convert(b, lane, x);
     if (cf_ir_type_of(b, x) == CF_IR_I32) {
         cf_val high = convert(b, lane, cf_ir_with(b, CF_IR_SHR_U, x, 16));
@@ -117,7 +117,7 @@ static cf_val nearest_float(cf_builder *b, cf_dtype from, cf_val x, cf_ir_type l
 }
 
 /* A float lane that rounds to `to` as the integer itself does. */
-static cf_val integer_as_float(cf_builder *b, cf_value x, cf_dtype to) {
+static cf_val integer_as_float(cf_ir_builder *b, cf_value x, cf_dtype to) {
     const cf_dtype_info *format = &cf_dtypes[to];
     /* What an F32 has to round is out of a small range anyway. */
     bool small_range = format->largest < 0x1p23;
@@ -127,7 +127,7 @@ static cf_val integer_as_float(cf_builder *b, cf_value x, cf_dtype to) {
     return nearest_float(b, x.dtype, shorten_integer(b, x, lane), lane);
 }
 
-static cf_value to_float(cf_builder *b, cf_value x, cf_dtype to, unsigned mode) {
+static cf_value to_float(cf_ir_builder *b, cf_value x, cf_dtype to, unsigned mode) {
     bool saturate = (mode & CF_CAST_MODE_MASK) == CF_CAST_SATURATE;
     bool exact = cf_dtype_holders(x.dtype) & cf_dtype_bit(to);
     cf_val lane = cf_is_float(x.dtype) ? x.number : integer_as_float(b, x, to);
@@ -149,7 +149,7 @@ static cf_value to_float(cf_builder *b, cf_value x, cf_dtype to, unsigned mode) 
     return cf_value_rounded(b, to, convert(b, cf_lane_of(to), lane), saturate, x.long_nan);
 }
 
-static cf_value from_bool(cf_builder *b, cf_value x, cf_dtype to, unsigned mode) {
+static cf_value from_bool(cf_ir_builder *b, cf_value x, cf_dtype to, unsigned mode) {
     if (!cf_dtype_has(to, CF_HAS_ZERO))
         return to_float(b, cf_value_of_number(b, CF_U8, x.bits), to, mode);
     cf_val zero = cf_ir_number(b, cf_lane_of(to), 0);
@@ -158,7 +158,7 @@ static cf_value from_bool(cf_builder *b, cf_value x, cf_dtype to, unsigned mode)
     return value;
 }
 
-cf_outcome cf_lower_cast(cf_builder *b, cf_value x, cf_dtype to, unsigned mode) {
+cf_outcome cf_lower_cast(cf_ir_builder *b, cf_value x, cf_dtype to, unsigned mode) {
     if (to == CF_BOOL) {
         if (x.dtype != CF_BOOL) x = cf_value_of_number(b, to, cf_ir_with(b, CF_IR_NE, x.number, 0));
         return cf_faultless(b, x);

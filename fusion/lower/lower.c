@@ -15,13 +15,14 @@ static cf_ir_memory memory_of(cf_dtype dtype) {
 
 static bool is_sub_byte(cf_dtype dtype) { return dtype != CF_BOOL && cf_dtypes[dtype].bits < 8; }
 
-static cf_val emit_load(cf_builder *b, const cf_term *term, cf_ir_type type, cf_ir_memory memory) {
+static cf_val emit_load(cf_ir_builder *b, const cf_term *term, cf_ir_type type,
+                        cf_ir_memory memory) {
     cf_draft load = {
         .op = CF_IR_LOAD, .type = type, .variant = memory, .arg = term->arg, .imm = term->mode};
     return cf_ir_emit(b, load);
 }
 
-static cf_value lower_load(cf_builder *b, const cf_term *term) {
+static cf_value lower_load(cf_ir_builder *b, const cf_term *term) {
     cf_dtype dtype = term->dtype;
     if (cf_dtypes[dtype].size >= 4 || (cf_is_int(dtype) && !is_sub_byte(dtype)))
         return cf_value_of_number(b, dtype,
@@ -34,7 +35,7 @@ static cf_value lower_load(cf_builder *b, const cf_term *term) {
     return value;
 }
 
-static void lower_store(cf_builder *b, const cf_term *term, cf_value x) {
+static void lower_store(cf_ir_builder *b, const cf_term *term, cf_value x) {
     cf_ir_memory memory = memory_of(x.dtype);
     cf_val lane = cf_dtypes[x.dtype].size >= 4 ? x.number : x.bits;
     /* The 16-bit floats have stores that do the last step of encoding. */
@@ -54,14 +55,14 @@ static void lower_store(cf_builder *b, const cf_term *term, cf_value x) {
     cf_ir_emit(b, store);
 }
 
-static void lower_reduce(cf_builder *b, const cf_term *term, cf_value x) {
+static void lower_reduce(cf_ir_builder *b, const cf_term *term, cf_value x) {
     cf_draft reduce = {.op = CF_IR_REDUCE, .arg = term->arg, .in = {x.number}};
     reduce.type = cf_lane_of(x.dtype);
     reduce.variant = cf_instruction_for(term->op, x.dtype);
     cf_ir_emit(b, reduce);
 }
 
-static cf_value lower_where(cf_builder *b, cf_val mask, cf_value yes, cf_value no) {
+static cf_value lower_where(cf_ir_builder *b, cf_val mask, cf_value yes, cf_value no) {
     cf_value value = yes;
     value.number = cf_ir_select(b, mask, yes.number, no.number);
     if (cf_is_float(yes.dtype) && cf_dtypes[yes.dtype].size < 4)
@@ -72,14 +73,14 @@ static cf_value lower_where(cf_builder *b, cf_val mask, cf_value yes, cf_value n
     return value;
 }
 
-static cf_value lower_bitcast(cf_builder *b, cf_value x, cf_dtype to, bool canonical) {
+static cf_value lower_bitcast(cf_ir_builder *b, cf_value x, cf_dtype to, bool canonical) {
     cf_val bits = canonical ? cf_canonical_bits(b, x) : x.bits;
     if (cf_dtypes[x.dtype].bits < cf_dtypes[to].bits)
         bits = cf_ir_with(b, CF_IR_AND, bits, (1 << cf_dtypes[x.dtype].bits) - 1);
     return cf_value_of_bits(b, to, bits);
 }
 
-static cf_outcome lower_op(cf_builder *b, const cf_term *term, const cf_value *values) {
+static cf_outcome lower_op(cf_ir_builder *b, const cf_term *term, const cf_value *values) {
     cf_value in[3];
     for (int i = 0; i < 3; i++)
         in[i] = values[term->in[i < cf_ops[term->op].arity ? i : 0]];
@@ -92,13 +93,13 @@ static cf_outcome lower_op(cf_builder *b, const cf_term *term, const cf_value *v
     }
 }
 
-static cf_value checked(cf_builder *b, cf_outcome outcome) {
+static cf_value checked(cf_ir_builder *b, cf_outcome outcome) {
     if (b->drafts[outcome.fault].op != CF_IR_CONST)
         cf_ir_unary(b, CF_IR_CHECK, CF_IR_MASK, outcome.fault);
     return outcome.value;
 }
 
-static cf_status lower_terms(cf_builder *b, const cf_term *terms, int count, cf_ir *ir) {
+static cf_status lower_terms(cf_ir_builder *b, const cf_term *terms, int count, cf_ir *ir) {
     cf_value *values = CF_NEW(&b->arena, cf_value, count + 1);
     for (int i = 0; i < count; i++) {
         const cf_term *term = &terms[i];
@@ -117,14 +118,14 @@ static cf_status lower_terms(cf_builder *b, const cf_term *terms, int count, cf_
 }
 
 /* The builder lives in the caller's frame, where a longjmp cannot leave it stale. */
-static cf_status lower_or_escape(cf_builder *b, const cf_term *terms, int count, cf_ir *ir) {
+static cf_status lower_or_escape(cf_ir_builder *b, const cf_term *terms, int count, cf_ir *ir) {
     if (setjmp(*b->arena.escape)) return CF_ERR_MEMORY;
     return lower_terms(b, terms, count, ir);
 }
 
 cf_status cf_lower(const cf_term *terms, int count, cf_ir *ir) {
     jmp_buf escape;
-    cf_builder builder = {.arena.escape = &escape};
+    cf_ir_builder builder = {.arena.escape = &escape};
     *ir = (cf_ir){0};
     cf_float_mode saved = cf_float_mode_enter(); /* Constants are rounded as they are made. */
     cf_status status = lower_or_escape(&builder, terms, count, ir);

@@ -12,7 +12,7 @@
 #define SHIFTER (0x1.8p23 + 127)
 
 /* c[0] + c[1] x + c[2] x^2 ... by Horner's rule. */
-static cf_val polynomial(cf_builder *b, cf_val x, const double *c, size_t count) {
+static cf_val polynomial(cf_ir_builder *b, cf_val x, const double *c, size_t count) {
     cf_val sum = cf_ir_number(b, CF_IR_F32, c[--count]);
     while (count--)
         sum = cf_ir_fma(b, sum, x, cf_ir_number(b, CF_IR_F32, c[count]));
@@ -20,18 +20,18 @@ static cf_val polynomial(cf_builder *b, cf_val x, const double *c, size_t count)
 }
 
 /* x * factor + y */
-static cf_val scale_add(cf_builder *b, cf_val x, double factor, cf_val y) {
+static cf_val scale_add(cf_ir_builder *b, cf_val x, double factor, cf_val y) {
     return cf_ir_fma(b, x, cf_ir_number(b, CF_IR_F32, factor), y);
 }
 
-static cf_val shifted(cf_builder *b, cf_val x, double factor) {
+static cf_val shifted(cf_ir_builder *b, cf_val x, double factor) {
     return scale_add(b, x, factor, cf_ir_number(b, CF_IR_F32, SHIFTER));
 }
 
 /* e^min(x, limit), as 2^n e^r. The lower bound lies far past where the result is 0, because a
  * product that only just underflows costs a microcode assist, and a masked softmax is full of them.
  */
-static cf_val exp_f32(cf_builder *b, cf_val x, double limit) {
+static cf_val exp_f32(cf_ir_builder *b, cf_val x, double limit) {
     static const double c[] = {
         1, 1, 0.49999994, 0.166665211, 0.0416682623, 0.0083686756, 0.00138210668};
     x = cf_ir_at_least(b, cf_ir_at_most(b, x, limit), -170);
@@ -42,7 +42,7 @@ static cf_val exp_f32(cf_builder *b, cf_val x, double limit) {
 
 /* (e^(k x) - 1) / k, for a k of plus or minus a power of two, and |k x| up to about 20. Its callers
  * flatten out as x grows, which hides the error of taking ln 2 in one piece. */
-static cf_val scaled_expm1(cf_builder *b, cf_val x, double k) {
+static cf_val scaled_expm1(cf_ir_builder *b, cf_val x, double k) {
     double c[] = {0.49999997, 0.166665465, 0.0416674353, 0.00836626068, 0.00138706563};
     double power_of_k = 1;
     for (size_t i = 0; i < CF_COUNT(c); i++)
@@ -56,17 +56,17 @@ static cf_val scaled_expm1(cf_builder *b, cf_val x, double k) {
                      scale_add(b, power, 1 / k, cf_ir_number(b, CF_IR_F32, -1 / k)));
 }
 
-static cf_val over_one_more(cf_builder *b, cf_val x) {
+static cf_val over_one_more(cf_ir_builder *b, cf_val x) {
     return cf_ir_binary(b, CF_IR_DIV, x, cf_ir_with(b, CF_IR_ADD, x, 1));
 }
 
-static cf_val tanh_f32(cf_builder *b, cf_val x) {
+static cf_val tanh_f32(cf_ir_builder *b, cf_val x) {
     cf_val odds = scaled_expm1(b, cf_ir_at_most(b, cf_ir_abs(b, x), 10), 2);
     return cf_ir_with_sign_of(b, over_one_more(b, odds), x);
 }
 
 /* 1 - e^-y, where y = -log(erfc |x|) is smooth enough for one polynomial. */
-static cf_val erf_f32(cf_builder *b, cf_val x) {
+static cf_val erf_f32(cf_ir_builder *b, cf_val x) {
     static const double c[] = {0.128379211,   0.63661623,    0.102817386,     -0.0193335395,
                                0.00022703383, 0.00123286282, -0.000373030605, 3.94338713e-05};
     cf_val a = cf_ir_at_most(b, cf_ir_abs(b, x), 4);
@@ -75,7 +75,7 @@ static cf_val erf_f32(cf_builder *b, cf_val x) {
 }
 
 /* n ln 2 + log(1 + f), with 1 + f between the square roots of 1/2 and 2. */
-static cf_val log_f32(cf_builder *b, cf_val x) {
+static cf_val log_f32(cf_ir_builder *b, cf_val x) {
     static const double c[] = {-0.499999911, 0.333339483, -0.250017852, 0.199621543,
                                -0.165700093, 0.149167761, -0.143101543, 0.0874095485};
     enum { ROOT_HALF = 0x3F3504F3, ONE_BINADE = 1 << 23 };
@@ -96,14 +96,14 @@ static cf_val log_f32(cf_builder *b, cf_val x) {
     return cf_ir_replace(b, cf_ir_with(b, CF_IR_LT, x, 0), NAN, y);
 }
 
-static cf_val call(cf_builder *b, cf_op op, cf_val x) {
+static cf_val call(cf_ir_builder *b, cf_op op, cf_val x) {
     cf_draft draft = {.op = CF_IR_CALL1, .type = cf_ir_type_of(b, x), .variant = op, .in = {x}};
     return cf_ir_emit(b, draft);
 }
 
 /* SLEEF's asinh and acosh overflow where x^2 does, and its log1p near the largest value. That far
  * out each is log(factor * |x|), and so twice its own value at the root of |x| / factor. */
-static cf_val call_logarithmic(cf_builder *b, cf_op op, cf_val x, double factor) {
+static cf_val call_logarithmic(cf_ir_builder *b, cf_op op, cf_val x, double factor) {
     cf_val size = op == CF_OP_ASINH ? cf_ir_abs(b, x) : x;
     cf_val far = cf_ir_above(b, size, cf_ir_type_of(b, x) == CF_IR_F32 ? 0x1p60 : 0x1p120);
     cf_val root =
@@ -115,7 +115,7 @@ static cf_val call_logarithmic(cf_builder *b, cf_op op, cf_val x, double factor)
 
 /* SLEEF's exp, sinh and cosh overflow a little before their results do. There, a step of 2 toward
  * zero divides each by e^2. */
-static cf_val call_exponential(cf_builder *b, cf_op op, cf_val x) {
+static cf_val call_exponential(cf_ir_builder *b, cf_op op, cf_val x) {
     cf_val size = op == CF_OP_EXP ? x : cf_ir_abs(b, x);
     cf_val far = cf_ir_above(b, size, cf_ir_type_of(b, x) == CF_IR_F32 ? 88.5 : 709);
     cf_val y = call(b, op, cf_ir_select(b, far, cf_ir_with(b, CF_IR_SUB, size, 2), size));
@@ -124,11 +124,11 @@ static cf_val call_exponential(cf_builder *b, cf_op op, cf_val x) {
 }
 
 /* SLEEF's tan and log1p halve x on the way, and so lose the last bit of a subnormal. */
-static cf_val identity_near_zero(cf_builder *b, cf_val x, cf_val y) {
+static cf_val identity_near_zero(cf_ir_builder *b, cf_val x, cf_val y) {
     return cf_ir_select(b, cf_ir_with(b, CF_IR_LT, cf_ir_abs(b, x), 0x1p-60), x, y);
 }
 
-cf_val cf_lower_function(cf_builder *b, cf_op op, cf_val x, cf_val y) {
+cf_val cf_lower_function(cf_ir_builder *b, cf_op op, cf_val x, cf_val y) {
     cf_ir_type type = cf_ir_type_of(b, x);
     bool f32 = type == CF_IR_F32;
     if (cf_ops[op].arity == 2)

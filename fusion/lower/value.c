@@ -38,7 +38,7 @@ static double smallest_subnormal(const cf_dtype_info *format) {
     return ldexp(1, format->min_exponent - format->digits + 1);
 }
 
-static cf_val decode_minifloat(cf_builder *b, const cf_dtype_info *format, cf_val bits) {
+static cf_val decode_minifloat(cf_ir_builder *b, const cf_dtype_info *format, cf_val bits) {
     cf_val code = cf_ir_with_bits(b, CF_IR_AND, bits, sign_bit(format) - 1);
     cf_val top = cf_ir_with(b, CF_IR_ADD, code, rebias(format));
     cf_val normal =
@@ -59,7 +59,7 @@ static cf_val decode_minifloat(cf_builder *b, const cf_dtype_info *format, cf_va
     return cf_ir_with_sign_of(b, x, cf_ir_reinterpret(b, raised));
 }
 
-static cf_val encode_minifloat(cf_builder *b, const cf_dtype_info *format, cf_val x) {
+static cf_val encode_minifloat(cf_ir_builder *b, const cf_dtype_info *format, cf_val x) {
     cf_val magnitude = cf_ir_abs(b, x);
     cf_val top =
         cf_ir_with(b, CF_IR_SHR_U, cf_ir_reinterpret(b, magnitude), F32_DIGITS - format->digits);
@@ -79,7 +79,8 @@ static cf_val encode_minifloat(cf_builder *b, const cf_dtype_info *format, cf_va
 }
 
 /* Adding a power of two whose last place is the format's leaves the rounding to the adder. */
-static cf_val round_minifloat(cf_builder *b, const cf_dtype_info *format, cf_val x, bool saturate) {
+static cf_val round_minifloat(cf_ir_builder *b, const cf_dtype_info *format, cf_val x,
+                              bool saturate) {
     saturate |= !(format->has & (CF_HAS_INF | CF_HAS_NAN));
     cf_val magnitude = cf_ir_at_most(b, cf_ir_abs(b, x), format->largest * (saturate ? 1 : 2));
     cf_val binade = cf_ir_with_bits(b, CF_IR_AND, magnitude, F32_EXPONENT);
@@ -98,14 +99,14 @@ static cf_val round_minifloat(cf_builder *b, const cf_dtype_info *format, cf_val
 }
 
 /* The code is an f32's exponent field, except that 0 stands for the subnormal 2^-127. */
-static cf_val decode_power_of_two(cf_builder *b, cf_val bits) {
+static cf_val decode_power_of_two(cf_ir_builder *b, cf_val bits) {
     cf_val raised = cf_ir_with(b, CF_IR_SHL, bits, F32_DIGITS - 1);
     cf_val field = cf_ir_with(b, CF_IR_AND, raised, F32_EXPONENT);
     field = cf_ir_replace(b, cf_ir_with(b, CF_IR_EQ, field, F32_EXPONENT), F32_NAN, field);
     return cf_ir_reinterpret(b, cf_ir_with(b, CF_IR_MAX, field, 1 << (F32_DIGITS - 2)));
 }
 
-cf_value cf_value_power_of_two(cf_builder *b, cf_dtype dtype, cf_val x, bool saturate,
+cf_value cf_value_power_of_two(cf_ir_builder *b, cf_dtype dtype, cf_val x, bool saturate,
                                int rounding) {
     const uint64_t fraction = ((uint64_t)1 << 52) - 1;
     const uint64_t nudges[] = {
@@ -121,7 +122,7 @@ cf_value cf_value_power_of_two(cf_builder *b, cf_dtype dtype, cf_val x, bool sat
     return cf_value_of_number(b, dtype, cf_ir_replace(b, cf_ir_not(b, fits), NAN, narrow));
 }
 
-static cf_val decode_float(cf_builder *b, cf_dtype dtype, cf_val bits) {
+static cf_val decode_float(cf_ir_builder *b, cf_dtype dtype, cf_val bits) {
     if (cf_dtypes[dtype].size >= 4) return cf_ir_reinterpret(b, bits);
     if (dtype == CF_BF16) return cf_ir_reinterpret(b, cf_ir_with(b, CF_IR_SHL, bits, 16));
     if (dtype == CF_F16)
@@ -130,7 +131,7 @@ static cf_val decode_float(cf_builder *b, cf_dtype dtype, cf_val bits) {
     return decode_minifloat(b, &cf_dtypes[dtype], bits);
 }
 
-static cf_val encode_float(cf_builder *b, cf_dtype dtype, cf_val x) {
+static cf_val encode_float(cf_ir_builder *b, cf_dtype dtype, cf_val x) {
     if (dtype == CF_F16) return cf_ir_unary(b, CF_IR_TO_F16, CF_IR_I32, x);
     cf_val bits = cf_ir_reinterpret(b, x);
     if (cf_dtypes[dtype].size >= 4) return bits;
@@ -139,7 +140,7 @@ static cf_val encode_float(cf_builder *b, cf_dtype dtype, cf_val x) {
     return encode_minifloat(b, &cf_dtypes[dtype], x);
 }
 
-static cf_val extend_integer(cf_builder *b, cf_dtype dtype, cf_val bits) {
+static cf_val extend_integer(cf_ir_builder *b, cf_dtype dtype, cf_val bits) {
     int used = cf_dtypes[dtype].bits, spare = cf_ir_width(cf_lane_of(dtype)) - used;
     if (!cf_dtype_has(dtype, CF_HAS_SIGN))
         return cf_ir_with_bits(b, CF_IR_AND, bits, UINT64_MAX >> (64 - used));
@@ -150,14 +151,14 @@ static bool has_long_nans(cf_dtype dtype) {
     return cf_is_float(dtype) && cf_dtypes[dtype].digits > cf_dtypes[CF_BF16].digits;
 }
 
-cf_value cf_value_of_number(cf_builder *b, cf_dtype dtype, cf_val number) {
+cf_value cf_value_of_number(cf_ir_builder *b, cf_dtype dtype, cf_val number) {
     cf_value value = {dtype, number, number, has_long_nans(dtype)};
     if (cf_is_float(dtype)) value.bits = encode_float(b, dtype, number);
     if (dtype == CF_BOOL) value.bits = cf_ir_replace(b, number, 1, cf_ir_bits(b, CF_IR_I32, 0));
     return value;
 }
 
-cf_value cf_value_of_bits(cf_builder *b, cf_dtype dtype, cf_val bits) {
+cf_value cf_value_of_bits(cf_ir_builder *b, cf_dtype dtype, cf_val bits) {
     if (dtype == CF_BOOL) {
         cf_val byte = extend_integer(b, CF_U8, bits);
         return cf_value_of_number(b, dtype, cf_ir_with(b, CF_IR_NE, byte, 0));
@@ -167,14 +168,14 @@ cf_value cf_value_of_bits(cf_builder *b, cf_dtype dtype, cf_val bits) {
     return (cf_value){dtype, number, bits, has_long_nans(dtype)};
 }
 
-cf_val cf_canonical_bits(cf_builder *b, cf_value x) {
+cf_val cf_canonical_bits(cf_ir_builder *b, cf_value x) {
     if (!cf_dtype_has(x.dtype, CF_HAS_NAN)) return x.bits;
     cf_val nan = cf_ir_bits(b, cf_ir_type_of(b, x.bits), nan_code(&cf_dtypes[x.dtype]));
     return cf_ir_select(b, cf_ir_is_nan(b, x.number), nan, x.bits);
 }
 
 /* Adds just under half of the last place, and one more where that place is odd. */
-static cf_value round_bf16(cf_builder *b, cf_val x, bool long_nan) {
+static cf_value round_bf16(cf_ir_builder *b, cf_val x, bool long_nan) {
     if (long_nan) x = cf_ir_replace(b, cf_ir_is_nan(b, x), NAN, x);
     cf_val bits = cf_ir_reinterpret(b, x);
     cf_val odd = cf_ir_with(b, CF_IR_AND, cf_ir_with(b, CF_IR_SHR_U, bits, 16), 1);
@@ -183,7 +184,8 @@ static cf_value round_bf16(cf_builder *b, cf_val x, bool long_nan) {
     return (cf_value){CF_BF16, number, cf_ir_with(b, CF_IR_SHR_U, sum, 16), false};
 }
 
-cf_value cf_value_rounded(cf_builder *b, cf_dtype dtype, cf_val x, bool saturate, bool long_nan) {
+cf_value cf_value_rounded(cf_ir_builder *b, cf_dtype dtype, cf_val x, bool saturate,
+                          bool long_nan) {
     const cf_dtype_info *format = &cf_dtypes[dtype];
     if (!(format->has & CF_HAS_ZERO)) {
         cf_val wide = cf_ir_unary(b, CF_IR_CONVERT, CF_IR_F64, x);

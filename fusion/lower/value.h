@@ -22,7 +22,7 @@ typedef struct {
     cf_val fault;
 } cf_outcome;
 
-static inline cf_outcome cf_faultless(cf_builder *b, cf_value value) {
+static inline cf_outcome cf_faultless(cf_ir_builder *b, cf_value value) {
     return (cf_outcome){value, cf_ir_bits(b, CF_IR_MASK, 0)};
 }
 
@@ -34,26 +34,26 @@ static inline bool cf_fills_lane(cf_dtype dtype) {
     return cf_dtypes[dtype].digits == cf_ir_width(cf_lane_of(dtype));
 }
 /* From a number that the dtype holds. */
-cf_value cf_value_of_number(cf_builder *b, cf_dtype dtype, cf_val number);
+cf_value cf_value_of_number(cf_ir_builder *b, cf_dtype dtype, cf_val number);
 /* From an encoding. For an integer, this is what wraps a result. */
-cf_value cf_value_of_bits(cf_builder *b, cf_dtype dtype, cf_val bits);
+cf_value cf_value_of_bits(cf_ir_builder *b, cf_dtype dtype, cf_val bits);
 /* A float's encoding, with every NaN as the canonical one. */
-cf_val cf_canonical_bits(cf_builder *b, cf_value x);
+cf_val cf_canonical_bits(cf_ir_builder *b, cf_value x);
 /* Rounds a lane of the dtype's own type to a float dtype. */
-cf_value cf_value_rounded(cf_builder *b, cf_dtype dtype, cf_val x, bool saturate, bool long_nan);
+cf_value cf_value_rounded(cf_ir_builder *b, cf_dtype dtype, cf_val x, bool saturate, bool long_nan);
 /* Rounds an F64 lane to a dtype that has only the powers of two. */
-cf_value cf_value_power_of_two(cf_builder *b, cf_dtype dtype, cf_val x, bool saturate,
+cf_value cf_value_power_of_two(cf_ir_builder *b, cf_dtype dtype, cf_val x, bool saturate,
                                int rounding);
 
 /* cast.c. `mode` is that of a CAST. */
-cf_outcome cf_lower_cast(cf_builder *b, cf_value x, cf_dtype to, unsigned mode);
+cf_outcome cf_lower_cast(cf_ir_builder *b, cf_value x, cf_dtype to, unsigned mode);
 
 /* arithmetic.c: the ops whose operands all have one dtype. Spare operands repeat the first. */
-cf_outcome cf_lower_arithmetic(cf_builder *b, cf_op op, const cf_value in[3]);
+cf_outcome cf_lower_arithmetic(cf_ir_builder *b, cf_op op, const cf_value in[3]);
 /* The one instruction that does ADD, MUL, MIN, MAX and their like. */
 cf_ir_op cf_instruction_for(cf_op op, cf_dtype dtype);
 
 /* math.c: a function of floats, on F32 or F64 lanes. `y` counts only if it takes two. */
-cf_val cf_lower_function(cf_builder *b, cf_op op, cf_val x, cf_val y);
+cf_val cf_lower_function(cf_ir_builder *b, cf_op op, cf_val x, cf_val y);
 
 #endif
