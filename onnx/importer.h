@@ -27,7 +27,7 @@
 /* One node, while it is being recorded. */
 typedef struct cf_import cf_import;
 
-enum { CF_MANY = 1 << 30 };
+enum { CF_MANY = 1 << 30, CF_ONNX_LATEST_OPSET = 26 };
 
 /* One form of an op. It holds from the opset `since` until the op's next row, or else until the
  * latest opset that castfuse knows for its domain. A node that does not fit its row is refused when
@@ -42,7 +42,8 @@ typedef struct cf_importer {
     } inputs;
     int most_outputs;
     /* Every attribute that the importer honours, such as "axis:i mode:s kernel_shape:I!". The types
-     * are i, f, s, t (tensor), g (graph), p (type), x (sparse tensor) and the lists I, F and S. A
+     * are i, f, s, t (tensor), g (graph), p (type), x (sparse tensor), d (an integer that must be a
+     * data type) and the lists I, F and S. A
      * `!` marks one that is required. Opset 1's consumed_inputs, a mere hint, is always allowed. */
     const char *attributes;
     /* Returns output 0, or NULL if it has set that through cf_set_output or has failed. */

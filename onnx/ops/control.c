@@ -1,0 +1,298 @@
+/* Ops with subgraphs. Only the branch that is taken is recorded, and a loop is recorded turn by
+ * turn. */
+#include "onnx/loader.h"
+#include "onnx/ops/sequence.h"
+#include "onnx/ops/turns.h"
+
+#include <inttypes.h>
+
+/* NULL, which fails the node, unless the graph has that many inputs and at least that many outputs.
+ */
+static const cf_onnx_graph *subgraph(cf_import *node, const char *name, int inputs, int outputs) {
+    const cf_onnx_graph *graph = cf_find_attr(node, name)->graph;
+    if (graph->input_count != inputs || graph->output_count < outputs)
+        cf_refuse(node, CF_ERR_FORMAT, "its %s needs %d inputs and %d outputs, and has %d and %d",
+                  name, inputs, outputs, graph->input_count, graph->output_count);
+    return cf_import_failed(node) ? NULL : graph;
+}
+
+static cf_tensor *give_outputs_of(cf_import *node, const cf_onnx_graph *graph) {
+    if (!cf_record_subgraph(node, graph)) return NULL;
+    for (int i = 0; i < graph->output_count; i++)
+        cf_set_value(node, i, node->recorder->slots[graph->outputs[i].slot]);
+    return NULL;
+}
+
+static cf_tensor *import_call(cf_import *node) {
+    return give_outputs_of(node, node->node->attributes[0].graph);
+}
+
+const cf_importer cf_call_importer = {"", 1,           {0, CF_MANY},       CF_MANY,
+                                      "", import_call, CF_TAKES_CONTAINERS};
+
+static bool holds(cf_import *node, cf_value *condition) {
+    if (condition->kind != CF_VALUE_TENSOR || condition->dtype != CF_BOOL || condition->size != 1)
+        return cf_refuse(node, CF_ERR_DTYPE, "a condition must be one bool, not %s%s",
+                         cf_dtype_name(condition->dtype), cf_show_dims(condition->shape).text);
+    const int64_t *words = cf_value_words(node, condition);
+    return words && words[0];
+}
+
+static cf_tensor *import_if(cf_import *node) {
+    const char *branch = holds(node, cf_input_value(node, 0)) ? "then_branch" : "else_branch";
+    return give_outputs_of(node, subgraph(node, branch, 0, cf_output_count(node)));
+}
+
+/* With no turns there is no item to tell the shape, so the declared one stands in. */
+static cf_tensor *stack_of_nothing(cf_import *node, cf_dtype dtype, const cf_port *port,
+                                   int64_t axis) {
+    int along = port->has_shape ? cf_axis_in(node, axis, port->shape.count + 1) : 0;
+    dim_list shape = {0};
+    for (int i = 0; i <= port->shape.count; i++)
+        append(&shape, i == along ? 0 : cf_max64(port->shape.at[i - (i > along)], 0));
+    return cf_zeros(cf_import_device(node), dtype, as_dims(&shape));
+}
+
+/* What the body's output `index` gave in each turn, along a new axis. */
+static cf_value *stacked(const cf_turns *turns, int index, int64_t axis, bool backwards) {
+    cf_import *node = turns->node;
+    cf_value *items = turns->values[index];
+    cf_tensor *sequence = cf_value_tensor(node, items);
+    cf_tensor *stack =
+        turns->count ? cf_join_items(node, sequence, axis, true)
+                     : stack_of_nothing(node, items->dtype, &turns->body->outputs[index], axis);
+    if (backwards && turns->count) stack = cf_flip(stack, CF_DIMS(axis));
+    cf_value *value = cf_tensor_value(node, stack);
+    if (value) value->sources = items->sources;
+    return value;
+}
+
+/* The body's condition is carried as its other values are, and comes first. */
+static cf_tensor *import_loop(cf_import *node) {
+    int variables = cf_input_count(node) > 2 ? cf_input_count(node) - 2 : 0;
+    const cf_onnx_graph *body =
+        subgraph(node, "body", variables + 2, 1 + (int)cf_max64(variables, cf_output_count(node)));
+    int64_t most_turns = cf_input_int(node, 0, INT64_MAX);
+    for (int i = 0; i < variables; i++)
+        if (!cf_has_input(node, 2 + i))
+            cf_refuse(node, CF_ERR_FORMAT, "input %d has no name", 2 + i);
+    cf_turns turns;
+    if (!body || !cf_turns_begin(&turns, node, body, variables + 1)) return NULL;
+    turns.values[0] =
+        cf_has_input(node, 1) ? cf_input_value(node, 1) : cf_host_scalar(node, CF_BOOL, true);
+    for (int i = 0; i < variables; i++)
+        turns.values[1 + i] = cf_input_value(node, 2 + i);
+    /* The specification ignores the body's condition if the loop is given none. ONNX Runtime does
+     * not, and models are tested on that. */
+    while (!cf_import_failed(node) && turns.count < most_turns && holds(node, turns.values[0])) {
+        cf_turns_bind(&turns, 0, cf_host_scalar(node, CF_I64, turns.count));
+        for (int i = 0; i < turns.carried; i++)
+            cf_turns_bind(&turns, 1 + i, turns.values[i]);
+        cf_turns_take(&turns);
+    }
+    if (!cf_turns_end(&turns)) return NULL;
+    for (int i = 0; i < cf_output_count(node); i++)
+        if (cf_wants_output(node, i))
+            cf_set_value(node, i,
+                         i < variables ? turns.values[1 + i] : stacked(&turns, 1 + i, 0, false));
+    return NULL;
+}
+
+/* Scan */
+
+typedef struct {
+    const cf_onnx_graph *body;
+    int states, scanned;
+    cf_dims input_axes, input_directions, output_axes, output_directions;
+} scan;
+
+static cf_dims scan_list(cf_import *node, const char *name, int count) {
+    cf_dims list = cf_attr_ints(node, name);
+    if (list.count && list.count != count)
+        cf_refuse(node, CF_ERR_FORMAT, "the attribute '%s' must have %d entries", name, count);
+    for (int i = 0; strstr(name, "directions") && i < list.count; i++)
+        if (list.at[i] != 0 && list.at[i] != 1)
+            cf_refuse(node, CF_ERR_UNSUPPORTED, "the attribute '%s' is %s", name,
+                      cf_show_dims(list).text);
+    return list;
+}
+
+static int64_t entry_or_zero(cf_dims list, int index) { return list.count ? list.at[index] : 0; }
+
+/* The states are the inputs from `first`, and the scanned tensors follow them. */
+static bool read_scan(cf_import *node, int first, scan *s) {
+    int inputs = cf_input_count(node) - first;
+    int64_t scanned = cf_attr_int(node, "num_scan_inputs", 0);
+    if (scanned < 1 || scanned > inputs)
+        return cf_refuse(node, CF_ERR_FORMAT, "its num_scan_inputs of %" PRId64 " is out of range",
+                         scanned);
+    for (int i = first; i < cf_input_count(node); i++)
+        if (!cf_has_input(node, i)) cf_refuse(node, CF_ERR_FORMAT, "input %d has no name", i);
+    *s = (scan){.states = inputs - (int)scanned, .scanned = (int)scanned};
+    s->body = subgraph(node, "body", inputs, (int)cf_max64(s->states, cf_output_count(node)));
+    if (!s->body) return false;
+    s->input_axes = scan_list(node, "scan_input_axes", s->scanned);
+    s->input_directions =
+        scan_list(node, first ? "directions" : "scan_input_directions", s->scanned);
+    s->output_axes = scan_list(node, "scan_output_axes", s->body->output_count - s->states);
+    s->output_directions =
+        scan_list(node, "scan_output_directions", s->body->output_count - s->states);
+    return !cf_import_failed(node);
+}
+
+static int scan_axis(cf_import *node, const scan *s, const cf_value *input, int index) {
+    return cf_axis_in(node, entry_or_zero(s->input_axes, index), input->shape.count);
+}
+
+static int64_t scan_length(cf_import *node, const scan *s, cf_value *const *scanned) {
+    int64_t length = 0;
+    for (int i = 0; i < s->scanned; i++) {
+        int axis = scan_axis(node, s, scanned[i], i);
+        if (cf_import_failed(node)) break;
+        if (i > 0 && scanned[i]->shape.at[axis] != length)
+            cf_refuse(node, CF_ERR_SHAPE, "the scanned inputs differ in length");
+        length = scanned[i]->shape.at[axis];
+    }
+    return length;
+}
+
+/* Returns a value for each of the body's outputs, or NULL. */
+static cf_value **run_scan(cf_import *node, const scan *s, cf_value *const *inputs) {
+    cf_value *const *scanned = inputs + s->states;
+    int64_t length = scan_length(node, s, scanned);
+    cf_turns turns;
+    if (!cf_turns_begin(&turns, node, s->body, s->states)) return NULL;
+    for (int i = 0; i < s->states; i++)
+        turns.values[i] = inputs[i];
+    while (!cf_import_failed(node) && turns.count < length) {
+        for (int i = 0; i < s->states; i++)
+            cf_turns_bind(&turns, i, turns.values[i]);
+        for (int i = 0; i < s->scanned; i++) {
+            int64_t index =
+                entry_or_zero(s->input_directions, i) ? length - 1 - turns.count : turns.count;
+            cf_tensor *entry = entry_of(cf_value_tensor(node, scanned[i]),
+                                        scan_axis(node, s, scanned[i], i), index);
+            cf_turns_bind(&turns, s->states + i, cf_tensor_value(node, entry));
+        }
+        cf_turns_take(&turns);
+    }
+    if (!cf_turns_end(&turns)) return NULL;
+    for (int i = s->states; i < s->body->output_count; i++)
+        turns.values[i] = stacked(&turns, i, entry_or_zero(s->output_axes, i - s->states),
+                                  entry_or_zero(s->output_directions, i - s->states));
+    return cf_import_failed(node) ? NULL : turns.values;
+}
+
+static cf_tensor *import_scan(cf_import *node) {
+    scan s;
+    cf_value **inputs = cf_scratch(node, (size_t)cf_input_count(node), sizeof *inputs);
+    if (!read_scan(node, 0, &s)) return NULL;
+    for (int i = 0; i < cf_input_count(node); i++)
+        inputs[i] = cf_input_value(node, i);
+    cf_value **results = run_scan(node, &s, inputs);
+    for (int i = 0; results && i < cf_output_count(node); i++)
+        cf_set_value(node, i, results[i]);
+    return NULL;
+}
+
+/* Scans one entry of the batch. Its gathered results are padded with zeros to the full length. */
+static void scan_batch_entry(cf_import *node, const scan *s, int64_t entry, int64_t length,
+                             cf_tensor **results, int64_t stride) {
+    cf_value **inputs = cf_scratch(node, (size_t)s->body->input_count, sizeof *inputs);
+    for (int i = 0; inputs && i < s->body->input_count; i++) {
+        cf_tensor *input = entry_of(cf_input(node, 1 + i), 0, entry);
+        inputs[i] = cf_tensor_value(node, i < s->states ? input : part_of(input, 0, 0, length));
+    }
+    cf_value **outputs = cf_import_failed(node) ? NULL : run_scan(node, s, inputs);
+    int64_t padding = cf_input_shape(node, 1 + s->states).at[1] - length;
+    for (int i = 0; outputs && i < cf_output_count(node); i++) {
+        if (outputs[i]->kind != CF_VALUE_TENSOR)
+            cf_refuse(node, CF_ERR_DTYPE, "a state must be a tensor");
+        if (cf_import_failed(node)) return;
+        cf_tensor *result = cf_value_tensor(node, outputs[i]);
+        if (i >= s->states && padding) result = cf_pad_one_axis(result, 0, 0, padding, NULL);
+        results[i * stride] = insert_axis(result, 0);
+        node->sources |= outputs[i]->sources;
+    }
+}
+
+/* In opset 8 every input has a batch axis, and the first input gives each entry's length. */
+static cf_tensor *import_batched_scan(cf_import *node) {
+    scan s;
+    if (!read_scan(node, 1, &s) || !cf_expect_rank(node, 1 + s.states, 2, CF_MAX_RANK)) return NULL;
+    cf_dims first = cf_input_shape(node, 1 + s.states), lengths = cf_input_ints(node, 0);
+    int64_t batch = first.at[0], full_length = first.at[1];
+    for (int i = 0; i < s.body->input_count; i++) {
+        cf_dims shape = cf_input_shape(node, 1 + i);
+        int shared = i < s.states ? 1 : 2;
+        if (shape.count < shared ||
+            !cf_same_dims(cf_dims_of(shape.at, shared), cf_dims_of(first.at, shared)))
+            return cf_refuse(node, CF_ERR_SHAPE, "its inputs differ in batch size or length");
+    }
+    if (batch == 0 || (cf_has_input(node, 0) && lengths.count != batch))
+        return cf_refuse(node, CF_ERR_SHAPE,
+                         "it needs a batch that is not empty, and a length for each entry");
+    cf_tensor **results =
+        cf_scratch(node, (size_t)batch, (size_t)cf_output_count(node) * sizeof *results);
+    for (int64_t entry = 0; entry < batch && !cf_import_failed(node); entry++) {
+        int64_t length = lengths.count ? lengths.at[entry] : full_length;
+        if (length < 0 || length > full_length)
+            return cf_refuse(node, CF_ERR_VALUE, "the length %" PRId64 " is out of range", length);
+        scan_batch_entry(node, &s, entry, length, results + entry, batch);
+    }
+    for (int i = 0; i < cf_output_count(node) && !cf_import_failed(node); i++)
+        cf_set_output(node, i, cf_cat(results + i * batch, (size_t)batch, 0));
+    return NULL;
+}
+
+/* SequenceMap */
+
+static cf_tensor *import_sequence_map(cf_import *node) {
+    int count = cf_input_count(node);
+    const cf_onnx_graph *body = subgraph(node, "body", count, cf_output_count(node));
+    if (!cf_expect_all_inputs(node)) return NULL;
+    size_t length = cf_sequence_length(cf_input(node, 0));
+    for (int i = 0; i < count; i++) {
+        const cf_value *input = cf_input_value(node, i);
+        if (input->kind == CF_VALUE_SEQUENCE ? cf_sequence_length(input->tensor) != length : i == 0)
+            return cf_refuse(node, CF_ERR_SHAPE,
+                             "it takes a sequence first, and any others as long");
+    }
+    cf_turns turns;
+    if (!cf_turns_begin(&turns, node, body, 0)) return NULL;
+    while (!cf_import_failed(node) && (size_t)turns.count < length) {
+        for (int i = 0; i < count; i++) {
+            cf_value *input = cf_input_value(node, i);
+            if (input->kind == CF_VALUE_SEQUENCE)
+                input = cf_tensor_value(node, cf_sequence_item(input->tensor, (size_t)turns.count));
+            cf_turns_bind(&turns, i, input);
+        }
+        cf_turns_take(&turns);
+    }
+    if (!cf_turns_end(&turns)) return NULL;
+    for (int i = 0; i < cf_output_count(node); i++)
+        cf_set_value(node, i, turns.values[i]);
+    return NULL;
+}
+
+const cf_importer cf_control_importers[] = {
+    {"If", 1, {1, 1}, CF_MANY, "then_branch:g! else_branch:g!", import_if, 0},
+    {"Loop", 1, {0, CF_MANY}, CF_MANY, "body:g!", import_loop, CF_TAKES_CONTAINERS},
+    {"Scan",
+     8,
+     {0, CF_MANY},
+     CF_MANY,
+     "body:g! num_scan_inputs:i! directions:I",
+     import_batched_scan,
+     0},
+    {"Scan",
+     9,
+     {1, CF_MANY},
+     CF_MANY,
+     "body:g! num_scan_inputs:i! scan_input_axes:I scan_input_directions:I scan_output_axes:I "
+     "scan_output_directions:I",
+     import_scan,
+     0},
+    {"SequenceMap", 17, {1, CF_MANY}, CF_MANY, "body:g!", import_sequence_map, CF_TAKES_CONTAINERS},
+    {0},
+};

@@ -1,0 +1,11 @@
+/* What the ops on sequences share with the loops that gather them. */
+#ifndef CF_ONNX_OPS_SEQUENCE_H
+#define CF_ONNX_OPS_SEQUENCE_H
+
+#include "onnx/ops/fold.h"
+
+/* Joins the items of a sequence, of which there is at least one, along an axis; or with `new_axis`,
+ * stacks them along a new one. NULL on failure. */
+cf_tensor *cf_join_items(cf_import *node, const cf_tensor *sequence, int64_t axis, bool new_axis);
+
+#endif

@@ -1,0 +1,130 @@
+#include "onnx/ops/turns.h"
+
+#include "core/memory.h"
+#include "onnx/limits.h"
+
+/* A plan lays the turns of its loops end to end. Past this many, recording at each run is cheaper,
+ * since the engine then plans one turn and uses that for them all. */
+enum { MOST_PLANNED_TURNS = 128 };
+
+/* What one output of the body has given so far. */
+struct cf_pile {
+    cf_tensor **items; /* Retained. */
+    size_t count, room;
+    cf_input_set sources;
+};
+
+bool cf_turns_begin(cf_turns *turns, cf_import *node, const cf_onnx_graph *body, int carried) {
+    cf_recorder *recorder = node->recorder;
+    *turns =
+        (cf_turns){.node = node, .body = body, .carried = carried, .outer_arena = recorder->arena};
+    turns->values = cf_scratch(node, (size_t)body->output_count, sizeof *turns->values);
+    turns->piles = cf_scratch(node, (size_t)body->output_count, sizeof *turns->piles);
+    if (cf_import_failed(node)) return false;
+    recorder->arena = &turns->arenas[0];
+    recorder->labelled = NULL;
+    turns->scope = cf_scope_open();
+    return true;
+}
+
+void cf_turns_bind(cf_turns *turns, int input, cf_value *value) {
+    turns->node->recorder->slots[turns->body->inputs[input].slot] = value;
+}
+
+/* Gives a retained tensor to the open scope. */
+static void adopt(cf_import *node, cf_tensor *tensor) {
+    cf_import_check(node, cf_tensor_status(cf_scope_return(cf_scope_open(), tensor)));
+    cf_release(tensor);
+}
+
+/* Ends the turn's arena and scope, and moves the carried values on to the arena `next` and to a new
+ * scope, or with `last` to the enclosing one. */
+static void move_on(cf_turns *turns, cf_arena *next, bool last) {
+    cf_import *node = turns->node;
+    cf_recorder *recorder = node->recorder;
+    int moved = 0;
+    for (; moved < turns->carried && !cf_import_failed(node); moved++) {
+        cf_value *copy = cf_value_copy(next, turns->values[moved]);
+        if (!cf_import_check(node, copy ? CF_OK : CF_ERR_MEMORY)) break;
+        if (copy->tensor) cf_retain(copy->tensor);
+        turns->values[moved] = copy;
+    }
+    cf_scope_close(turns->scope);
+    cf_arena_free(recorder->arena);
+    recorder->arena = next;
+    recorder->labelled = NULL;
+    if (!last) turns->scope = cf_scope_open();
+    for (int i = 0; i < moved; i++)
+        if (turns->values[i]->tensor) adopt(node, turns->values[i]->tensor);
+}
+
+static void gather(cf_import *node, struct cf_pile *pile, cf_value *value) {
+    if (value->kind != CF_VALUE_TENSOR) cf_refuse(node, CF_ERR_DTYPE, "it can gather only tensors");
+    cf_tensor *item = cf_value_tensor(node, value);
+    if (!cf_import_check(node, cf_reserve(&pile->items, &pile->room, pile->count + 1, sizeof item)))
+        return;
+    pile->items[pile->count++] = cf_retain(item);
+    pile->sources |= value->sources;
+}
+
+static bool is_symbolic(const cf_value *value) {
+    if (value->kind != CF_VALUE_SEQUENCE)
+        return value->tensor && cf_tensor_is_symbolic(value->tensor);
+    for (size_t i = 0; i < cf_sequence_length(value->tensor); i++)
+        if (cf_tensor_is_symbolic(cf_sequence_item(value->tensor, i))) return true;
+    return false;
+}
+
+/* Evaluates what the turn gave, or else counts it against a limit: the graph must not grow for
+ * ever. */
+static void bound_the_graph(cf_turns *turns) {
+    cf_import *node = turns->node;
+    cf_recorder *recorder = node->recorder;
+    if (recorder->mode == CF_RECORD_PLAN) {
+        if (++recorder->unevaluated_turns > MOST_PLANNED_TURNS)
+            cf_give_up_plan(node, "the loop is long");
+        return;
+    }
+    bool symbolic = false;
+    for (int i = 0; i < turns->body->output_count; i++)
+        symbolic |= is_symbolic(turns->values[i]);
+    if (symbolic && ++recorder->unevaluated_turns > CF_ONNX_MOST_SYMBOLIC_TURNS)
+        cf_refuse(node, CF_ERR_LIMIT, "on placeholders, loops may take %d turns at most",
+                  CF_ONNX_MOST_SYMBOLIC_TURNS);
+    cf_settle(node, turns->values, turns->body->output_count);
+}
+
+void cf_turns_take(cf_turns *turns) {
+    cf_import *node = turns->node;
+    const cf_run_options *options = node->recorder->options;
+    if (options && options->cancelled && options->cancelled(options->context))
+        cf_refuse(node, CF_ERR_CANCELLED, "the run was cancelled");
+    if (!cf_record_subgraph(node, turns->body)) return;
+    for (int i = 0; i < turns->body->output_count; i++)
+        turns->values[i] = node->recorder->slots[turns->body->outputs[i].slot];
+    bound_the_graph(turns);
+    for (int i = turns->carried; i < turns->body->output_count; i++)
+        gather(node, &turns->piles[i], turns->values[i]);
+    move_on(turns, &turns->arenas[++turns->count % 2], false);
+}
+
+static cf_value *sequence_of(cf_import *node, const struct cf_pile *pile, const cf_port *port) {
+    cf_dtype dtype = pile->count       ? cf_tensor_dtype(pile->items[0])
+                     : port->has_dtype ? port->dtype
+                                       : CF_F32;
+    cf_value *sequence = cf_tensor_value(node, cf_sequence(dtype, pile->items, pile->count));
+    if (sequence) sequence->sources = pile->sources;
+    return sequence;
+}
+
+bool cf_turns_end(cf_turns *turns) {
+    move_on(turns, turns->outer_arena, true);
+    for (int i = turns->carried; i < turns->body->output_count; i++) {
+        struct cf_pile *pile = &turns->piles[i];
+        turns->values[i] = sequence_of(turns->node, pile, &turns->body->outputs[i]);
+        for (size_t j = 0; j < pile->count; j++)
+            cf_release(pile->items[j]);
+        cf_free(pile->items);
+    }
+    return !cf_import_failed(turns->node);
+}

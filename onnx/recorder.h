@@ -1,0 +1,116 @@
+/* Recording a loaded model through the public API, node by node. The importers that work on host
+ * values, sequences or subgraphs need this header; the rest need only importer.h. */
+#ifndef CF_ONNX_RECORDER_H
+#define CF_ONNX_RECORDER_H
+
+#include "core/error.h"
+#include "onnx/model.h"
+
+#include <limits.h>
+
+/* The variant of a row whose inputs may be sequences or absent optionals. */
+enum { CF_TAKES_CONTAINERS = INT_MIN };
+
+typedef enum {
+    CF_RECORD_CONSTANTS, /* At load, to be shared by every later recording. */
+    CF_RECORD_PLAN,      /* On placeholders, for a function that is called many times. */
+    CF_RECORD_ONCE       /* For one run, evaluating wherever a value is needed. */
+} cf_record_mode;
+
+/* Sees each tensor that a node gives. The tensor is borrowed, and may be retained. */
+typedef struct {
+    cf_status (*output)(void *context, const cf_onnx_node *node, int index, cf_tensor *tensor);
+    void *context;
+} cf_observer;
+
+/* A graph that is being recorded. */
+typedef struct cf_frame {
+    struct cf_frame *outer;
+    const cf_onnx_graph *graph;
+    const int *last_read;
+    int position;
+    int settled; /* What the nodes before this gave has been evaluated, or is dead. */
+} cf_frame;
+
+typedef struct {
+    const cf_model *model;
+    cf_record_mode mode;
+    cf_arena *arena;
+    const cf_run_options *options; /* May be NULL, as may the observer. */
+    const cf_observer *observer;
+    bool afresh; /* Record the constant nodes too. */
+
+    cf_value **slots;
+    cf_frame *frame;
+    const cf_import *labelled; /* The node whose label is in force. */
+    int64_t unevaluated_turns;
+    size_t recorded_nodes; /* Those that recorded any op. */
+    size_t folded_casts;   /* Cast and CastLike nodes that were worked out on the host. */
+
+    cf_status status;
+    /* With CF_ERR_PLACEHOLDER: the inputs whose elements were needed. */
+    cf_input_set blocked_by;
+    /* Kept here because a failed importer carries on, and its ops overwrite the thread's error. */
+    char *message;
+} cf_recorder;
+
+struct cf_import {
+    cf_recorder *recorder;
+    const cf_onnx_node *node;
+    cf_input_set sources; /* Of all its inputs. */
+};
+
+/* recorder.c */
+
+/* Records, at load, the nodes that depend on initializers alone. */
+cf_status cf_record_constants(cf_model *model);
+
+/* Records the model in the open scope. The caller fills in the recorder's first group of fields.
+ * `inputs` has an entry for each input, which may be NULL. The outputs are borrowed from the scope
+ * or the model; NULL if not wanted, or an absent optional. */
+cf_status cf_record_model(cf_recorder *recorder, cf_value *const *inputs, cf_tensor **outputs);
+
+/* Records a subgraph whose inputs are in their slots. */
+bool cf_record_subgraph(cf_import *node, const cf_onnx_graph *graph);
+
+/* evaluate.c */
+
+/* Evaluates `values` in one plan with every other value that is still to be read, so that what they
+ * share is computed once. Leaves out what is symbolic. */
+bool cf_settle(cf_import *node, cf_value *const *values, int count);
+
+/* A numeric value's elements as words (see cf_value), evaluating it if need be. NULL on failure. */
+const int64_t *cf_value_words(cf_import *node, cf_value *value);
+
+/* Fails the node so that the session records the model at each run from now on. */
+void cf_give_up_plan(cf_import *node, const char *reason);
+
+/* importer.c. Those that make a value return NULL on failure, having failed the node. */
+
+/* Fails the node with the thread's latest error unless `status` is CF_OK. */
+bool cf_import_check(cf_import *node, cf_status status);
+
+/* NULL if it is absent. */
+static inline cf_value *cf_input_value(const cf_import *node, int index) {
+    return index < node->node->input_count ? node->recorder->slots[node->node->reads[index]] : NULL;
+}
+
+const cf_onnx_attribute *cf_find_attr(const cf_import *node, const char *name);
+
+cf_tensor *cf_value_tensor(cf_import *node, cf_value *value);
+cf_value *cf_tensor_value(cf_import *node, cf_tensor *tensor);
+/* Borrows the words, which must last as cf_scratch's memory does. NULL words give NULL. */
+cf_value *cf_host_value(cf_import *node, cf_dtype dtype, cf_dims shape, const int64_t *words);
+cf_value *cf_host_scalar(cf_import *node, cf_dtype dtype, int64_t word);
+/* An optional with no value. */
+cf_value *cf_nothing(cf_import *node);
+
+void cf_set_value(cf_import *node, int index, cf_value *value);
+
+/* Sets output 0, and returns NULL for the importer to return. */
+static inline cf_tensor *cf_give(cf_import *node, cf_value *value) {
+    cf_set_value(node, 0, value);
+    return NULL;
+}
+
+#endif

@@ -1,0 +1,186 @@
+/* Running a session: through a plan where it has one, and else by recording on the inputs. */
+#include "core/memory.h"
+#include "onnx/plans.h"
+
+/* Through a plan */
+
+static cf_status call_on_subset(const cf_function *function, const cf_onnx_graph *graph,
+                                cf_tensor *const *inputs, const bool *wanted, cf_tensor **outputs) {
+    cf_tensor **given = cf_calloc((size_t)graph->input_count + 1, sizeof *given);
+    if (!given) return CF_ERR_MEMORY;
+    int count = 0;
+    for (int i = 0; i < graph->input_count; i++)
+        if (inputs[i]) given[count++] = inputs[i];
+    cf_status status = cf_function_call(function, given, outputs);
+    cf_free(given);
+    if (status != CF_OK || !wanted) return status;
+
+    count = 0;
+    for (int i = 0; i < graph->output_count; i++)
+        count += wanted[i];
+    for (int i = graph->output_count - 1; i >= 0; i--)
+        outputs[i] = wanted[i] ? outputs[--count] : NULL;
+    return CF_OK;
+}
+
+/* Inputs that are left out at the end, as defaults are, need no closing up. */
+static bool has_gap(cf_tensor *const *inputs, int count) {
+    for (int i = 1; i < count; i++)
+        if (inputs[i] && !inputs[i - 1]) return true;
+    return false;
+}
+
+/* By recording */
+
+static cf_status record_on_tensors(cf_recorder *recorder, cf_tensor *const *inputs,
+                                   cf_tensor **outputs) {
+    const cf_onnx_graph *graph = recorder->model->graph;
+    cf_value **values = CF_NEW(recorder->arena, cf_value *, graph->input_count);
+    if (!values) return CF_ERR_MEMORY;
+    for (int i = 0; i < graph->input_count; i++) {
+        if (!inputs[i]) continue;
+        /* Integers may decide shapes. Floats are data, and belong in kernels. */
+        values[i] = cf_dtype_is_float(cf_tensor_dtype(inputs[i]))
+                        ? cf_value_of_tensor(recorder->arena, inputs[i])
+                        : cf_value_with_host(recorder->arena, inputs[i]);
+        if (!values[i]) return cf_last_status();
+        values[i]->sources = cf_input_bit((size_t)i);
+    }
+    return cf_record_model(recorder, values, outputs);
+}
+
+cf_status cf_record_on_tensors(cf_recorder *recorder, cf_tensor *const *inputs,
+                               cf_tensor **outputs) {
+    CF_TRY(cf_check_feeds(recorder->model, inputs));
+    cf_arena arena = {0};
+    recorder->mode = CF_RECORD_ONCE;
+    recorder->arena = &arena;
+    cf_status status = record_on_tensors(recorder, inputs, outputs);
+    cf_arena_free(&arena);
+    recorder->arena = NULL;
+    return status;
+}
+
+static size_t part_count(const cf_tensor *value) {
+    return cf_tensor_is_sequence(value) ? cf_sequence_length(value) : value != NULL;
+}
+
+static cf_tensor *part_of(cf_tensor *value, size_t index) {
+    return cf_tensor_is_sequence(value) ? cf_sequence_item(value, index) : value;
+}
+
+/* The tensors of `values`, those inside sequences too, for the caller to free. */
+static cf_status evaluate_parts(cf_tensor *const *values, int count, cf_tensor ***parts) {
+    size_t total = 0;
+    for (int i = 0; i < count; i++)
+        total += part_count(values[i]);
+    cf_tensor **next = *parts = cf_calloc(total + 1, sizeof *next);
+    if (!next) return CF_ERR_MEMORY;
+    for (int i = 0; i < count; i++)
+        for (size_t j = 0; j < part_count(values[i]); j++)
+            *next++ = part_of(values[i], j);
+    return total ? cf_eval_all(*parts, total) : CF_OK;
+}
+
+/* A result may be an input, a weight or another result, so each is copied to memory of its own. */
+static cf_status replace_by_copies(cf_device *device, cf_tensor **outputs, int count,
+                                   cf_tensor **parts) {
+    for (int i = 0; i < count; i++) {
+        size_t length = part_count(outputs[i]);
+        for (size_t j = 0; j < length; j++) {
+            const void *elements;
+            CF_TRY(cf_data(parts[j], &elements));
+            parts[j] = cf_from_data(device, cf_tensor_dtype(parts[j]), cf_tensor_shape(parts[j]),
+                                    elements);
+        }
+        if (!outputs[i]) continue;
+        outputs[i] = cf_tensor_is_sequence(outputs[i])
+                         ? cf_sequence(cf_tensor_dtype(outputs[i]), parts, length)
+                         : parts[0];
+        CF_TRY(cf_tensor_status(outputs[i]));
+        parts += length;
+    }
+    return CF_OK;
+}
+
+static cf_status record_and_evaluate(const cf_model *model, cf_tensor *const *inputs,
+                                     cf_tensor **outputs, const cf_run_options *options) {
+    cf_tensor **parts = NULL;
+    CF_TRY(cf_check_feeds(model, inputs));
+    cf_status status = evaluate_parts(inputs, model->graph->input_count, &parts);
+    cf_free(parts);
+    CF_TRY(status);
+    cf_recorder recorder = {.model = model, .options = options};
+    CF_TRY(cf_record_on_tensors(&recorder, inputs, outputs));
+    status = evaluate_parts(outputs, model->graph->output_count, &parts);
+    if (status == CF_OK)
+        status = replace_by_copies(model->device, outputs, model->graph->output_count, parts);
+    cf_free(parts);
+    return status;
+}
+
+/* Closes `scope`, and hands the outputs on as an op's results; on failure, clears them. */
+static cf_status hand_over(cf_scope *scope, cf_status status, cf_tensor **outputs, int count) {
+    for (int i = 0; i < count; i++)
+        outputs[i] = status == CF_OK && outputs[i] ? cf_retain(outputs[i]) : NULL;
+    cf_scope_close(scope);
+    for (int i = 0; i < count; i++) {
+        cf_tensor *retained = outputs[i];
+        if (!retained) continue;
+        /* Only an enclosing scope can fail to take it, and that scope owns the others. */
+        outputs[i] = cf_scope_return(cf_scope_open(), retained);
+        cf_release(retained);
+        if (status == CF_OK) status = cf_tensor_status(outputs[i]);
+    }
+    for (int i = 0; status != CF_OK && i < count; i++)
+        outputs[i] = NULL;
+    return status;
+}
+
+/* Entry points */
+
+static cf_status begin(const char *name, const cf_session *session, cf_tensor *const *inputs,
+                       cf_tensor **outputs) {
+    const cf_onnx_graph *graph = session ? session->model.graph : NULL;
+    if (!graph || (!outputs && graph->output_count))
+        return cf_fail(CF_ERR_ARGUMENT, "%s: an argument is NULL", name);
+    for (int i = 0; i < graph->output_count; i++)
+        outputs[i] = NULL;
+    if (!inputs && graph->input_count)
+        return cf_fail(CF_ERR_ARGUMENT, "%s: the inputs are NULL", name);
+    return CF_OK;
+}
+
+cf_status cf_session_run(cf_session *session, cf_tensor *const *inputs, cf_tensor **outputs,
+                         const cf_run_options *options) {
+    static const cf_run_options defaults = CF_RUN_OPTIONS_INIT;
+    CF_TRY(begin("session_run", session, inputs, outputs));
+    if (!options) options = &defaults;
+    if (options->size < sizeof defaults)
+        return cf_fail(CF_ERR_ARGUMENT,
+                       "session_run: the options do not start from CF_RUN_OPTIONS_INIT");
+    const cf_onnx_graph *graph = session->model.graph;
+    cf_function *function = NULL;
+    cf_status status = atomic_load_explicit(&session->unplannable, memory_order_relaxed)
+                           ? CF_ERR_PLACEHOLDER
+                           : cf_find_plan(session, inputs, options, &function);
+    if (status == CF_ERR_PLACEHOLDER) {
+        cf_scope *scope = cf_scope_open();
+        status = record_and_evaluate(&session->model, inputs, outputs, options);
+        return hand_over(scope, status, outputs, graph->output_count);
+    }
+    CF_TRY(status);
+    status = options->wanted || has_gap(inputs, graph->input_count)
+                 ? call_on_subset(function, graph, inputs, options->wanted, outputs)
+                 : cf_function_call(function, inputs, outputs);
+    cf_function_release(function);
+    return status;
+}
+
+cf_status cf_session_record(cf_session *session, cf_tensor *const *inputs, cf_tensor **outputs) {
+    CF_TRY(begin("session_record", session, inputs, outputs));
+    cf_recorder recorder = {.model = &session->model};
+    cf_scope *scope = cf_scope_open();
+    cf_status status = cf_record_on_tensors(&recorder, inputs, outputs);
+    return hand_over(scope, status, outputs, session->model.graph->output_count);
+}

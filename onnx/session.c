@@ -1,0 +1,86 @@
+/* Opening a session, and what it tells about its model. */
+#include "onnx/session.h"
+
+#include "core/memory.h"
+#include "onnx/plans.h"
+
+/* Takes over the reference to `source`. */
+static cf_status open_source(cf_device *device, cf_source *source, const char *path,
+                             cf_session **session) {
+    cf_session *opened = cf_calloc(1, sizeof *opened);
+    cf_status status = CF_ERR_MEMORY;
+    if (opened) {
+        cf_plans_init(&opened->plans);
+        status = cf_model_load(&opened->model, device, source, path);
+    }
+    if (status == CF_OK) status = cf_record_constants(&opened->model);
+    cf_source_release(source);
+    if (status == CF_OK) {
+        *session = opened;
+        return CF_OK;
+    }
+    cf_session_close(opened);
+    return path ? cf_fail(status, "%.400s: %s", path, cf_last_error()) : status;
+}
+
+cf_status cf_session_open(cf_device *device, const char *path, cf_session **session) {
+    if (session) *session = NULL;
+    if (!device || !path || !session)
+        return cf_fail(CF_ERR_ARGUMENT, "session_open: an argument is NULL");
+    cf_source *source;
+    CF_TRY(cf_source_open(path, &source));
+    return open_source(device, source, path, session);
+}
+
+cf_status cf_session_open_memory(cf_device *device, const void *bytes, size_t size,
+                                 cf_release_fn release, void *context, cf_session **session) {
+    if (session) *session = NULL;
+    if (!device || (!bytes && size) || !session) {
+        if (release) release(context);
+        return cf_fail(CF_ERR_ARGUMENT, "session_open_memory: an argument is NULL");
+    }
+    cf_source *source;
+    CF_TRY(cf_source_borrow((cf_bytes){bytes, size}, release, context, &source));
+    return open_source(device, source, NULL, session);
+}
+
+void cf_session_close(cf_session *session) {
+    if (!session) return;
+    cf_cache_clear(&session->plans);
+    cf_model_free(&session->model);
+    cf_free(session);
+}
+
+cf_device *cf_session_device(const cf_session *session) {
+    return session ? session->model.device : NULL;
+}
+
+size_t cf_session_input_count(const cf_session *session) {
+    return session ? (size_t)session->model.graph->input_count : 0;
+}
+
+size_t cf_session_output_count(const cf_session *session) {
+    return session ? (size_t)session->model.graph->output_count : 0;
+}
+
+const cf_port *cf_session_input(const cf_session *session, size_t index) {
+    return index < cf_session_input_count(session) ? &session->model.graph->inputs[index] : NULL;
+}
+
+const cf_port *cf_session_output(const cf_session *session, size_t index) {
+    return index < cf_session_output_count(session) ? &session->model.graph->outputs[index] : NULL;
+}
+
+const char *cf_session_info(const cf_session *session, const char *field) {
+    for (int i = 0; session && field && i < session->model.info_count; i++)
+        if (strcmp(session->model.info[i].key, field) == 0) return session->model.info[i].value;
+    return NULL;
+}
+
+bool cf_session_metadata(const cf_session *session, size_t index, const char **key,
+                         const char **value) {
+    if (!session || index >= (size_t)session->model.metadata_count) return false;
+    if (key) *key = session->model.metadata[index].key;
+    if (value) *value = session->model.metadata[index].value;
+    return true;
+}

@@ -1,0 +1,32 @@
+/* A session's insides, for the code that shows or instruments a model. */
+#ifndef CF_ONNX_SESSION_H
+#define CF_ONNX_SESSION_H
+
+#include "core/cache.h"
+#include "onnx/recorder.h"
+
+struct cf_session {
+    cf_model model;
+    cf_cache plans; /* A cf_function for each key of inputs. */
+    /* Small integer inputs that decide a shape or a branch. A plan holds for one value of each. */
+    _Atomic(cf_input_set) pinned;
+    /* A shape or a branch depends on more than those, so no plan can be kept. */
+    atomic_bool unplannable;
+};
+
+/* Checks a run's inputs against the model's declarations. */
+cf_status cf_check_feeds(const cf_model *model, cf_tensor *const *inputs);
+
+/* Records the model on the caller's own tensors, in the open scope, as cf_record_model does. The
+ * caller sets the recorder's model, and any of its options, observer and afresh. */
+cf_status cf_record_on_tensors(cf_recorder *recorder, cf_tensor *const *inputs,
+                               cf_tensor **outputs);
+
+/* Makes the function for inputs like these, without keeping it. It takes the inputs that are given,
+ * pinned ones too, and gives the outputs that are wanted. The caller sets the recorder as above,
+ * and can read its counts afterwards. CF_ERR_PLACEHOLDER means that the model cannot be planned
+ * for these inputs, and has to be recorded on them. */
+cf_status cf_session_plan(cf_session *session, cf_recorder *recorder, cf_tensor *const *inputs,
+                          cf_function **function);
+
+#endif

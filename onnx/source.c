@@ -1,0 +1,146 @@
+#include "onnx/source.h"
+
+#include "core/error.h"
+#include "core/memory.h"
+#include "core/refs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A file up to this size is read, which is quicker than mapping it and lets it change afterwards.
+ */
+enum { LARGEST_READ = 1 << 20 };
+
+static cf_status system_failure(const char *action, const char *path) {
+    char text[128];
+    int code = errno;
+    return cf_fail(code == ENOMEM ? CF_ERR_MEMORY : CF_ERR_IO, "cannot %s %s: %s", action, path,
+                   strerror_r(code, text, sizeof text));
+}
+
+static void let_go(const cf_source *source) {
+    if (source->mapped) munmap((void *)source->bytes.at, source->bytes.size);
+    if (source->release) source->release(source->context);
+}
+
+static cf_status share(const cf_source *content, cf_source **source) {
+    *source = cf_malloc(sizeof **source);
+    if (!*source) {
+        let_go(content);
+        return CF_ERR_MEMORY;
+    }
+    memcpy(*source, content, sizeof **source);
+    atomic_init(&(*source)->refs, 1);
+    return CF_OK;
+}
+
+cf_status cf_source_borrow(cf_bytes bytes, cf_release_fn release, void *context,
+                           cf_source **source) {
+    return share(&(cf_source){.bytes = bytes, .release = release, .context = context}, source);
+}
+
+static cf_status read_file(int file, const char *path, size_t size, cf_source **source) {
+    uint8_t *bytes = cf_malloc_aligned(size + 1);
+    if (!bytes) return CF_ERR_MEMORY;
+    size_t filled = 0;
+    while (filled < size) {
+        ssize_t got = read(file, bytes + filled, size - filled);
+        if (got == 0) break;
+        if (got > 0) filled += (size_t)got;
+        if (got < 0 && errno != EINTR) {
+            cf_status status = system_failure("read", path);
+            cf_free(bytes);
+            return status;
+        }
+    }
+    return cf_source_borrow((cf_bytes){bytes, filled}, cf_free, bytes, source);
+}
+
+static cf_status take_content(int file, const char *path, cf_source **source) {
+    struct stat facts;
+    if (fstat(file, &facts) != 0) return system_failure("read", path);
+    if (!S_ISREG(facts.st_mode))
+        return cf_fail(CF_ERR_IO, "cannot read %s: it is %s", path,
+                       S_ISDIR(facts.st_mode) ? "a folder" : "not a regular file");
+    size_t size = (size_t)facts.st_size;
+    if (size <= LARGEST_READ) return read_file(file, path, size, source);
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+    if (bytes == MAP_FAILED) return system_failure("map", path);
+    return share(&(cf_source){.bytes = {bytes, size}, .mapped = true}, source);
+}
+
+cf_status cf_source_open(const char *path, cf_source **source) {
+    /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0) return system_failure("open", path);
+    cf_status status = take_content(file, path, source);
+    close(file);
+    return status;
+}
+
+/* The length of a path's folder, with its last slash. */
+static int folder_length(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash - path) + 1 : 0;
+}
+
+static bool climbs_out(const char *location) {
+    int depth = 0;
+    for (const char *part = location; *part; part += strspn(part, "/")) {
+        size_t length = strcspn(part, "/");
+        if (length == 2 && part[0] == '.' && part[1] == '.')
+            depth--;
+        else if (length != 1 || part[0] != '.')
+            depth++;
+        if (depth < 0) return true;
+        part += length;
+    }
+    return false;
+}
+
+static bool resolve_beside(const char *model_path, const char *name, char resolved[PATH_MAX]) {
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%.*s%s", folder_length(model_path), model_path, name) <
+        PATH_MAX)
+        return realpath(path, resolved) != NULL;
+    errno = ENAMETOOLONG;
+    return false;
+}
+
+static bool lies_with_model(const char *file, const char *model_path) {
+    char home[PATH_MAX];
+    if (resolve_beside(model_path, ".", home)) {
+        size_t length = home[1] ? strlen(home) : 0; /* The root ends in a slash already. */
+        if (strncmp(file, home, length) == 0 && file[length] == '/') return true;
+    }
+    /* A hub's cache keeps a model and its data as links into one folder of blobs. */
+    return realpath(model_path, home) && strncmp(file, home, (size_t)folder_length(home)) == 0;
+}
+
+cf_status cf_source_open_beside(const char *model_path, const char *location, cf_source **source) {
+    char file[PATH_MAX];
+    if (location[0] != '/' && !climbs_out(location)) {
+        if (!resolve_beside(model_path, location, file))
+            return system_failure("open the external data", location);
+        if (lies_with_model(file, model_path)) return cf_source_open(file, source);
+    }
+    return cf_fail(CF_ERR_FORMAT, "the external data %s lies outside the model's folder", location);
+}
+
+cf_source *cf_source_retain(cf_source *source) {
+    cf_refs_add(&source->refs);
+    return source;
+}
+
+void cf_source_release(void *source) {
+    cf_source *shared = source;
+    if (!shared || !cf_refs_drop(&shared->refs)) return;
+    let_go(shared);
+    cf_free(shared);
+}
