@@ -13,7 +13,7 @@ static cf_tensor *in_working_float(cf_tensor *x) {
 }
 
 static cf_tensor *compound(const char *name, formula compute, cf_tensor *x, const double *with) {
-    cf_tensor *failed = cf_refuse(name, x, CF_TAKES_NO_STRING);
+    cf_tensor *failed = cf_reject(name, x, CF_TAKES_NO_STRING);
     if (failed) return failed;
     cf_scope *scope = cf_scope_open();
     return cf_scope_return(scope, cf_as(compute(in_working_float(x), with), float_dtype(x->dtype)));
@@ -93,14 +93,14 @@ cf_tensor *cf_hard_sigmoid(cf_tensor *x, double alpha, double beta) {
 /* These two round once as they are, so they need no wider dtype. */
 
 cf_tensor *cf_reciprocal(cf_tensor *x) {
-    cf_tensor *failed = cf_refuse("reciprocal", x, CF_TAKES_NO_STRING);
+    cf_tensor *failed = cf_reject("reciprocal", x, CF_TAKES_NO_STRING);
     if (failed) return failed;
     cf_scope *scope = cf_scope_open();
     return cf_scope_return(scope, inverse(cf_as(x, float_dtype(x->dtype))));
 }
 
 cf_tensor *cf_relu(cf_tensor *x) {
-    cf_tensor *failed = cf_refuse("relu", x, CF_TAKES_NO_STRING);
+    cf_tensor *failed = cf_reject("relu", x, CF_TAKES_NO_STRING);
     if (failed) return failed;
     if (!cf_dtype_has(x->dtype, CF_HAS_SIGN)) return cf_result(x);
     cf_scope *scope = cf_scope_open();

@@ -131,7 +131,7 @@ static int64_t cropped(int64_t count, int64_t extent) {
 }
 
 cf_tensor *cf_pad(cf_tensor *x, cf_dims before, cf_dims after, cf_tensor *value) {
-    cf_tensor *failed = cf_refuse("pad", x, CF_TAKES_ANY);
+    cf_tensor *failed = cf_reject("pad", x, CF_TAKES_ANY);
     if (failed) return failed;
     cf_extents shape;
     if (padded_shape(x, before, after, &shape) != CF_OK) return cf_poison_last();
@@ -218,7 +218,7 @@ cf_tensor *cf_slice_assign(cf_tensor *x, cf_dims starts, cf_dims stops, cf_dims 
                            cf_tensor *values) {
     const char *name = "slice_assign";
     cf_common common;
-    cf_tensor *failed = cf_refuse(name, x, CF_TAKES_ANY);
+    cf_tensor *failed = cf_reject(name, x, CF_TAKES_ANY);
     if (!failed)
         failed = cf_refuse_mix(name, (cf_tensor *[]){x, values}, 2, 0, CF_TAKES_ANY, &common);
     if (failed) return failed;

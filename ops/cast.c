@@ -7,7 +7,7 @@ static cf_tensor *record_conversion(cf_op op, cf_tensor *x, cf_dtype to, int mod
 }
 
 static cf_tensor *cast(cf_tensor *x, cf_dtype to, cf_cast_mode mode, cf_rounding rounding) {
-    cf_tensor *failed = cf_refuse("cast", x, CF_TAKES_ANY);
+    cf_tensor *failed = cf_reject("cast", x, CF_TAKES_ANY);
     if (failed) return failed;
     if (!cf_dtype_is_valid(to)) return cf_poison(CF_ERR_DTYPE, "cast: %d is not a dtype", (int)to);
     if ((unsigned)mode > CF_CAST_CHECKED)
@@ -36,7 +36,7 @@ cf_tensor *cf_cast_e8m0(cf_tensor *x, cf_cast_mode mode, cf_rounding rounding) {
 static int width(cf_dtype dtype) { return dtype == CF_BOOL ? 8 : cf_dtypes[dtype].bits; }
 
 cf_tensor *cf_bitcast(cf_tensor *x, cf_dtype to) {
-    cf_tensor *failed = cf_refuse("bitcast", x, CF_TAKES_NO_STRING);
+    cf_tensor *failed = cf_reject("bitcast", x, CF_TAKES_NO_STRING);
     if (failed) return failed;
     if (cf_check_new("bitcast", x->device, to, x->shape, CF_TAKES_NO_STRING) != CF_OK)
         return cf_poison_last();

@@ -15,7 +15,7 @@ static cf_dtype operand_dtype(cf_dtype dtype, unsigned flags) {
 }
 
 static cf_tensor *unary(const char *name, cf_op op, unsigned flags, cf_tensor *x) {
-    cf_tensor *failed = cf_refuse(name, x, flags);
+    cf_tensor *failed = cf_reject(name, x, flags);
     if (failed) return failed;
     cf_dtype dtype = operand_dtype(x->dtype, flags);
     if (dtype == x->dtype) return cf_derive(op, 0, x, x->shape, CF_NO_DIMS);
@@ -118,7 +118,7 @@ UNARY(atanh,          ATANH,      FLOAT_FUNCTION)
 // clang-format on
 
 static cf_tensor *to_whole(cf_op op, cf_tensor *x) {
-    cf_tensor *failed = cf_refuse(cf_ops[op].name, x, CF_TAKES_NUMBERS);
+    cf_tensor *failed = cf_reject(cf_ops[op].name, x, CF_TAKES_NUMBERS);
     if (failed) return failed;
     return cf_is_int(x->dtype) ? cf_result(x) : cf_derive(op, 0, x, x->shape, CF_NO_DIMS);
 }
@@ -209,12 +209,12 @@ cf_tensor *cf_shift_right(cf_tensor *x, cf_tensor *count) {
 /* Masks */
 
 cf_tensor *cf_is_nan(cf_tensor *x) {
-    cf_tensor *failed = cf_refuse("is_nan", x, CF_TAKES_NO_STRING);
+    cf_tensor *failed = cf_reject("is_nan", x, CF_TAKES_NO_STRING);
     return failed ? failed : record_binary(CF_OP_NOT_EQUAL, x, x, x->shape);
 }
 
 cf_tensor *cf_is_inf(cf_tensor *x) {
-    cf_tensor *failed = cf_refuse("is_inf", x, CF_TAKES_NO_STRING);
+    cf_tensor *failed = cf_reject("is_inf", x, CF_TAKES_NO_STRING);
     if (failed) return failed;
     /* False everywhere, and yet it depends on x. */
     if (!cf_dtype_has(x->dtype, CF_HAS_INF)) return record_binary(CF_OP_LESS, x, x, x->shape);
@@ -229,7 +229,7 @@ static cf_tensor *logical(const char *name, cf_op op, cf_tensor *a, cf_tensor *b
     cf_common common;
     cf_extents shape;
     cf_tensor *failed = refuse_all(name, in, 2, 1, CF_TAKES_NO_STRING, &common, &shape);
-    if (!failed && a->device) failed = cf_refuse(name, a, CF_TAKES_NO_STRING);
+    if (!failed && a->device) failed = cf_reject(name, a, CF_TAKES_NO_STRING);
     if (failed) return failed;
     common.dtype = CF_BOOL;
     cf_scope *scope = cf_scope_open();
@@ -250,7 +250,7 @@ cf_tensor *cf_logical_xor(cf_tensor *a, cf_tensor *b) {
 }
 
 cf_tensor *cf_logical_not(cf_tensor *x) {
-    cf_tensor *failed = cf_refuse("logical_not", x, CF_TAKES_NO_STRING);
+    cf_tensor *failed = cf_reject("logical_not", x, CF_TAKES_NO_STRING);
     if (failed) return failed;
     cf_scope *scope = cf_scope_open();
     return cf_scope_return(scope, cf_apply1(CF_OP_NOT, cf_as(x, CF_BOOL)));
@@ -281,7 +281,7 @@ cf_tensor *cf_where(cf_tensor *condition, cf_tensor *a, cf_tensor *b) {
 cf_tensor *cf_mask_fill(cf_tensor *x, cf_tensor *mask, cf_tensor *value) {
     const char *name = "mask_fill";
     cf_tensor *failed = cf_unusable(name, (cf_tensor *[]){x, mask, value}, 3);
-    if (failed || (failed = cf_refuse(name, x, CF_TAKES_ANY))) return failed;
+    if (failed || (failed = cf_reject(name, x, CF_TAKES_ANY))) return failed;
     if (cf_check_broadcast(name, "the mask", mask, x->shape) != CF_OK ||
         cf_check_broadcast(name, "the value", value, x->shape) != CF_OK)
         return cf_poison_last();

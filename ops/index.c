@@ -57,7 +57,7 @@ static cf_tensor *refuse(indexing *how) {
                                                  [CF_INDEX_SLICES] = pick_slices,
                                                  [CF_INDEX_ND] = pick_nd};
     cf_common common;
-    cf_tensor *failed = cf_refuse(how->name, how->x, CF_TAKES_ANY);
+    cf_tensor *failed = cf_reject(how->name, how->x, CF_TAKES_ANY);
     if (!failed)
         failed = cf_refuse_mix(how->name, (cf_tensor *[]){how->x, how->indices}, 2, 1, CF_TAKES_ANY,
                                &common);

@@ -16,7 +16,7 @@ static cf_tensor *not_defined(const char *name, cf_dtype dtype, cf_dims shape) {
                      cf_describe_shape(dtype, shape).text);
 }
 
-cf_tensor *cf_refuse(const char *name, cf_tensor *x, unsigned takes) {
+cf_tensor *cf_reject(const char *name, cf_tensor *x, unsigned takes) {
     cf_tensor *failed = cf_unusable(name, &x, 1);
     if (failed) return failed;
     if (!x->device) return no_device(name);
@@ -24,7 +24,7 @@ cf_tensor *cf_refuse(const char *name, cf_tensor *x, unsigned takes) {
 }
 
 cf_tensor *cf_refuse_axis(const char *name, cf_tensor *x, unsigned takes, int *axis) {
-    cf_tensor *failed = cf_refuse(name, x, takes);
+    cf_tensor *failed = cf_reject(name, x, takes);
     if (failed) return failed;
     return cf_find_axis(name, x, *axis, axis) == CF_OK ? NULL : cf_poison_last();
 }

@@ -47,9 +47,9 @@ static inline int64_t cf_extent_product(cf_dims shape, int first, int end) {
 }
 
 /* Checks the lone operand of an op, which must be on a device. */
-cf_tensor *cf_refuse(const char *name, cf_tensor *x, unsigned takes);
+cf_tensor *cf_reject(const char *name, cf_tensor *x, unsigned takes);
 
-/* As cf_refuse, and makes *axis count from the start. */
+/* As cf_reject, and makes *axis count from the start. */
 cf_tensor *cf_refuse_axis(const char *name, cf_tensor *x, unsigned takes, int *axis);
 
 /* Checks the arguments of an op that has no operand to take them from. */

@@ -161,7 +161,7 @@ typedef struct {
 static cf_tensor *refuse(const reducer *row, cf_tensor *x, cf_dims axes, bool keep,
                          reduction *how) {
     *how = (reduction){.x = x, .keep = keep};
-    cf_tensor *failed = cf_refuse(row->name, x, row->takes);
+    cf_tensor *failed = cf_reject(row->name, x, row->takes);
     if (failed) return failed;
     if (cf_find_axes(row->name, x, axes, &how->mask) != CF_OK) return cf_poison_last();
     how->count = reduced_count(x->shape, how->mask);

@@ -90,7 +90,7 @@ static cf_status complete_shape(const cf_tensor *x, cf_dims wanted, cf_extents *
 }
 
 cf_tensor *cf_reshape(cf_tensor *x, cf_dims shape) {
-    cf_tensor *failed = cf_refuse("reshape", x, CF_TAKES_ANY);
+    cf_tensor *failed = cf_reject("reshape", x, CF_TAKES_ANY);
     if (failed) return failed;
     cf_extents complete;
     if (complete_shape(x, shape, &complete) != CF_OK) return cf_poison_last();
@@ -100,7 +100,7 @@ cf_tensor *cf_reshape(cf_tensor *x, cf_dims shape) {
 }
 
 cf_tensor *cf_permute(cf_tensor *x, cf_dims axes) {
-    cf_tensor *failed = cf_refuse("permute", x, CF_TAKES_ANY);
+    cf_tensor *failed = cf_reject("permute", x, CF_TAKES_ANY);
     if (failed) return failed;
     unsigned mask;
     if (cf_find_axes("permute", x, axes, &mask) != CF_OK) return cf_poison_last();
@@ -133,7 +133,7 @@ cf_tensor *cf_transpose(cf_tensor *x) { return swap("transpose", x, -2, -1); }
 cf_tensor *cf_swap_dims(cf_tensor *x, int a, int b) { return swap("swap_dims", x, a, b); }
 
 cf_tensor *cf_flip(cf_tensor *x, cf_dims axes) {
-    cf_tensor *failed = cf_refuse("flip", x, CF_TAKES_ANY);
+    cf_tensor *failed = cf_reject("flip", x, CF_TAKES_ANY);
     if (failed) return failed;
     unsigned mask;
     if (cf_find_axes("flip", x, axes, &mask) != CF_OK) return cf_poison_last();
@@ -156,7 +156,7 @@ void cf_region_broadcast(cf_region *region, cf_dims from, cf_dims to) {
 }
 
 cf_tensor *cf_expand(cf_tensor *x, cf_dims shape) {
-    cf_tensor *failed = cf_refuse("expand", x, CF_TAKES_ANY);
+    cf_tensor *failed = cf_reject("expand", x, CF_TAKES_ANY);
     if (failed) return failed;
     if (cf_check_new("expand", x->device, x->dtype, shape, CF_TAKES_ANY) != CF_OK ||
         cf_check_broadcast("expand", "the operand", x, shape) != CF_OK)
@@ -208,7 +208,7 @@ cf_tensor *cf_unfold(cf_tensor *x, int axis, int64_t size, int64_t step) {
 
 cf_tensor *cf_as_strided(cf_tensor *x, cf_dims shape, cf_dims strides, int64_t offset) {
     const char *name = "as_strided";
-    cf_tensor *failed = cf_refuse(name, x, CF_TAKES_ANY);
+    cf_tensor *failed = cf_reject(name, x, CF_TAKES_ANY);
     if (failed) return failed;
     int64_t size = 0;
     if (cf_check_shape(name, x->dtype, shape, &size) != CF_OK ||
