@@ -53,8 +53,8 @@ enum { CF_IR_REDUCE_BYTES = 128 };
     X(FMA,     3) /* Floats: a * b + c, rounded once. */                                           \
     X(SQRT,    1)                                                                                  \
     X(ROUND,   1) /* Floats, to a whole number; `variant` is a cf_ir_rounding. */                  \
-    X(SCALE,   2) /* F32: a * 2^b, rounded once, for a whole F32 b in [-252, 252] and an a whose */ \
-                  /* magnitude is in [0.5, 2]; NaN if a is. */                                     \
+    X(SCALE,   2) /* F32: a * 2^b, rounded once, for a whole F32 b in [-252, 252] and an a in    */ \
+                  /* [0.5, 2]; or NaN, if both are. */                                             \
     X(AND,     2) /* The bits of any type, MASK too. */                                            \
     X(OR,      2)                                                                                  \
     X(XOR,     2)                                                                                  \

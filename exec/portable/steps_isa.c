@@ -153,7 +153,9 @@ FROM(round_f16, f32, f32, from_f16(to_f16(a[i])))
 FROM(decode_f16, f32, u32, from_f16(a[i]))
 
 #ifdef __AVX512F__
-STEP_BY(LANES, scale_f32, floats, floats, floats, _mm512_scalef_ps(a[i], b[i]))
+/* vscalefps takes a microcode assist for any underflow, so lanes that must give 0 are left out. */
+#define USEFUL(b) _mm512_cmp_ps_mask(b, _mm512_set1_ps(-151), _CMP_NLT_UQ)
+STEP_BY(LANES, scale_f32, floats, floats, floats, _mm512_maskz_scalef_ps(USEFUL(b[i]), a[i], b[i]))
 #else
 SAME(scale_f32, f32, scale32(a[i], b[i]))
 #endif

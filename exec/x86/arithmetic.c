@@ -20,7 +20,6 @@ static const direct_op direct_ops[CF_IR_OP_COUNT] = {
     [CF_IR_MAX_U] = {{INTEGERS(VPMAXU)}, OP_COMMUTES},
     [CF_IR_LESSER] = {{0, 0, FLOATS(VMIN)}, 0},
     [CF_IR_GREATER] = {{0, 0, FLOATS(VMAX)}, 0},
-    [CF_IR_SCALE] = {{0, 0, FLOATS(VSCALEF)}, 0},
     [CF_IR_AND] = {{FLOATS(VAND), FLOATS(VAND)}, OP_COMMUTES},
     [CF_IR_OR] = {{FLOATS(VOR), FLOATS(VOR)}, OP_COMMUTES},
     [CF_IR_XOR] = {{FLOATS(VXOR), FLOATS(VXOR)}, OP_COMMUTES},
@@ -89,6 +88,15 @@ static vreg scale_avx2(x86_program *p, vreg a, vreg b) {
     return op2(p, X86(VMULPS), op2(p, X86(VMULPS), a, first), second);
 }
 
+/* vscalefps takes a microcode assist for any underflow, so lanes that must give 0 are left out. */
+static vreg scale_avx512(x86_program *p, vreg a, vreg b) {
+    enum { NOT_LESS = 5 };
+    vreg least = constant(p, false, 0xC3170000); /* -151 */
+    vreg useful = cf_x86_compare_floats(p, false, NOT_LESS, b, least);
+    return emit(
+        p, (x86_op){.mnemonic = X86(VSCALEFPS), .flags = OP_ZEROING, .in = {a, b}, .mask = useful});
+}
+
 static bool is_invariant(const x86_program *p, vreg id) {
     const x86_value *value = &p->values[id];
     return !value->variable && value->block <= BLOCK_ROW && value->block < p->current;
@@ -154,9 +162,7 @@ vreg cf_x86_binary(x86_program *p, cf_ir_op op, cf_ir_type type, vreg a, vreg b)
         if (is_float(type)) return float_extreme(p, op == CF_IR_MIN, type, a, b);
         if (emulated) return extreme_i64_avx2(p, op, a, b);
         break;
-    case CF_IR_SCALE:
-        if (!p->avx512) return scale_avx2(p, a, b);
-        break;
+    case CF_IR_SCALE: return p->avx512 ? scale_avx512(p, a, b) : scale_avx2(p, a, b);
     case CF_IR_SHR: return emulated ? shift_right_i64_avx2(p, a, b) : shift(p, op, type, a, b);
     case CF_IR_SHL:
     case CF_IR_SHR_U: return shift(p, op, type, a, b);
