@@ -5,7 +5,7 @@
 
 enum {
     SCORES_BYTES = 128 << 10, /* Of a block, unless the fewest rows take more. */
-    FEWEST_ROWS = 4 * CF_TILE_ROWS,
+    FEWEST_ROWS = 8 * CF_TILE_ROWS,
 
     /* The largest keys or values of one head that a thread keeps as panels. */
     KEPT_BYTES = 8 << 20,

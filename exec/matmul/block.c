@@ -1,7 +1,8 @@
 /* The order of the loops over one block: slices of k, panels, chunks of the slice, and tiles. */
 #include "exec/matmul/block.h"
 
-enum { STREAM_AHEAD_BYTES = 4096 };
+/* How far a streaming tile prefetches, in a packed panel and down a matrix's rows. */
+enum { STREAM_AHEAD_BYTES = 4096, SWEEP_AHEAD_LINES = 16 };
 
 /* The parts of a thread's scratch memory. */
 typedef struct {
@@ -96,7 +97,8 @@ static bool try_streaming(const cf_product *product, cf_patch patch, cf_strip *s
     int64_t line_bytes = product->right.width * cf_dtypes[stored.dtype].size;
     strip->b = stored;
     strip->depth = patch.depth;
-    strip->ahead.step = stored.stride == line_bytes ? STREAM_AHEAD_BYTES : 2 * CF_MAX_PANEL_BYTES;
+    strip->ahead.step =
+        stored.stride == line_bytes ? STREAM_AHEAD_BYTES : SWEEP_AHEAD_LINES * stored.stride;
     product->tiles->stream(strip);
     return true;
 }

@@ -8,7 +8,9 @@
 
 enum {
     LEFT_BYTES = 256 << 10, /* Of the left operand in a slice. */
-    CHUNK_BYTES = 16 << 10, /* Of a panel in a chunk. */
+    SHORT_CHUNK_BYTES = 16 << 10,
+    LONG_CHUNK_BYTES = 256 << 10,
+    FEW_ROWS = 6 * CF_TILE_ROWS,
     LONGEST_SLICE = 4096,
     /* With few rows, lines of k are swept side by side: as many as the hardware can prefetch. */
     SWEPT_LINES = 16,
@@ -84,17 +86,22 @@ static int64_t even_part(int64_t total, int64_t limit) {
 
 void cf_product_fit(cf_product *product, int64_t max_rows, int64_t max_cols) {
     const cf_factor *right = &product->right;
-    int64_t k = product->left.depth, size = cf_dtypes[product->dtype].size;
-    int64_t longest = cf_min64(LONGEST_SLICE, cf_quotient(LEFT_BYTES, max_rows * size));
-    if (product->on_bytes) longest = 1 << CF_OUTLIER_K_BITS;
-    /* Going down a panel of a wide row-major matrix would open a new page at every line. */
-    bool sweeps = max_rows <= CF_TILE_ROWS && !right->packed && !product->bits &&
-                  !product->on_bytes && cf_walk_step(right->matrix.outer) == 1 &&
-                  right->extent > 4 * right->width;
+    int64_t size = cf_dtypes[product->dtype].size;
+    int64_t slice = cf_min64(LONGEST_SLICE, cf_quotient(LEFT_BYTES, max_rows * size));
+    /* Many tiles do better on one long run than with their panel in the first-level cache. */
+    int64_t chunk_bytes = max_rows > FEW_ROWS ? LONG_CHUNK_BYTES : SHORT_CHUNK_BYTES;
+    if (product->on_bytes) {
+        slice = 1 << CF_OUTLIER_K_BITS;
+    } else if (max_rows <= FEW_ROWS && !right->packed && !product->bits &&
+               cf_walk_step(right->matrix.outer) == 1 && right->extent > 4 * right->width) {
+        /* The matrix comes from memory, which is fast only in the order that it is stored in. */
+        slice = max_rows <= CF_TILE_ROWS ? SWEPT_LINES : 2 * SWEPT_LINES;
+    }
+
     product->max_rows = max_rows;
     product->max_cols = max_cols;
-    product->slice = even_part(k, sweeps ? SWEPT_LINES : longest);
-    product->chunk = even_part(product->slice, CHUNK_BYTES / product->tiles->panel_bytes);
+    product->slice = even_part(product->left.depth, slice);
+    product->chunk = even_part(product->slice, chunk_bytes / product->tiles->panel_bytes);
 }
 
 void cf_finish_tile(const cf_epilogue *epilogue, const cf_matmul *matmul, int thread,

@@ -1,12 +1,13 @@
 #include "exec/matmul/weights.h"
 
 #include "core/error.h"
+#include "exec/matmul/slab.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* A task packs about this much, and then lets go of the pages that it read. */
-enum { SLAB_BYTES = 1 << 20 };
+enum { BAND_BYTES = 1 << 20 };
 
 /* Packing takes this many lines of a panel at a time. */
 enum { LINES_AT_ONCE = 64 };
@@ -49,9 +50,9 @@ typedef struct {
     char *packed;
     int64_t columns; /* The extent in whole panels. */
     int64_t column_bytes;
-    /* A slab is a range of whichever walk has the longer stride, and all of the other. */
+    /* A band is a range of whichever walk has the longer stride, and all of the other. */
     bool by_k;
-    int64_t slab_length, slabs;
+    int64_t band_length, bands;
 } packing;
 
 /* The lowest and highest offsets in a range of a walk, or bounds on them. */
@@ -106,21 +107,21 @@ static void sum_panel(void *shared, int thread, int64_t panel) {
     CF_ISA_PICK(job->factor.isa, cf_bytes)->sum_columns(quads + lines * line_bytes, quads, lines);
 }
 
-static void pack_slab(void *shared, int thread, int64_t task) {
+static void pack_band(void *shared, int thread, int64_t task) {
     (void)thread;
     const packing *job = shared;
     const cf_factor *factor = &job->factor;
-    cf_patch slab = {task / job->slabs, 0, factor->extent, 0, factor->depth};
-    int64_t start = task % job->slabs * job->slab_length;
-    *(job->by_k ? &slab.k : &slab.outer) = start;
-    int64_t *length = job->by_k ? &slab.depth : &slab.count;
-    *length = cf_min64(job->slab_length, *length - start);
-    for (int64_t j = 0; j < slab.count; j += factor->width)
-        for (int64_t k = 0; k < slab.depth; k += LINES_AT_ONCE)
-            pack_lines(job, (cf_patch){slab.entry, slab.outer + j,
-                                       cf_min64(factor->width, slab.count - j), slab.k + k,
-                                       cf_min64(LINES_AT_ONCE, slab.depth - k)});
-    drop_pages(factor, slab);
+    cf_patch band = {task / job->bands, 0, factor->extent, 0, factor->depth};
+    int64_t start = task % job->bands * job->band_length;
+    *(job->by_k ? &band.k : &band.outer) = start;
+    int64_t *length = job->by_k ? &band.depth : &band.count;
+    *length = cf_min64(job->band_length, *length - start);
+    for (int64_t j = 0; j < band.count; j += factor->width)
+        for (int64_t k = 0; k < band.depth; k += LINES_AT_ONCE)
+            pack_lines(job, (cf_patch){band.entry, band.outer + j,
+                                       cf_min64(factor->width, band.count - j), band.k + k,
+                                       cf_min64(LINES_AT_ONCE, band.depth - k)});
+    drop_pages(factor, band);
 }
 
 static int64_t outermost_stride(cf_walk walk) { return walk.rank ? llabs(walk.axes[0].stride) : 0; }
@@ -134,21 +135,21 @@ static cf_buffer *pack(const cf_factor *factor, cf_form kind, cf_walk batch, int
     job.column_bytes =
         kind == CF_FORM_QUADS ? 4 * cf_quad_lines(factor->depth) : size * factor->depth;
     int64_t bytes = entries * job.columns * job.column_bytes;
-    cf_buffer *form = cf_buffer_new(NULL, (size_t)bytes);
+    cf_buffer *form = cf_slab_buffer((size_t)bytes);
     if (!form) return NULL;
     job.packed = form->data;
     job.by_k = outermost_stride(factor->matrix.inner) > outermost_stride(factor->matrix.outer);
     int64_t line_bytes = (job.by_k ? factor->extent : factor->depth) * size;
-    job.slab_length =
-        cf_round_up(cf_ceil_div(SLAB_BYTES, line_bytes), job.by_k ? 8 : factor->width);
-    job.slabs = cf_ceil_div(job.by_k ? factor->depth : factor->extent, job.slab_length);
+    job.band_length =
+        cf_round_up(cf_ceil_div(BAND_BYTES, line_bytes), job.by_k ? 8 : factor->width);
+    job.bands = cf_ceil_div(job.by_k ? factor->depth : factor->extent, job.band_length);
 
-    /* The first slab of k touches every panel, so what the first use brought in has to go before
+    /* The first band of k touches every panel, so what the first use brought in has to go before
      * it; and the system maps the neighbours of each page that is read, so they go after. */
     const cf_buffer *weight = factor->matrix.weight;
-    if (job.slabs > 2) cf_buffer_drop_pages(weight, weight->data, weight->bytes);
+    if (job.bands > 2) cf_buffer_drop_pages(weight, weight->data, weight->bytes);
     int threads = cf_threads_for(context, bytes);
-    cf_parallel(threads, entries * job.slabs, pack_slab, &job);
+    cf_parallel(threads, entries * job.bands, pack_band, &job);
     if (kind == CF_FORM_QUADS)
         cf_parallel(threads, entries * job.columns / factor->width, sum_panel, &job);
     cf_buffer_drop_pages(weight, weight->data, weight->bytes);

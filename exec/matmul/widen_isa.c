@@ -184,7 +184,9 @@ SPECIALISED void transpose_square(cf_dtype dtype, cf_target to, cf_lines from) {
     UNROLLED for (int g = 0; g < GROUPS; g++) {
         vec in[4];
         UNROLLED for (int i = 0; i < 4; i++) {
-            in[i] = load_as(dtype, from.data + (4 * g + i) * from.stride);
+            const char *line = from.data + (4 * g + i) * from.stride;
+            in[i] = load_as(dtype, line);
+            prefetch((uintptr_t)line + LANES * from.stride);
         }
         UNROLLED for (int i = 0; i < 4; i++) {
             v[i][g] = zip(zip(in[0], in[2], i / 2), zip(in[1], in[3], i / 2), i % 2);
