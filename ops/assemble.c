@@ -20,7 +20,8 @@ static void add_part(layout *list, cf_tensor *x, const cf_region *region) {
 
 static cf_tensor *record_parts(const cf_part *parts, size_t count, cf_dims shape) {
     if (parts[0].x->dtype == CF_STRING) return cf_strings_assemble(parts, count, shape);
-    if (count == 1) return cf_expand(parts[0].x, shape);
+    if (count == 1 && cf_dims_equal(cf_extents_dims(&parts[0].region.shape), shape))
+        return cf_expand(parts[0].x, shape);
     cf_tensor **placed = cf_calloc(count, sizeof *placed);
     if (!placed) return cf_poison_last();
     for (size_t i = 0; i < count; i++)
