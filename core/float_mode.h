@@ -3,6 +3,10 @@
 #ifndef CF_CORE_FLOAT_MODE_H
 #define CF_CORE_FLOAT_MODE_H
 
+/* A compiler feels free to move arithmetic across them, but not out of a function with this mark.
+ */
+#define CF_IN_FLOAT_MODE __attribute__((noinline))
+
 #ifdef __x86_64__
 #include <xmmintrin.h>
 

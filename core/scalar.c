@@ -1,6 +1,7 @@
 #include "core/scalar.h"
 
 #include "core/error.h"
+#include "core/float_mode.h"
 #include "core/integers.h"
 #include "core/numeral.h"
 
@@ -156,17 +157,28 @@ static void store_float(cf_number number, const cf_dtype_info *type, cf_cast_mod
 }
 
 static cf_number load(const cf_dtype_info *type, const void *element) {
-    return type->kind == CF_KIND_FLOAT ? cf_number_of_float(load_float(type, element))
-                                       : load_integer(type, element);
+    if (type->kind != CF_KIND_FLOAT) return load_integer(type, element);
+    cf_float_mode saved = cf_float_mode_enter();
+    volatile double value = load_float(type, element); /* Or it could sink below the next line. */
+    cf_float_mode_leave(saved);
+    return cf_number_of_float(value);
 }
 
-static bool store(cf_number number, const cf_dtype_info *type, cf_cast_mode mode, void *element) {
+CF_IN_FLOAT_MODE static bool store_in_mode(cf_number number, const cf_dtype_info *type,
+                                           cf_cast_mode mode, void *element) {
     if (type->kind == CF_KIND_INT) return store_integer(number, type, mode, element);
     if (type->kind == CF_KIND_FLOAT)
         store_float(number, type, mode, element);
     else
         *(uint8_t *)element = number.is_float ? number.real != 0 : number.magnitude != 0;
     return true;
+}
+
+static bool store(cf_number number, const cf_dtype_info *type, cf_cast_mode mode, void *element) {
+    cf_float_mode saved = cf_float_mode_enter();
+    bool fits = store_in_mode(number, type, mode, element);
+    cf_float_mode_leave(saved);
+    return fits;
 }
 
 static cf_status convert(const cf_dtype_info *from, const void *value, const cf_dtype_info *to,

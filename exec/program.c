@@ -1,8 +1,7 @@
+#include "core/clock.h"
 #include "core/error.h"
 #include "core/memory.h"
 #include "exec/run.h"
-
-#include <time.h>
 
 static cf_status compile_kernel(cf_program *program, const cf_kernel *kernel, bool follows_matmul) {
     if (!kernel) return CF_OK;
@@ -48,12 +47,6 @@ void cf_program_free(cf_program *program) {
     *program = (cf_program){0};
 }
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 /* A small run keeps its workspace on the stack, and allocates nothing. */
 enum { STACK_BYTES = 24 << 10 };
 
@@ -72,9 +65,9 @@ cf_status cf_program_run_steps(const cf_program *program, const cf_frame *frame,
                   .workspace = memory + scratch_bytes};
     cf_status status = CF_OK;
     for (int s = 0; s < plan->step_count && status == CF_OK; s++) {
-        double start = frame->seconds ? now() : 0;
+        int64_t start = frame->seconds ? cf_nanoseconds() : 0;
         status = cf_step_run(&run, &plan->steps[ *failed_step = s]);
-        if (frame->seconds) frame->seconds[s] += now() - start;
+        if (frame->seconds) frame->seconds[s] += (double)(cf_nanoseconds() - start) * 1e-9;
     }
     cf_buffer_release(heap);
     return status;

@@ -1,5 +1,6 @@
 #include "exec/threads.h"
 
+#include "core/clock.h"
 #include "core/float_mode.h"
 #include "core/integers.h"
 #include "core/memory.h"
@@ -14,27 +15,79 @@ int cf_threads_for(const cf_context *context, int64_t nanoseconds) {
     return (int)cf_max64(1, cf_min64(context->threads, nanoseconds / NANOSECONDS_PER_THREAD));
 }
 
+/* A region cannot end before its last thread does, and one that shares its core with another
+ * process may be kept away for milliseconds. So each calling thread keeps an account of what its
+ * team has saved it. When stalls overdraw that, it works alone for a multiple of the time that it
+ * lost. */
+enum { STALL = 300000, MOST_CREDIT = 20000000, SOLO_FACTOR = 4, LONGEST_SOLO = 200000000 };
+
+static _Thread_local struct { int64_t credit, alone_until; } account;
+
+static void settle_account(int64_t saved, int64_t now) {
+    if (saved < 0 && saved > -STALL) return; /* No more than waking a thread costs. */
+    account.credit = cf_min64(account.credit + saved, MOST_CREDIT);
+    if (account.credit >= 0) return;
+    account.alone_until = now + cf_min64(-account.credit * SOLO_FACTOR, LONGEST_SOLO);
+    account.credit = 0;
+}
+
 /* Each has a cache line to itself, since its thread writes it for every task. */
 typedef struct {
     _Alignas(CF_ALIGNMENT) atomic_int_least64_t next;
     int64_t end;
 } share;
 
-static void work(share *shares, int threads, int thread, cf_task_fn run, void *shared) {
+typedef struct {
+    share *shares;
+    int threads;
+    cf_task_fn run;
+    void *shared;
+    int64_t own_tasks, own_time; /* The calling thread's. */
+} team;
+
+/* ThreadSanitizer cannot see the order that libgomp gives to a region's start and end. */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+static void hand_over(team *to) { __tsan_release(to); }
+static void take_over(team *from) { __tsan_acquire(from); }
+#else
+static void hand_over(team *to) { (void)to; }
+static void take_over(team *from) { (void)from; }
+#endif
+
+static void work(team *all, int thread) {
+    take_over(all);
     cf_float_mode saved = cf_float_mode_enter();
-    for (int turn = 0; turn < threads; turn++) {
-        share *from = &shares[(thread + turn) % threads];
+    int64_t done = 0, start = thread == 0 ? cf_nanoseconds() : 0;
+    for (int turn = 0; turn < all->threads; turn++) {
+        share *from = &all->shares[(thread + turn) % all->threads];
         while (atomic_load_explicit(&from->next, memory_order_relaxed) < from->end) {
             int64_t task = atomic_fetch_add_explicit(&from->next, 1, memory_order_relaxed);
-            if (task < from->end) run(shared, thread, task);
+            if (task >= from->end) break;
+            all->run(all->shared, thread, task);
+            done++;
         }
     }
+    if (thread == 0) {
+        all->own_tasks = done;
+        all->own_time = cf_nanoseconds() - start;
+    }
     cf_float_mode_leave(saved);
+    hand_over(all);
+}
+
+/* Another library may have changed OpenMP's default count, so we always give ours. */
+__attribute__((no_sanitize("thread"))) static void work_together(team *all, int threads) {
+    hand_over(all);
+#pragma omp parallel num_threads(threads)
+    work(all, omp_get_thread_num());
+    take_over(all);
 }
 
 void cf_parallel(int threads, int64_t tasks, cf_task_fn run, void *shared) {
     threads = (int)cf_min64(threads, tasks);
-    if (threads <= 1) {
+    int64_t start = threads > 1 ? cf_nanoseconds() : 0;
+    if (threads <= 1 || start < account.alone_until) {
         for (int64_t task = 0; task < tasks; task++)
             run(shared, 0, task);
         return;
@@ -44,9 +97,11 @@ void cf_parallel(int threads, int64_t tasks, cf_task_fn run, void *shared) {
         atomic_init(&shares[i].next, tasks * i / threads);
         shares[i].end = tasks * (i + 1) / threads;
     }
-    /* Another library may have changed OpenMP's default count, so we always give ours. */
-#pragma omp parallel num_threads(threads)
-    work(shares, threads, omp_get_thread_num(), run, shared);
+    team all = {shares, threads, run, shared, 0, 0};
+    work_together(&all, threads);
+    int64_t end = cf_nanoseconds();
+    int64_t alone = all.own_tasks ? all.own_time / all.own_tasks * tasks : 0;
+    settle_account(alone - (end - start), end);
 }
 
 /* libgomp's threads do not survive fork, and the child would wait for them for ever. A hard pause

@@ -1,4 +1,5 @@
 /* Tensors made from a few numbers: constants and ranges. */
+#include "core/float_mode.h"
 #include "core/numeral.h"
 #include "ops/compose.h"
 
@@ -84,8 +85,8 @@ static int64_t count_floats(double start, double stop, double step) {
     return count < 0 ? 0 : count >= 0x1p63 ? INT64_MAX : (int64_t)count;
 }
 
-cf_tensor *cf_arange(cf_device *device, cf_dtype dtype, cf_tensor *start, cf_tensor *stop,
-                     cf_tensor *step) {
+CF_IN_FLOAT_MODE static cf_tensor *record_range(cf_device *device, cf_dtype dtype, cf_tensor *start,
+                                                cf_tensor *stop, cf_tensor *step) {
     static const char *const roles[] = {"start", "stop", "step"};
     cf_tensor *in[] = {start, stop, step}, *failed = cf_unusable("arange", in, 3);
     if (failed) return failed;
@@ -109,4 +110,12 @@ cf_tensor *cf_arange(cf_device *device, cf_dtype dtype, cf_tensor *start, cf_ten
         terms.step = cf_number_of_float(real[2]);
     }
     return record_terms("arange", (cf_common){device, dtype}, &terms);
+}
+
+cf_tensor *cf_arange(cf_device *device, cf_dtype dtype, cf_tensor *start, cf_tensor *stop,
+                     cf_tensor *step) {
+    cf_float_mode saved = cf_float_mode_enter();
+    cf_tensor *range = record_range(device, dtype, start, stop, step);
+    cf_float_mode_leave(saved);
+    return range;
 }

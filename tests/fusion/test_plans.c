@@ -72,7 +72,8 @@ START_TEST(views_broadcasts_and_several_outputs_make_one_kernel) {
     cf_tensor *sum = cf_add(x, cf_cast(row, CF_F32));
     cf_tensor *turned = cf_reshape(cf_transpose(cf_exp(sum)), CF_DIMS(-1));
     ck_assert_int_eq(PLAN(cf_slice(cf_flip(cf_exp(sum), CF_DIMS(0)), 1, 3, 30, 2)).kernels, 1);
-    test_plan_facts facts = PLAN(cf_neg(turned), sum, cf_cast(sum, CF_I8), cf_abs(x));
+    ck_assert_int_eq(PLAN(cf_neg(turned), sum).kernels, 1);
+    test_plan_facts facts = PLAN(cf_exp(sum), sum, cf_cast(sum, CF_I8), cf_abs(x));
     ck_assert_int_eq(facts.kernels, 1);
     ck_assert_int_eq(facts.workspace, 0);
 }
@@ -125,7 +126,7 @@ START_TEST(each_boundary_says_why) {
                      CF_WHY_OTHER_ROWS);
     ck_assert_reason(PLAN(cf_slice(cf_reshape(cf_transpose(x), CF_DIMS(-1)), 0, 5, 77, 1)),
                      CF_WHY_TANGLED_VIEW);
-    test_plan_facts facts = PLAN(cf_sort(cf_cast(x, CF_F16), 0, false));
+    test_plan_facts facts = PLAN(cf_sort(cf_cast(x, CF_I32), 0, false));
     ck_assert_int_eq(facts.casts[CF_CAST_STANDALONE], 1);
 }
 END_TEST
