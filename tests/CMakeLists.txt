@@ -5,6 +5,7 @@ pkg_check_modules(check REQUIRED IMPORTED_TARGET check)
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support})
 castfuse_configure(test_support)
+target_compile_definitions(test_support PRIVATE TEST_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_include_directories(test_support SYSTEM PUBLIC ${castfuse_includes})
 target_link_libraries(test_support PUBLIC castfuse_static ${castfuse_libraries} PkgConfig::check)
 
