@@ -1,6 +1,7 @@
 /* A row's way from its recorded graph to its entry in the report. */
 #include "bench/run.h"
 #include "bench/suite.h"
+#include "cli/harness/plan_metrics.h"
 #include "cli/text.h"
 
 #include <stdarg.h>
@@ -200,6 +201,14 @@ static void time_row(bench_row *row, json_t *entry) {
                                   report_estimate(stats_paired_ratio(ours, its, rounds->count))));
 }
 
+static void add_plan_metrics(const bench_row *row, json_t *entry) {
+    cf_dump_options options = CF_DUMP_OPTIONS_INIT;
+    options.format = "json";
+    char *dump;
+    bench_check(cf_function_dump(row->function, NULL, &options, &dump));
+    require(plan_metrics_set(entry, dump));
+}
+
 void bench_end(bench_row *row) {
     harness *h = bench_harness();
     if (!row->subject.call)
@@ -207,6 +216,7 @@ void bench_end(bench_row *row) {
                                     &row->function));
     if (row->function || !h->plan_only) {
         json_t *entry = harness_add_row(h, row->name);
+        if (row->function) add_plan_metrics(row, entry);
         if (!h->plan_only) time_row(row, entry);
     }
     for (size_t i = 0; i < MOST_PORTS; i++) {

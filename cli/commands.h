@@ -3,5 +3,7 @@
 #define CF_CLI_COMMANDS_H
 
 int cli_run(int argc, char **argv);
+int cli_dump(int argc, char **argv);
+int cli_bench(int argc, char **argv);
 
 #endif

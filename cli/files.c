@@ -133,6 +133,11 @@ bool cli_write_file(const char *path, const void *bytes, size_t size) {
     return cli_write_parts(path, &(cli_blob){(char *)bytes, size}, 1);
 }
 
+bool cli_is_terminal(int file) {
+    const char *kind = getenv("TERM");
+    return isatty(file) && !(kind && strcmp(kind, "dumb") == 0);
+}
+
 bool cli_is_folder(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);

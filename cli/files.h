@@ -21,6 +21,8 @@ bool cli_write_parts(const char *path, const cli_blob *parts, size_t count);
 bool cli_write_file(const char *path, const void *bytes, size_t size);
 
 bool cli_is_standard_output(const char *path);
+/* Whether a file descriptor is a terminal that understands escape codes. */
+bool cli_is_terminal(int file);
 bool cli_is_folder(const char *path);
 bool cli_exists(const char *path);
 bool cli_same_file(const char *a, const char *b);

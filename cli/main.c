@@ -11,6 +11,8 @@ static const struct {
     const char *about;
 } commands[] = {
     {"run", cli_run, "Run an ONNX model, and save its outputs or check them"},
+    {"dump", cli_dump, "Show what became of each cast, and why each kernel ends where it does"},
+    {"bench", cli_bench, "Time models, and compare them with a baseline or with each other"},
 };
 
 static void print_usage(FILE *out) {

@@ -61,24 +61,16 @@ cf_status cf_record_on_tensors(cf_recorder *recorder, cf_tensor *const *inputs,
     return status;
 }
 
-static size_t part_count(const cf_tensor *value) {
-    return cf_tensor_is_sequence(value) ? cf_sequence_length(value) : value != NULL;
-}
-
-static cf_tensor *part_of(cf_tensor *value, size_t index) {
-    return cf_tensor_is_sequence(value) ? cf_sequence_item(value, index) : value;
-}
-
 /* The tensors of `values`, those inside sequences too, for the caller to free. */
 static cf_status evaluate_parts(cf_tensor *const *values, int count, cf_tensor ***parts) {
     size_t total = 0;
     for (int i = 0; i < count; i++)
-        total += part_count(values[i]);
+        total += cf_part_count(values[i]);
     cf_tensor **next = *parts = cf_calloc(total + 1, sizeof *next);
     if (!next) return CF_ERR_MEMORY;
     for (int i = 0; i < count; i++)
-        for (size_t j = 0; j < part_count(values[i]); j++)
-            *next++ = part_of(values[i], j);
+        for (size_t j = 0; j < cf_part_count(values[i]); j++)
+            *next++ = cf_part_of(values[i], j);
     return total ? cf_eval_all(*parts, total) : CF_OK;
 }
 
@@ -86,7 +78,7 @@ static cf_status evaluate_parts(cf_tensor *const *values, int count, cf_tensor *
 static cf_status replace_by_copies(cf_device *device, cf_tensor **outputs, int count,
                                    cf_tensor **parts) {
     for (int i = 0; i < count; i++) {
-        size_t length = part_count(outputs[i]);
+        size_t length = cf_part_count(outputs[i]);
         for (size_t j = 0; j < length; j++) {
             const void *elements;
             CF_TRY(cf_data(parts[j], &elements));

@@ -14,6 +14,15 @@ struct cf_session {
     atomic_bool unplannable;
 };
 
+/* The tensors in an input or output: itself, a sequence's items, or none if it is NULL. */
+static inline size_t cf_part_count(const cf_tensor *value) {
+    return cf_tensor_is_sequence(value) ? cf_sequence_length(value) : value != NULL;
+}
+
+static inline cf_tensor *cf_part_of(cf_tensor *value, size_t index) {
+    return cf_tensor_is_sequence(value) ? cf_sequence_item(value, index) : value;
+}
+
 /* Checks a run's inputs against the model's declarations. */
 cf_status cf_check_feeds(const cf_model *model, cf_tensor *const *inputs);
 

@@ -3,16 +3,8 @@
 #include "core/memory.h"
 #include "ops/function.h"
 
-cf_status cf_function_run_timed(const cf_function *function, const void *const *inputs,
-                                void *const *outputs, double *seconds) {
-    cf_frame frame = {.device = function->device,
-                      .inputs = inputs,
-                      .input_count = function->input_count,
-                      .constants = function->constants,
-                      .constants_last = true,
-                      .outputs = outputs,
-                      .labels = function->labels,
-                      .seconds = seconds};
+static cf_status run(const cf_function *function, const void *const *inputs, void *const *outputs) {
+    cf_frame frame = cf_function_frame(function, inputs, outputs);
     return cf_program_run(&function->compiled->program, &frame);
 }
 
@@ -31,10 +23,10 @@ cf_status cf_function_run(const cf_function *function, const void *const *inputs
     for (int i = 0; i < function->output_count; i++)
         if (!outputs[i] && function->outputs[i].bytes)
             return cf_fail(CF_ERR_ARGUMENT, "call: output %d is NULL", i);
-    return cf_function_run_timed(function, inputs, outputs, NULL);
+    return run(function, inputs, outputs);
 }
 
-static cf_status find_input(const cf_function *function, int index, cf_tensor *tensor,
+cf_status cf_function_input(const cf_function *function, int index, cf_tensor *tensor,
                             void **data) {
     const cf_signature *wanted = &function->inputs[index];
     CF_TRY(cf_tensor_status(tensor));
@@ -71,10 +63,10 @@ static cf_status call(const cf_function *function, cf_tensor *const *inputs, cf_
                       void **data) {
     void **output_data = data + function->input_count;
     for (int i = 0; i < function->input_count; i++)
-        CF_TRY(find_input(function, i, inputs[i], &data[i]));
+        CF_TRY(cf_function_input(function, i, inputs[i], &data[i]));
     for (int i = 0; i < function->output_count; i++)
         CF_TRY(make_output(function, i, &outputs[i], &output_data[i]));
-    CF_TRY(cf_function_run_timed(function, (const void *const *)data, output_data, NULL));
+    CF_TRY(run(function, (const void *const *)data, output_data));
     return cf_scope_reserve((size_t)function->output_count);
 }
 

@@ -5,6 +5,7 @@
 #include "core/lock.h"
 #include "core/memory.h"
 #include "core/refs.h"
+#include "dump/dump.h"
 #include "ops/function.h"
 
 #include <string.h>
@@ -43,7 +44,7 @@ static cf_compiled *compiled_for(const cf_snapshot *snapshot, const cf_settings 
     return compiled;
 }
 
-static cf_status run_and_publish(const cf_snapshot *snapshot, const cf_compiled *compiled,
+static cf_status run_and_publish(const cf_snapshot *snapshot, cf_compiled *compiled,
                                  cf_device *device, cf_tensor *const *tensors) {
     size_t count = (size_t)snapshot->output_count;
     void **lists =
@@ -63,6 +64,8 @@ static cf_status run_and_publish(const cf_snapshot *snapshot, const cf_compiled 
         if (!results[i]) status = CF_ERR_MEMORY;
     }
     cf_frame frame = {.device = device, .constants = leaves, .outputs = outputs, .labels = labels};
+    if (status == CF_OK && device->dump_folder && !atomic_exchange(&compiled->dumped, true))
+        status = cf_dump_to_folder(&compiled->program, &frame);
     if (status == CF_OK) status = cf_program_run(&compiled->program, &frame);
     for (size_t i = 0; i < count; i++) {
         if (status == CF_OK)

@@ -6,6 +6,7 @@
 #include "core/lock.h"
 #include "core/memory.h"
 #include "core/refs.h"
+#include "dump/dump.h"
 
 #include <limits.h>
 #include <string.h>
@@ -120,7 +121,10 @@ static cf_status fill(cf_function *function, const cf_snapshot *snapshot, cf_ten
     cf_status status = bind_constants(function, snapshot, fold, &temp);
     cf_arena_free(&temp);
     CF_TRY(status);
-    return cf_program_init(&compiled->program, &compiled->graph, &function->device->settings);
+    CF_TRY(cf_program_init(&compiled->program, &compiled->graph, &function->device->settings));
+    if (!fold || !function->device->dump_folder) return CF_OK;
+    cf_frame frame = cf_function_frame(function, NULL, NULL);
+    return cf_dump_to_folder(&compiled->program, &frame);
 }
 
 static cf_status check_ends(cf_tensor *const *inputs, size_t input_count, cf_tensor *const *outputs,

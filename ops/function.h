@@ -13,6 +13,7 @@ typedef struct {
     cf_arena arena;
     cf_graph graph;
     cf_program program;
+    atomic_bool dumped; /* Into the folder of CASTFUSE_DUMP. */
 } cf_compiled;
 
 /* The graph alone, for the caller to adjust and then give to cf_program_init. NULL on failure. */
@@ -41,10 +42,20 @@ struct cf_function {
 cf_status cf_function_build(cf_tensor *const *inputs, size_t input_count, cf_tensor *const *outputs,
                             size_t output_count, bool fold, cf_function **function);
 
-/* cf_function_run, which also adds each step's time to its entry in `seconds`, unless that is NULL.
- */
-cf_status cf_function_run_timed(const cf_function *function, const void *const *inputs,
-                                void *const *outputs, double *seconds);
+static inline cf_frame cf_function_frame(const cf_function *function, const void *const *inputs,
+                                         void *const *outputs) {
+    return (cf_frame){.device = function->device,
+                      .inputs = inputs,
+                      .input_count = function->input_count,
+                      .constants = function->constants,
+                      .constants_last = true,
+                      .outputs = outputs,
+                      .labels = function->labels};
+}
+
+/* Checks a tensor against one of the function's placeholders, evaluates it and points at its
+ * values. */
+cf_status cf_function_input(const cf_function *function, int index, cf_tensor *tensor, void **data);
 
 /* The device of tensors that can be planned together, or an error that starts with `name`. */
 cf_status cf_common_device(const char *name, cf_tensor *const *tensors, size_t count,

@@ -1,13 +1,12 @@
 #include "cli/harness/measure.h"
 
+#include "cli/files.h"
 #include "cli/harness/calibration.h"
 #include "cli/harness/machine.h"
 
 #include <assert.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 enum { FEWEST_ROUNDS = 8, MOST_ROUNDS = 24, MOST_SAMPLES = 4096, BAR_WIDTH = 24 };
@@ -77,8 +76,7 @@ static bool run_round(const measure_settings *settings, runner *runners, size_t 
 
 /* A share of 1 or more clears the bar. */
 static void show_progress(const char *name, double share) {
-    const char *terminal = getenv("TERM");
-    if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0)) return;
+    if (!cli_is_terminal(STDERR_FILENO)) return;
     char bar[BAR_WIDTH + 1] = {0};
     for (int i = 0; i < BAR_WIDTH; i++)
         bar[i] = i < share * BAR_WIDTH ? '#' : '-';

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { SHOWN_LOSSES = 10, SHOWN_NAMES = 8 };
+enum { SHOWN_LOSSES = 10, SHOWN_NAMES = 8, SLOWEST_KERNELS = 5 };
 
 /* Named as in a dump's summary. Less is better. */
 static const struct {
@@ -18,7 +18,7 @@ static const struct {
     {"workspace_bytes", "workspace", true},
 };
 
-json_t *plan_metrics_of(const json_t *dump) {
+static json_t *plan_of(const json_t *dump) {
     json_t *plan = json_object(), *groups = json_array(), *kernels = report_at(dump, "kernels");
     for (size_t i = 0; i < CLI_COUNT(metrics); i++)
         json_object_set(plan, metrics[i].key,
@@ -27,6 +27,40 @@ json_t *plan_metrics_of(const json_t *dump) {
         json_array_append(groups, report_at(json_array_get(kernels, i), "names"));
     json_object_set_new(plan, "groups", groups);
     return plan;
+}
+
+/* Takes them out of `kernels`. */
+static json_t *slowest_of(json_t *kernels, double total) {
+    json_t *slowest = json_array();
+    while (json_array_size(slowest) < SLOWEST_KERNELS && json_array_size(kernels)) {
+        size_t worst = 0;
+        double seconds = 0;
+        for (size_t i = 0; i < json_array_size(kernels); i++) {
+            if (report_number(json_array_get(kernels, i), "seconds") <= seconds) continue;
+            worst = i;
+            seconds = report_number(json_array_get(kernels, i), "seconds");
+        }
+        const json_t *kernel = json_array_get(kernels, worst);
+        json_array_append_new(slowest,
+                              json_pack("{ss ss sf sf}", "name", report_text(kernel, "name"),
+                                        "kind", report_text(kernel, "kind"), "seconds", seconds,
+                                        "share", seconds / total));
+        json_array_remove(kernels, worst);
+    }
+    return slowest;
+}
+
+bool plan_metrics_set(json_t *row, char *dump) {
+    json_error_t error;
+    json_t *tree = json_loads(dump, 0, &error);
+    cf_free(dump);
+    if (!tree) return cli_fail("the dump cannot be read: %s", error.text);
+    json_object_set_new(row, "plan", plan_of(tree));
+    double total = report_number(tree, "summary.seconds");
+    if (total > 0)
+        json_object_set_new(row, "slowest_kernels", slowest_of(report_at(tree, "kernels"), total));
+    json_decref(tree);
+    return true;
 }
 
 static bool is_list_of_names(const json_t *names) {

@@ -5,8 +5,9 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-/* A row's "plan", from the JSON of a dump. */
-json_t *plan_metrics_of(const json_t *dump);
+/* Gives a row its "plan" from a dump in JSON, and its "slowest_kernels" if that has a profile.
+ * Frees the dump with cf_free. */
+bool plan_metrics_set(json_t *row, char *dump);
 
 /* Fails, and says what is wrong, unless a saved "plan" is sound. */
 bool plan_metrics_check(const json_t *plan);

@@ -171,9 +171,10 @@ static void print_slowest_kernels(const page *p, const json_t *row) {
         const json_t *kernel = json_array_get(kernels, i);
         cli_text time = cli_seconds(report_number(kernel, "seconds"));
         int width = p->markdown ? 0 : 8;
-        print_item(p, cli_print("%*s %*.1f%%  %s", width, time.text, width / 2,
-                                report_number(kernel, "share") * 100, report_text(kernel, "name"))
-                          .text);
+        double percent = report_number(kernel, "share") * 100;
+        cli_text line = cli_print("%*s %*.1f%%  %s (%s)", width, time.text, width * 2 / 3, percent,
+                                  report_text(kernel, "name"), report_text(kernel, "kind"));
+        print_item(p, line.text);
     }
 }
 

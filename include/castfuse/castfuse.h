@@ -6,6 +6,7 @@
 #include "castfuse/base.h"
 #include "castfuse/device.h"
 #include "castfuse/dtype.h"
+#include "castfuse/dump.h"
 #include "castfuse/function.h"
 #include "castfuse/linalg.h"
 #include "castfuse/ops.h"

@@ -1,0 +1,125 @@
+/* The formats, and where a dump goes: to the caller, or into CASTFUSE_DUMP's folder. */
+#include "core/error.h"
+#include "core/float_mode.h"
+#include "core/memory.h"
+#include "dump/report.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define DEFAULT_PROFILE_SECONDS 0.2
+/* A decoder makes a plan for every token, and must not fill the disk with them. */
+enum { MOST_FOLDER_DUMPS = 1000 };
+
+typedef struct {
+    const char *name;
+    cf_renderer *render;
+    const char *ending; /* Of its file in CASTFUSE_DUMP's folder; NULL to write none. */
+    bool needs_profile;
+} format;
+
+static const format formats[] = {
+    {"text", cf_render_text, "txt", false},
+    {"json", cf_render_json, "json", false},
+    {"trace", cf_render_trace, NULL, true},
+    {0},
+};
+
+static const format *format_named(const char *name) {
+    for (const format *f = formats; f->name; f++)
+        if (!name || strcmp(f->name, name) == 0) return f;
+    cf_fail(CF_ERR_ARGUMENT, "dump: there is no format '%.40s'; there are", name);
+    for (const format *f = formats; f->name; f++)
+        cf_fail(CF_ERR_ARGUMENT, "%s%s %s", cf_last_error(), f == formats ? "" : ",", f->name);
+    return NULL;
+}
+
+cf_status cf_dump_read_options(const cf_dump_options *given, cf_dump_options *options) {
+    *options = (cf_dump_options)CF_DUMP_OPTIONS_INIT;
+    if (given && given->size < sizeof *options)
+        return cf_fail(CF_ERR_ARGUMENT, "dump: the options do not start from CF_DUMP_OPTIONS_INIT");
+    if (given) *options = *given;
+    const format *chosen = format_named(options->format);
+    if (!chosen) return CF_ERR_ARGUMENT;
+    if (chosen->needs_profile && !(options->profile_seconds > 0))
+        options->profile_seconds = DEFAULT_PROFILE_SECONDS;
+    return CF_OK;
+}
+
+static cf_status render(const json_t *report, const format *as, const cf_dump_options *options,
+                        char **text) {
+    cf_writer out = {0};
+    cf_status status = as->render(report, options, &out);
+    out.failed |= status != CF_OK;
+    *text = cf_writer_finish(&out);
+    return *text || status != CF_OK ? status : cf_fail(CF_ERR_MEMORY, "dump: out of memory");
+}
+
+cf_status cf_dump_program(const cf_program *program, const cf_frame *frame,
+                          const cf_dump_options *options, char **text) {
+    bool profiles = options->profile_seconds > 0;
+    double *seconds =
+        profiles ? cf_calloc((size_t)program->plan->step_count + 1, sizeof *seconds) : NULL;
+    if (profiles && !seconds) return CF_ERR_MEMORY;
+    cf_float_mode saved = cf_float_mode_enter();
+    json_t *report = NULL;
+    cf_status status =
+        profiles ? cf_profile(program, frame, options->profile_seconds, seconds) : CF_OK;
+    if (status == CF_OK) status = cf_report_new(program, frame, seconds, options, &report);
+    if (status == CF_OK) status = render(report, format_named(options->format), options, text);
+    cf_float_mode_leave(saved);
+    json_decref(report);
+    cf_free(seconds);
+    return status;
+}
+
+/* A failure shows when the file is opened. */
+static void make_parents(char *path) {
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        (void)mkdir(path, 0777);
+        *slash = '/';
+    }
+}
+
+static cf_status write_file(char *path, const char *text) {
+    make_parents(path);
+    FILE *file = fopen(path, "we");
+    bool written = file && fputs(text, file) >= 0;
+    if (file && fclose(file) == 0 && written) return CF_OK;
+    cf_status status =
+        cf_fail(CF_ERR_IO, "CASTFUSE_DUMP: cannot write %s: %s", path, strerror(errno));
+    if (file) unlink(path);
+    return status;
+}
+
+static cf_status write_format(const json_t *report, const format *as,
+                              const cf_dump_options *options, const char *folder, int number) {
+    char *text;
+    CF_TRY(render(report, as, options, &text));
+    cf_writer name = {0};
+    cf_write(&name, "%s/plan-%ld-%04d.%s", folder, (long)getpid(), number, as->ending);
+    char *path = cf_writer_finish(&name);
+    cf_status status = path ? write_file(path, text) : CF_ERR_MEMORY;
+    cf_free(path);
+    cf_free(text);
+    return status;
+}
+
+cf_status cf_dump_to_folder(const cf_program *program, const cf_frame *frame) {
+    static atomic_int written;
+    if (atomic_load(&written) >= MOST_FOLDER_DUMPS) return CF_OK;
+    int number = atomic_fetch_add(&written, 1) + 1;
+    cf_dump_options options = CF_DUMP_OPTIONS_INIT;
+    if (number == MOST_FOLDER_DUMPS) options.note = "this is the last plan that this process dumps";
+    json_t *report;
+    cf_status status = cf_report_new(program, frame, NULL, &options, &report);
+    for (const format *f = formats; f->name && status == CF_OK; f++)
+        if (f->ending)
+            status = write_format(report, f, &options, frame->device->dump_folder, number);
+    json_decref(report);
+    return status;
+}
