@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { TILE_BUDGET_BYTES = 20 * 1024, MOST_TILE_LANES = 512, LEAST_TILE_LANES = 128, NONE = -1 };
+enum { TILE_BUDGET_BYTES = 28 * 1024, MOST_TILE_LANES = 1024, LEAST_TILE_LANES = 128, NONE = -1 };
 
 /* What is known about one instruction. */
 typedef struct {

@@ -4,7 +4,7 @@
 
 #include "core/integers.h"
 
-enum { LONGEST_PACKED_ROW = 128 };
+enum { LONGEST_PACKED_ROW = 128, LINE_BYTES = 64 };
 
 typedef uint64_t chunk __attribute__((vector_size(VECTOR_BYTES))) LOOSE;
 
@@ -101,7 +101,13 @@ static inline bool stores_in_place(const sweep *s, const cf_port *port) {
     return lies_as_tile(s, port) && (!s->overlaps || port->written_last);
 }
 
-LANE_FUNCTION void run_tile(sweep *s, bool packed) {
+static inline void bind_reductions(const sweep *s) {
+    FOR_PORTS (port, s->program, CF_PORT_REDUCE)
+        s->tile.slots[port->slot] = (cf_slot){element(s, port, s->row, 0), stride_of(s, port)};
+}
+
+/* A tile whose arguments may have to be copied in or out. */
+static void run_tile(sweep *s, bool packed) {
     const cf_tile_program *program = s->program;
     cf_slot *slots = s->tile.slots;
     FOR_PORTS (port, program, CF_ACCESS_VECTOR)
@@ -109,8 +115,6 @@ LANE_FUNCTION void run_tile(sweep *s, bool packed) {
     FOR_PORTS (port, program, CF_PORT_STORE)
         slots[port->slot].data =
             stores_in_place(s, port) ? element(s, port, s->row, s->col) : home_of(s, port);
-    FOR_PORTS (port, program, CF_PORT_REDUCE)
-        slots[port->slot] = (cf_slot){element(s, port, s->row, 0), stride_of(s, port)};
     run_steps(program, CF_ACCESS_VECTOR, &s->tile);
     FOR_PORTS (port, program, CF_PORT_STORE) {
         if (stores_in_place(s, port)) continue;
@@ -126,15 +130,57 @@ static inline void shape_tile(cf_tile *tile, int64_t rows, int64_t cols) {
     tile->blocks = (int)((uint64_t)(rows * cols + BLOCK - 1) / BLOCK);
 }
 
+static inline void prefetch_next_tile(const sweep *s, int kind, int first_lane, int end_lane) {
+    int64_t row = s->row + s->tile.ends_row, col = s->tile.ends_row ? 0 : s->col + s->tile.cols;
+    FOR_PORTS (port, s->program, kind) {
+        if (col == 0 && stride_of(s, port) == 0) continue;
+        const char *next = element(s, port, row, col);
+        for (int at = first_lane * port->size; at < end_lane * port->size; at += LINE_BYTES)
+            __builtin_prefetch(next + at);
+    }
+}
+
+/* Before each step, asks for a share of the next tile's lines. All at once, they would hold up the
+ * steps until most had arrived. */
+static void run_steps_prefetching(sweep *s) {
+    const cf_tile_step *step = s->program->steps[CF_ACCESS_VECTOR];
+    int steps = s->program->step_counts[CF_ACCESS_VECTOR];
+    int share = (int)cf_ceil_div(s->tile.blocks, cf_max64(steps, 1)) * BLOCK;
+    for (int lane = 0; steps > 0; steps--, step++, lane += share) {
+        if (lane < s->tile.cols) {
+            int end = LESSER(lane + share, s->tile.cols);
+            prefetch_next_tile(s, CF_ACCESS_VECTOR, lane, end);
+            prefetch_next_tile(s, CF_PORT_STORE, lane, end);
+        }
+        step->run(step, &s->tile);
+    }
+}
+
+static inline void point_at_arguments(const sweep *s, int kind) {
+    FOR_PORTS (port, s->program, kind)
+        s->tile.slots[port->slot].data = element(s, port, s->row, s->col);
+}
+
 static void run_long_rows(sweep *s) {
+    const cf_tile_program *program = s->program;
     int64_t cols = s->call->cols;
     for (s->row = 0; s->row < s->call->rows; s->row++) {
-        run_uniform(s, CF_ACCESS_ROW);
+        if (program->port_counts[CF_ACCESS_ROW]) run_uniform(s, CF_ACCESS_ROW);
+        bind_reductions(s);
         for (s->col = 0; s->col < cols; s->col += s->tile.cols) {
-            shape_tile(&s->tile, 1, cf_min64(cols - s->col, s->program->tile_lanes));
+            shape_tile(&s->tile, 1, cf_min64(cols - s->col, program->tile_lanes));
             s->tile.starts_row = s->col == 0;
             s->tile.ends_row = s->col + s->tile.cols == cols;
-            run_tile(s, false);
+            if (s->overlaps || !fills_blocks(&s->tile)) {
+                run_tile(s, false);
+                continue;
+            }
+            point_at_arguments(s, CF_ACCESS_VECTOR);
+            point_at_arguments(s, CF_PORT_STORE);
+            if (s->call->streaming)
+                run_steps_prefetching(s);
+            else
+                run_steps(program, CF_ACCESS_VECTOR, &s->tile);
         }
     }
 }
@@ -154,6 +200,7 @@ static void run_packed_rows(sweep *s) {
                        element(s, port, s->row + row, 0), port->size, cols);
         }
         run_steps(s->program, CF_ACCESS_ROW, &s->tile);
+        bind_reductions(s);
         run_tile(s, true);
     }
 }
