@@ -37,6 +37,7 @@ enum { CF_IR_REDUCE_BYTES = 128 };
     X(CONST,   0) /* imm holds the bits; 0 or 1 for a MASK. */                                     \
     X(LOAD,    0) /* Of argument `arg`; `variant` is a cf_ir_memory, imm a cf_access. */           \
     X(STORE,   1) /* To argument `arg`; `variant` is a cf_ir_memory. Its type is its operand's. */ \
+                  /* imm is 1 if clamping to a U8 or U16 would give the same as the low bits. */   \
     X(REDUCE,  1) /* Into argument `arg`; `variant` is ADD, MUL, MIN, MAX, MIN_U or MAX_U. */      \
     X(CHECK,   1) /* The loop reports a fault if the MASK is ever set. */                          \
     X(ADD,     2) /* Numbers. Integers wrap. */                                                    \

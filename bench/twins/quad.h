@@ -68,7 +68,12 @@ INLINE void store_f16(uint16_t *p, quad x) {
 #ifdef __AVX512F__
 
 INLINE quad nearest(quad x) { return EACH(_mm512_roundscale_ps(x.v[k], _MM_FROUND_NO_EXC)); }
-INLINE quad scale(quad x, quad n) { return EACH(_mm512_scalef_ps(x.v[k], n.v[k])); }
+/* Lanes that underflow would each take a microcode assist, so they are masked out. */
+INLINE quad scale(quad x, quad n) {
+    floats least = _mm512_set1_ps(-151);
+    return EACH(
+        _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(n.v[k], least, _CMP_NLT_UQ), x.v[k], n.v[k]));
+}
 
 INLINE integers order_words(integers packed) {
     return _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed);

@@ -123,13 +123,15 @@ static vreg narrow_step(x86_program *p, cf_ir_memory memory, vreg value) {
 }
 
 /* Narrows as many steps as fill one vector, in fewer shuffles than they would take apart. */
-static vreg pack_steps(x86_program *p, cf_ir_memory memory, const x86_step *steps, int count) {
+static vreg pack_steps(x86_program *p, const cf_inst *store, const x86_step *steps, int count) {
     vreg lanes[4];
     for (int i = 0; i < count; i++) {
-        vreg value = steps[i].part[0];
-        lanes[i] = memory == CF_MEM_BF16
-                       ? op_imm(p, X86(VPSRLD), value, 0, 16)
-                       : op2(p, X86(VANDPS), value, constant(p, false, count == 4 ? 0xff : 0xffff));
+        lanes[i] = steps[i].part[0];
+        if (store->variant == CF_MEM_BF16)
+            lanes[i] = op_imm(p, X86(VPSRLD), lanes[i], 0, 16);
+        else if (!store->imm) /* Packing clamps. */
+            lanes[i] =
+                op2(p, X86(VANDPS), lanes[i], constant(p, false, count == 4 ? 0xff : 0xffff));
     }
     vreg packed = op2(p, X86(VPACKUSDW), lanes[0], lanes[1]);
     if (count == 4)
@@ -144,7 +146,7 @@ void cf_x86_store(x86_program *p, const cf_inst *store, const x86_step *steps, i
         for (int step = 0; step < count; step += group) {
             x86_address address = address_of(p, store, step, 0);
             address.bytes = p->vector_bytes;
-            store_bytes(p, address, pack_steps(p, store->variant, steps + step, group), 0);
+            store_bytes(p, address, pack_steps(p, store, steps + step, group), 0);
         }
         return;
     }

@@ -35,7 +35,7 @@ static void describe(ZydisEncoderOperand *to, const x86_operand *from) {
     }
 }
 
-void cf_x86_encode(x86_assembler *a, const x86_instruction *instruction) {
+static void encode_anew(x86_assembler *a, const x86_instruction *instruction) {
     ZydisEncoderRequest request = {.machine_mode = ZYDIS_MACHINE_MODE_LONG_64,
                                    .mnemonic = instruction->mnemonic};
     request.allowed_encodings =
@@ -48,6 +48,26 @@ void cf_x86_encode(x86_assembler *a, const x86_instruction *instruction) {
     request.operand_count = (ZyanU8)count;
     request.operands[3].reg.is4 = instruction->mnemonic == X86(VBLENDVPS);
     append(a, &request);
+}
+
+static x86_encoded *recent_slot(x86_assembler *a, const x86_instruction *instruction) {
+    uint32_t hash = instruction->mnemonic;
+    for (int i = 0; i < ZYDIS_ENCODER_MAX_OPERANDS; i++)
+        hash = hash * 37 + instruction->operands[i].reg + (uint32_t)instruction->operands[i].number;
+    return &a->recent[hash * 0x9e3779b1 >> (32 - ENCODED_BITS)];
+}
+
+void cf_x86_encode(x86_assembler *a, const x86_instruction *instruction) {
+    _Static_assert(sizeof *instruction == 64, "padding would make equal instructions differ");
+    x86_encoded *known = recent_slot(a, instruction);
+    int start = a->size;
+    if (memcmp(&known->instruction, instruction, sizeof *instruction) == 0) {
+        uint8_t *copy = cf_x86_reserve(a, known->length);
+        memcpy(copy, a->bytes + known->start, (size_t)known->length);
+        return;
+    }
+    encode_anew(a, instruction);
+    *known = (x86_encoded){*instruction, start, a->size - start};
 }
 
 int cf_x86_jump(x86_assembler *a, ZydisMnemonic condition) {

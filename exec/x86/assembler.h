@@ -16,17 +16,26 @@
 #define REG_SPARE REG(RAX)
 
 typedef struct {
-    uint8_t type; /* A ZydisOperandType; 0 ends a list. */
+    uint16_t type; /* A ZydisOperandType; 0 ends a list. */
     uint8_t scale, bytes;
     uint16_t reg, index; /* For memory, `reg` is the base. */
     int32_t number;      /* The displacement or the immediate. */
 } x86_operand;
 
 typedef struct {
-    ZydisMnemonic mnemonic;
+    uint16_t mnemonic;
     bool evex, zeroing;
     x86_operand operands[ZYDIS_ENCODER_MAX_OPERANDS];
 } x86_instruction;
+
+/* An instruction that is already in the buffer. The blocks repeat each other, and copying its bytes
+ * takes a tenth of the time that encoding does. */
+typedef struct {
+    x86_instruction instruction;
+    int start, length;
+} x86_encoded;
+
+enum { ENCODED_BITS = 7 };
 
 typedef struct {
     x86_program *program;
@@ -34,6 +43,7 @@ typedef struct {
     int size, capacity;
     bool failed;        /* The encoder refused an instruction. */
     uint16_t *pointers; /* Each argument's register, or 0 if its pointer stays in the frame. */
+    x86_encoded recent[1 << ENCODED_BITS];
 } x86_assembler;
 
 static inline x86_operand reg(ZydisRegister id) {

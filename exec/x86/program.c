@@ -4,7 +4,7 @@
 
 void *cf_x86_grow(cf_arena *arena, void *items, int count, int *capacity, size_t item_size) {
     if (count < *capacity) return items;
-    *capacity = count ? 2 * count : 32;
+    *capacity = count ? 2 * count : 16;
     void *larger = cf_arena_alloc(arena, (size_t)*capacity, item_size);
     return count ? memcpy(larger, items, (size_t)count * item_size) : larger;
 }

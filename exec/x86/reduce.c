@@ -47,9 +47,38 @@ static void accumulate(x86_program *p, const cf_inst *reduce, vreg variable, vre
         assign(p, variable, result);
 }
 
+/* AVX2 takes five ops for an exact maximum of floats. Three integer extremes of their bits tell as
+ * much: the largest positive value, the most negative one, and else the one nearest to zero. */
+enum { MOST_POSITIVE, MOST_NEGATIVE, NEAREST_ZERO, EXTREMES };
+
+static bool goes_by_bits(const x86_program *p, const cf_inst *reduce) {
+    return !p->avx512 && reduce->type == CF_IR_F32 && !order_matters(reduce);
+}
+
+static void accumulate_bits(x86_program *p, const x86_accumulators *sums, const vreg *regs,
+                            int count) {
+    static const cf_inst extremes[EXTREMES] = {{.type = CF_IR_I32, .variant = CF_IR_MAX},
+                                               {.type = CF_IR_I32, .variant = CF_IR_MAX_U},
+                                               {.type = CF_IR_I32, .variant = CF_IR_MIN_U}};
+    for (int i = 0; i < count; i++)
+        for (int k = 0; k < EXTREMES; k++)
+            accumulate(p, &extremes[k], sums->regs[k], regs[i]);
+}
+
+static vreg extreme_from_bits(x86_program *p, const cf_inst *reduce, const vreg *regs) {
+    vreg positive = regs[MOST_POSITIVE], negative = regs[MOST_NEGATIVE];
+    /* The blend reads only the sign of each lane of its mask. */
+    vreg extreme = reduce->variant == CF_IR_MAX
+                       ? cf_x86_blend(p, false, positive, regs[NEAREST_ZERO], positive)
+                       : cf_x86_blend(p, false, negative, negative, regs[NEAREST_ZERO]);
+    return op2(p, X86(VORPS), extreme,
+               cf_x86_compare_floats(p, false, FLOAT_UNORDERED, positive, negative));
+}
+
 x86_accumulators cf_x86_reduce_start(x86_program *p, const cf_inst *reduce) {
     x86_accumulators sums = {.count =
                                  order_matters(reduce) ? CF_IR_REDUCE_BYTES / p->vector_bytes : 1};
+    if (goes_by_bits(p, reduce)) sums.count = EXTREMES;
     for (int i = 0; i < sums.count; i++) {
         sums.regs[i] = cf_x86_value(p, false);
         x86_value *value = &p->values[sums.regs[i]];
@@ -74,7 +103,9 @@ void cf_x86_reduce(x86_program *p, const cf_inst *reduce, const x86_accumulators
             regs[taken++] = value;
         }
     }
-    if (sums->count == 1) {
+    if (goes_by_bits(p, reduce)) {
+        accumulate_bits(p, sums, regs, taken);
+    } else if (sums->count == 1) {
         accumulate(p, reduce, sums->regs[0], combine_all(p, reduce, regs, taken));
     } else if (taken >= sums->count) {
         for (int i = 0; i < taken; i++)
@@ -100,7 +131,8 @@ static vreg swap_runs(x86_program *p, vreg value, int bytes) {
 void cf_x86_reduce_finish(x86_program *p, const cf_inst *reduce, const x86_accumulators *sums) {
     int size = is_wide(reduce->type) ? 8 : 4;
     x86_accumulators tree = *sums;
-    vreg total = combine_all(p, reduce, tree.regs, tree.count);
+    vreg total = goes_by_bits(p, reduce) ? extreme_from_bits(p, reduce, tree.regs)
+                                         : combine_all(p, reduce, tree.regs, tree.count);
     for (int bytes = p->vector_bytes / 2; bytes >= size; bytes /= 2)
         total = combine(p, reduce, total, swap_runs(p, total, bytes));
     total = combine(p, reduce, cf_x86_broadcast(p, reduce->arg, 0, size), total);

@@ -196,6 +196,10 @@ static void select_hoisted(selector *s) {
 static void select_body(selector *s, x86_block_id block, int count) {
     x86_program *p = s->p;
     p->current = block;
+    x86_block *ops = &p->blocks[block];
+    ops->capacity =
+        count * (block == BLOCK_SINGLE ? p->ir->count : p->blocks[BLOCK_SINGLE].count) + 8;
+    ops->ops = CF_NEW(p->arena, x86_op, ops->capacity);
     const x86_tail *tail = block == BLOCK_TAIL ? &s->tail : NULL;
     for (int i = 0; i < p->ir->count; i++) {
         const cf_inst *inst = &s->insts[i];
@@ -240,6 +244,8 @@ void cf_x86_select(x86_program *p) {
     for (int i = 0; i < ir->count; i++)
         for (int k = 0; k < cf_ir_ops[ir->insts[i].op].operands; k++)
             s.results[ir->insts[i].in[k]].uses++;
+    p->value_capacity = (MAX_UNROLL + 3) * ir->count + 32; /* Usually enough. */
+    p->values = CF_NEW(p->arena, x86_value, p->value_capacity);
     cf_x86_value(p, false); /* Number 0 stands for none. */
 
     p->current = BLOCK_ONCE;

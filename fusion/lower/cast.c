@@ -71,8 +71,34 @@ static cf_val truncate_and_clamp(cf_ir_builder *b, cf_val x, cf_dtype to) {
     return cf_ir_select(b, at_least_mask(b, x, ldexp(1, digits)), largest, whole);
 }
 
+/* For a type narrower than its lane. A minimum or maximum with a hoisted bound, such as quantising
+ * ends in, only moves the cast's own bounds, so it costs nothing for each element. A NaN converts
+ * to the lane's least value, whose low bits are already the 0 that it should give. */
+static cf_value truncate_narrow(cf_ir_builder *b, cf_val x, cf_dtype to) {
+    cf_val low = cf_ir_number(b, cf_ir_type_of(b, x), least_integer(to));
+    cf_val high = cf_ir_number(b, cf_ir_type_of(b, x), (double)largest_integer(to));
+    for (cf_draft last = b->drafts[x]; last.op == CF_IR_MIN || last.op == CF_IR_MAX;
+         last = b->drafts[x]) {
+        int hoisted = b->drafts[last.in[1]].access > last.access;
+        if (b->drafts[last.in[hoisted]].access == last.access) break;
+        cf_val bound = last.in[hoisted], nan = cf_ir_is_nan(b, bound);
+        bound = cf_ir_binary(b, CF_IR_LESSER, cf_ir_binary(b, CF_IR_GREATER, bound, low), high);
+        low = cf_ir_replace(b, nan, 0, last.op == CF_IR_MAX ? bound : low);
+        high = cf_ir_replace(b, nan, 0, last.op == CF_IR_MIN ? bound : high);
+        x = last.in[!hoisted];
+    }
+    x = cf_ir_binary(b, CF_IR_LESSER, high, cf_ir_binary(b, CF_IR_GREATER, low, x));
+    cf_val bits = convert(b, CF_IR_I32, x);
+    cf_val number = is_signed(to)
+                        ? cf_ir_replace(b, cf_ir_with_bits(b, CF_IR_EQ, bits, 0x80000000), 0, bits)
+                        : cf_ir_with(b, CF_IR_MAX, bits, 0);
+    return (cf_value){.dtype = to, .number = number, .bits = bits, .clamps = !is_signed(to)};
+}
+
 static cf_outcome float_to_integer(cf_ir_builder *b, cf_val x, cf_dtype to, cf_cast_mode mode) {
-    cf_outcome outcome = cf_faultless(b, cf_value_of_number(b, to, truncate_and_clamp(b, x, to)));
+    cf_outcome outcome = cf_faultless(
+        b, cf_dtypes[to].size < 4 ? truncate_narrow(b, x, to)
+                                  : cf_value_of_number(b, to, truncate_and_clamp(b, x, to)));
     if (mode != CF_CAST_CHECKED) return outcome;
     int digits = cf_dtypes[to].digits;
     /* Where MIN - 1 is no value of the lane, neither is anything between it and MIN. */

@@ -52,6 +52,8 @@ static void lower_store(cf_ir_builder *b, const cf_term *term, cf_value x) {
     }
     cf_draft store = {.op = CF_IR_STORE, .variant = memory, .arg = term->arg, .in = {lane}};
     store.type = cf_ir_type_of(b, lane);
+    store.imm = (memory == CF_MEM_U8 || memory == CF_MEM_U16) &&
+                (x.clamps || x.bits == x.number || x.dtype == CF_BOOL);
     cf_ir_emit(b, store);
 }
 

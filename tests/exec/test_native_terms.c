@@ -99,6 +99,50 @@ START_TEST(random_chains_agree) {
 }
 END_TEST
 
+static int quantised(float x, float low, float high, int least, int largest) {
+    if (isnan(x) || isnan(low) || isnan(high)) return 0;
+    return (int)fminf(fmaxf(fminf(fmaxf(x, low), high), (float)least), (float)largest);
+}
+
+/* Lowering folds the clamp into the cast, for both executors, so this has an oracle of its own. */
+START_TEST(a_clamp_before_a_narrow_cast_keeps_its_meaning) {
+    static const float values[] = {NAN, -INFINITY, -300, -7.5f, -0.0f, 0, 0.9f, 100.5f, 255, 1e10f};
+    enum { KINDS = CF_COUNT(values), COUNT = 8 * KINDS + 3 };
+    float x[COUNT], low, high;
+    uint8_t narrow[COUNT];
+    int32_t wide[COUNT];
+    cf_loop_arg args[] = {{(char *)x, 0},
+                          {(char *)&low, 0},
+                          {(char *)&high, 0},
+                          {(char *)narrow, 0},
+                          {(char *)wide, 0}};
+    for (int i = 0; i < COUNT; i++)
+        x[i] = values[i % KINDS];
+    for (int least = -128; least <= 0; least += 128) {
+        int value = load(CF_F32, CF_ACCESS_VECTOR);
+        value = apply(CF_OP_MAX, CF_F32, 0, value, load(CF_F32, CF_ACCESS_SCALAR));
+        value = apply(CF_OP_MIN, CF_F32, 0, load(CF_F32, CF_ACCESS_ROW), value);
+        value = apply(CF_OP_CAST, least ? CF_I8 : CF_U8, 0, value, 0);
+        store(value);
+        store(apply(CF_OP_CAST, CF_I32, 0, value, 0));
+        cf_ir ir = lowered();
+        cf_code *code = compiled(&ir, _i);
+        for (int pair = 0; pair < KINDS * KINDS; pair++) {
+            low = values[pair / KINDS], high = values[pair % KINDS];
+            run_code(code, (cf_loop_call){.args = args, .rows = 1, .cols = COUNT});
+            for (int i = 0; i < COUNT; i++) {
+                int want = quantised(x[i], low, high, least, least + 255);
+                if (wide[i] != want || narrow[i] != (uint8_t)want)
+                    ck_abort_msg("%g in [%g, %g]: %d and %d, not %d", x[i], low, high, narrow[i],
+                                 wide[i], want);
+            }
+        }
+        code->free(code);
+        cf_ir_free(&ir);
+    }
+}
+END_TEST
+
 /* Argument 1 = argument 0 squared, in f32. */
 static cf_ir square(void) {
     int x = load(CF_F32, CF_ACCESS_VECTOR);
@@ -300,6 +344,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, each_row_sees_the_last_and_no_element_is_computed_twice, CF_ISA_AVX2,
                         end);
     tcase_add_loop_test(tests, the_disassembly_shows_the_whole_kernel, CF_ISA_AVX2, end);
+    tcase_add_loop_test(tests, a_clamp_before_a_narrow_cast_keeps_its_meaning, CF_ISA_AVX2, end);
     tcase_add_test(tests, a_library_call_is_declined);
     tcase_add_loop_test(tests, threads_and_a_forked_child_compile_side_by_side, best, end);
     tcase_add_loop_test(tests, perf_gets_names_only_when_asked, best, end);
