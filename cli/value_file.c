@@ -37,8 +37,7 @@ static bool take_field(cli_blob *rest, uint64_t *number, cli_blob *content) {
 }
 
 static bool decode_tensor(cf_device *device, cli_blob file, cf_tensor **value) {
-    *value = cf_onnx_decode_tensor(device, file.bytes, file.size);
-    return cli_ok(cf_tensor_status(*value));
+    return cli_ok(cf_onnx_decode_tensor(device, file.bytes, file.size, value));
 }
 
 static bool decode_sequence(cf_device *device, const cf_port *port, cli_blob file,

@@ -20,9 +20,10 @@ void cf_plans_init(cf_cache *plans) {
 /* The last bit of a set stands for many inputs, so it is never pinned. */
 static bool is_pinned(cf_input_set pinned, int index) { return index < 63 && pinned >> index & 1; }
 
+/* Flags, lengths and shapes take few values. A batch of tokens, even a small one, does not. */
 static bool can_pin(const cf_tensor *input) {
-    return cf_tensor_size(input) <= CF_HOST_MOST &&
-           cf_dtypes[cf_tensor_dtype(input)].kind <= CF_KIND_INT;
+    int64_t most = cf_tensor_shape(input).count <= 1 ? CF_HOST_MOST : 1;
+    return cf_tensor_size(input) <= most && cf_dtypes[cf_tensor_dtype(input)].kind <= CF_KIND_INT;
 }
 
 static bool fits_a_function(const cf_tensor *tensor) {

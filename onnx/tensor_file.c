@@ -2,7 +2,6 @@
 #include "castfuse/session.h"
 #include "core/error.h"
 #include "core/memory.h"
-#include "graph/tensor.h" /* For cf_poison alone: the public API cannot make an error. */
 #include "onnx/schema.h"
 #include "onnx/tensor_proto.h"
 
@@ -17,19 +16,25 @@ static void decode(void *context) {
     job->tensor = cf_read_tensor(&job->reader, job->proto);
 }
 
-cf_tensor *cf_onnx_decode_tensor(cf_device *device, const void *bytes, size_t size) {
-    if (!device || (!bytes && size))
-        return cf_poison(CF_ERR_ARGUMENT, "onnx_decode_tensor: an argument is NULL");
+cf_status cf_onnx_decode_tensor(cf_device *device, const void *bytes, size_t size,
+                                cf_tensor **tensor) {
+    if (tensor) *tensor = NULL;
+    if (!device || (!bytes && size) || !tensor)
+        return cf_fail(CF_ERR_ARGUMENT, "onnx_decode_tensor: an argument is NULL");
     cf_parser parser = {0};
     decoding job = {.reader = {.parser = &parser, .device = device}, .proto = {bytes, size}};
     cf_scope *scope = cf_scope_open();
     cf_status status = cf_parse(&parser, decode, &job);
     if (status != CF_OK) {
-        const char *format = cf_guess_format(job.proto);
-        job.tensor = cf_poison(status, "not a usable ONNX tensor: %s%s", format ? "it is " : "",
-                               format ? format : cf_last_error());
+        cf_scope_close(scope);
+        const char *format = status == CF_ERR_FORMAT ? cf_guess_format(job.proto) : NULL;
+        return cf_fail(status, "not a usable ONNX tensor: %s%s", format ? "it is " : "",
+                       format ? format : cf_last_error());
     }
-    return cf_scope_return(scope, job.tensor);
+    cf_tensor *result = cf_scope_return(scope, job.tensor);
+    CF_TRY(cf_tensor_status(result));
+    *tensor = result;
+    return CF_OK;
 }
 
 /* With no `bytes`, it only measures. */

@@ -88,8 +88,10 @@ CF_API cf_status cf_session_run(cf_session *session, cf_tensor *const *inputs, c
 CF_API cf_status cf_session_record(cf_session *session, cf_tensor *const *inputs,
                                    cf_tensor **outputs);
 
-/** Reads a serialised TensorProto, the content of a .pb file. Copies it. */
-CF_API cf_tensor *cf_onnx_decode_tensor(cf_device *device, const void *bytes, size_t size);
+/** Reads a serialised TensorProto, the content of a .pb file, into a copy that is owned as an op's
+ *  result is. */
+CF_API cf_status cf_onnx_decode_tensor(cf_device *device, const void *bytes, size_t size,
+                                       cf_tensor **tensor);
 /** Evaluates, and serialises as a TensorProto. The caller frees `*bytes` with cf_free. */
 CF_API cf_status cf_onnx_encode_tensor(cf_tensor *tensor, const char *name, void **bytes,
                                        size_t *size);

@@ -67,6 +67,11 @@ static cf_value *stacked(const cf_turns *turns, int index, int64_t axis, bool ba
     return value;
 }
 
+/* Some exporters declare a body's counter and condition as lists of one. */
+static cf_value *as_declared(cf_import *node, const cf_port *port, cf_value *scalar) {
+    return port->shape.count == 1 ? cf_reshaped(node, scalar, CF_DIMS(1)) : scalar;
+}
+
 /* The body's condition is carried as its other values are, and comes first. */
 static cf_tensor *import_loop(cf_import *node) {
     int variables = cf_input_count(node) > 2 ? cf_input_count(node) - 2 : 0;
@@ -85,8 +90,10 @@ static cf_tensor *import_loop(cf_import *node) {
     /* The specification ignores the body's condition if the loop is given none. ONNX Runtime does
      * not, and models are tested on that. */
     while (!cf_import_failed(node) && turns.count < most_turns && holds(node, turns.values[0])) {
-        cf_turns_bind(&turns, 0, cf_host_scalar(node, CF_I64, turns.count));
-        for (int i = 0; i < turns.carried; i++)
+        cf_value *counter = cf_host_scalar(node, CF_I64, turns.count);
+        cf_turns_bind(&turns, 0, as_declared(node, &body->inputs[0], counter));
+        cf_turns_bind(&turns, 1, as_declared(node, &body->inputs[1], turns.values[0]));
+        for (int i = 1; i < turns.carried; i++)
             cf_turns_bind(&turns, 1 + i, turns.values[i]);
         cf_turns_take(&turns);
     }
