@@ -38,20 +38,20 @@ static cf_matrix matrix_of(const cf_run *run, const cf_source *source) {
                        .weight = weight ? constant : NULL};
 }
 
-static cf_matmul product_of(const cf_run *run, const cf_call *call, bool left_in_memory) {
+static cf_matmul_call product_of(const cf_run *run, const cf_call *call, bool left_in_memory) {
     const cf_node *node = node_at(run, call->node);
     const int64_t *attrs = node->attrs.at;
-    cf_matmul product = {.batch = attrs[0],
-                         .m = attrs[1],
-                         .n = attrs[2],
-                         .k = attrs[3],
-                         .dtype = node->dtype,
-                         .a = left_in_memory
-                                  ? matrix_of(run, &call->in[0])
-                                  : (cf_matrix){.dtype = node_at(run, call->in[0].node)->dtype},
-                         .b = matrix_of(run, &call->in[1]),
-                         .extra_count = node->input_count - 2,
-                         .attrs = cf_dims_of(attrs + 4, node->attrs.count - 4)};
+    cf_matmul_call product = {
+        .batch = attrs[0],
+        .m = attrs[1],
+        .n = attrs[2],
+        .k = attrs[3],
+        .dtype = node->dtype,
+        .a = left_in_memory ? matrix_of(run, &call->in[0])
+                            : (cf_matrix){.dtype = node_at(run, call->in[0].node)->dtype},
+        .b = matrix_of(run, &call->in[1]),
+        .extra_count = node->input_count - 2,
+        .attrs = cf_dims_of(attrs + 4, node->attrs.count - 4)};
     for (int i = 0; i < product.extra_count; i++)
         product.extras[i] = matrix_of(run, &call->in[2 + i]);
     return product;
@@ -75,9 +75,9 @@ static cf_status run_product(cf_run *run, const cf_step *step) {
     follower after = {run, step->kernel}, between = {run, step->weighing};
     cf_epilogue epilogue = step->kernel ? (cf_epilogue){.finish = finish_tile, .shared = &after}
                                         : (cf_epilogue){.out = cf_run_address(run, step->root)};
-    cf_matmul product = product_of(run, step->call, !step->scores);
+    cf_matmul_call product = product_of(run, step->call, !step->scores);
     if (!step->scores) return cf_matmul_run(&product, &epilogue, &run->context);
-    cf_matmul scores = product_of(run, step->scores, true);
+    cf_matmul_call scores = product_of(run, step->scores, true);
     return cf_attention_run(&scores, &(cf_weighing){weigh_tile, &between}, &product, &epilogue,
                             &run->context);
 }

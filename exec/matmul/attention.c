@@ -27,7 +27,7 @@ typedef struct {
 } thread_state;
 
 typedef struct {
-    const cf_matmul *second;
+    const cf_matmul_call *second;
     const cf_weighing *weighing;
     const cf_epilogue *epilogue;
     stage stages[2];
@@ -79,7 +79,7 @@ static void run_block(void *shared, int thread, int64_t task) {
     cf_finish_tile(j->epilogue, j->second, thread, &block);
 }
 
-static void cut_rows(job *j, const cf_matmul *first, int threads) {
+static void cut_rows(job *j, const cf_matmul_call *first, int threads) {
     int64_t fitting = cf_quotient(SCORES_BYTES / sizeof(float), first->n);
     int64_t rows = cf_max64(FEWEST_ROWS, cf_min64(CF_BLOCK_ROWS, fitting));
     int64_t blocks = cf_ceil_div(first->m, rows);
@@ -96,7 +96,8 @@ static size_t reserve(job *j, int64_t bytes) {
     return at;
 }
 
-static cf_status init_stage(job *j, stage *s, const cf_matmul *matmul, const cf_context *context) {
+static cf_status init_stage(job *j, stage *s, const cf_matmul_call *matmul,
+                            const cf_context *context) {
     CF_TRY(cf_product_init(&s->product, matmul, false, context));
     const cf_factor *right = &s->product.right;
     int64_t columns = cf_round_up(right->extent, right->width);
@@ -110,8 +111,8 @@ static cf_status init_stage(job *j, stage *s, const cf_matmul *matmul, const cf_
     return CF_OK;
 }
 
-cf_status cf_attention_run(const cf_matmul *first, const cf_weighing *weighing,
-                           const cf_matmul *second, const cf_epilogue *epilogue,
+cf_status cf_attention_run(const cf_matmul_call *first, const cf_weighing *weighing,
+                           const cf_matmul_call *second, const cf_epilogue *epilogue,
                            const cf_context *context) {
     job j = {.second = second, .weighing = weighing, .epilogue = epilogue};
     int threads =
@@ -119,7 +120,7 @@ cf_status cf_attention_run(const cf_matmul *first, const cf_weighing *weighing,
     cut_rows(&j, first, threads);
     threads = (int)cf_min64(threads, first->batch * j.blocks);
 
-    cf_matmul weighted = *second;
+    cf_matmul_call weighted = *second;
     j.weights_axes[0] = (cf_axis){j.rows, second->k};
     j.weights_axes[1] = (cf_axis){second->k, 1};
     weighted.a = (cf_matrix){.dtype = second->a.dtype,

@@ -26,7 +26,7 @@ typedef struct {
 } cf_product;
 
 /* With `swapped`, it is the transpose of `matmul`. */
-cf_status cf_product_init(cf_product *product, const cf_matmul *matmul, bool swapped,
+cf_status cf_product_init(cf_product *product, const cf_matmul_call *matmul, bool swapped,
                           const cf_context *context);
 
 enum { CF_BLOCK_ROWS = 32 * CF_TILE_ROWS };
@@ -54,11 +54,11 @@ static inline void *cf_carve(char *memory, size_t *used, int64_t bytes) {
 }
 
 /* Hands a finished block to the epilogue, or copies it into the result. */
-void cf_finish_tile(const cf_epilogue *epilogue, const cf_matmul *matmul, int thread,
+void cf_finish_tile(const cf_epilogue *epilogue, const cf_matmul_call *matmul, int thread,
                     const cf_tile *tile);
 
 /* About how long one thread takes over a product. */
-int64_t cf_matmul_nanoseconds(const cf_matmul *matmul);
+int64_t cf_matmul_nanoseconds(const cf_matmul_call *matmul);
 
 /* A stride for lines of `count` elements. It is an odd number of cache lines, so that they do not
  * compete for the same few sets of the cache. */

@@ -27,7 +27,7 @@ static int64_t part_start(cut c, int64_t part) {
 }
 
 typedef struct {
-    const cf_matmul *matmul;
+    const cf_matmul_call *matmul;
     const cf_epilogue *epilogue;
     cf_product product;
     bool swapped;
@@ -42,7 +42,7 @@ static bool is_scattered(const cf_matrix *matrix) {
 
 /* Whether to compute the transpose. The kernels read the left operand in any layout, one element at
  * a time, but the right one has to be laid out in panels and fill their vectors. */
-static bool should_swap(const cf_matmul *matmul, int64_t width) {
+static bool should_swap(const cf_matmul_call *matmul, int64_t width) {
     if (matmul->extra_count) return false;
     double plain = (double)cf_round_up(matmul->n, width) / (double)matmul->n;
     double swapped = (double)cf_round_up(matmul->m, width) / (double)matmul->m;
@@ -121,7 +121,7 @@ static void run_block(void *shared, int thread, int64_t task) {
     cf_finish_tile(j->epilogue, j->matmul, thread, &block);
 }
 
-cf_status cf_matmul_run(const cf_matmul *product, const cf_epilogue *epilogue,
+cf_status cf_matmul_run(const cf_matmul_call *product, const cf_epilogue *epilogue,
                         const cf_context *context) {
     job j = {.matmul = product, .epilogue = epilogue};
     int64_t width =

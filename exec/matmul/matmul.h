@@ -28,7 +28,7 @@ typedef struct {
     cf_matrix extras[CF_MAX_MATMUL_EXTRAS];
     int extra_count;
     cf_dims attrs;
-} cf_matmul;
+} cf_matmul_call;
 
 /* Finished elements of one batch entry's product, in its dtype. */
 typedef struct {
@@ -45,7 +45,7 @@ typedef struct {
     void *out;
 } cf_epilogue;
 
-cf_status cf_matmul_run(const cf_matmul *product, const cf_epilogue *epilogue,
+cf_status cf_matmul_run(const cf_matmul_call *product, const cf_epilogue *epilogue,
                         const cf_context *context);
 
 /* Turns whole rows of scores into the same rows of the second product's left operand: `weights`,
@@ -58,8 +58,8 @@ typedef struct {
 /* Two f32 products with row-wise work between them, a block of rows at a time, with the same bits
  * as one after the other. They have the same batch and m, second->k is first->n, and of second->a
  * only the dtype counts. */
-cf_status cf_attention_run(const cf_matmul *first, const cf_weighing *weighing,
-                           const cf_matmul *second, const cf_epilogue *epilogue,
+cf_status cf_attention_run(const cf_matmul_call *first, const cf_weighing *weighing,
+                           const cf_matmul_call *second, const cf_epilogue *epilogue,
                            const cf_context *context);
 
 #endif

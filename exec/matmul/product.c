@@ -30,7 +30,7 @@ static cf_status init_coded(cf_factor *factor, const cf_matrix *stored, cf_axis 
     return cf_use_packed_weights(factor, CF_FORM_PANELS, context);
 }
 
-static cf_status init_blocks(cf_product *product, const cf_matmul *matmul,
+static cf_status init_blocks(cf_product *product, const cf_matmul_call *matmul,
                              const cf_context *context) {
     product->bits = (int)matmul->attrs.at[CF_BLOCKS_BITS];
     product->block_length = matmul->attrs.at[CF_BLOCKS_LENGTH];
@@ -44,7 +44,7 @@ static cf_status init_blocks(cf_product *product, const cf_matmul *matmul,
 }
 
 /* Gives the contiguous right operand of a product with zero points its walks. */
-static void init_zero_points(cf_product *product, const cf_matmul *matmul) {
+static void init_zero_points(cf_product *product, const cf_matmul_call *matmul) {
     cf_axis *axes = product->axes[0];
     axes[0] = (cf_axis){matmul->batch, matmul->k * matmul->n};
     axes[1] = (cf_axis){matmul->k, matmul->n};
@@ -59,12 +59,12 @@ static void init_zero_points(cf_product *product, const cf_matmul *matmul) {
     }
 }
 
-static bool is_of_bytes(const cf_matmul *matmul) {
+static bool is_of_bytes(const cf_matmul_call *matmul) {
     bool narrow = cf_dtypes[matmul->a.dtype].size == 1 && cf_dtypes[matmul->b.dtype].size == 1;
     return matmul->dtype == CF_I32 && (narrow || matmul->extra_count);
 }
 
-cf_status cf_product_init(cf_product *product, const cf_matmul *matmul, bool swapped,
+cf_status cf_product_init(cf_product *product, const cf_matmul_call *matmul, bool swapped,
                           const cf_context *context) {
     cf_factor a = cf_factor_of(&matmul->a, matmul->m, matmul->k, matmul->dtype, context->isa);
     cf_factor b = cf_factor_of(&matmul->b, matmul->n, matmul->k, matmul->dtype, context->isa);
@@ -104,7 +104,7 @@ void cf_product_fit(cf_product *product, int64_t max_rows, int64_t max_cols) {
     product->chunk = even_part(product->slice, chunk_bytes / product->tiles->panel_bytes);
 }
 
-void cf_finish_tile(const cf_epilogue *epilogue, const cf_matmul *matmul, int thread,
+void cf_finish_tile(const cf_epilogue *epilogue, const cf_matmul_call *matmul, int thread,
                     const cf_tile *tile) {
     if (epilogue->finish) {
         epilogue->finish(epilogue->shared, thread, tile);
@@ -117,7 +117,7 @@ void cf_finish_tile(const cf_epilogue *epilogue, const cf_matmul *matmul, int th
                (const char *)tile->data + i * tile->stride * size, (size_t)(tile->cols * size));
 }
 
-int64_t cf_matmul_nanoseconds(const cf_matmul *matmul) {
+int64_t cf_matmul_nanoseconds(const cf_matmul_call *matmul) {
     /* Reading an element of an operand costs as much as several multiplications by it. */
     double products = (double)matmul->batch * (double)(matmul->m + 8) * (double)(matmul->n + 8) *
                       (double)(matmul->k + 8);

@@ -1,5 +1,4 @@
 /* Attention is two products around a softmax. The planner runs them a block of rows at a time. */
-#include "core/error.h"
 #include "ops/linalg/product.h"
 
 #include <math.h>
@@ -26,25 +25,22 @@ static cf_status check_mask(const cf_tensor *mask, cf_dims scores) {
     if (mask->dtype != CF_BOOL && !cf_is_float(mask->dtype))
         return cf_fail(CF_ERR_DTYPE, "attention: a mask is bool or float, not %s",
                        cf_describe(mask).text);
-    if (cf_broadcasts_to(mask->shape, scores)) return CF_OK;
-    return cf_fail(CF_ERR_SHAPE, "attention: the mask %s does not broadcast to the scores, %s",
-                   cf_describe(mask).text, cf_describe_shape(mask->dtype, scores).text);
+    return cf_check_broadcast("attention", "the mask", mask, scores);
 }
 
 static cf_tensor *apply_mask(cf_tensor *scores, cf_tensor *mask, cf_dtype dtype) {
-    if (!mask) return scores;
+    if (!mask || scores->status != CF_OK) return scores;
     if (mask->dtype == CF_BOOL) return cf_where(mask, scores, cf_float(-INFINITY));
-    return cf_add(scores, mask->device ? cf_in_dtype(mask, dtype) : mask);
+    return cf_add(scores, cf_operand_as("attention", mask, (cf_common){scores->device, dtype}));
 }
 
 cf_tensor *cf_attention(cf_tensor *q, cf_tensor *k, cf_tensor *v, cf_tensor *mask, double scale) {
     cf_tensor *in[] = {q, k, v, mask}, *failed = cf_unusable_of("attention", in, 3, 4);
     if (failed) return failed;
     cf_dtype dtype;
-    if (check_shapes(q, k, v) != CF_OK || cf_product_dtype("attention", in, 3, &dtype) != CF_OK)
+    if (check_shapes(q, k, v) != CF_OK ||
+        cf_product_dtype("attention", in, 3, CF_TAKES_FLOAT, &dtype) != CF_OK)
         return cf_poison_last();
-    if (!cf_is_float(dtype))
-        return cf_poison(CF_ERR_DTYPE, "attention: needs floats, not %s", cf_dtype_name(dtype));
     const int64_t *queries = q->shape.at, *keys = k->shape.at;
     cf_dims scores_shape = CF_DIMS(queries[BATCH], queries[HEADS], queries[LENGTH], keys[LENGTH]);
     cf_dims shape = CF_DIMS(queries[BATCH], queries[HEADS], queries[LENGTH], v->shape.at[DEPTH]);
@@ -60,5 +56,5 @@ cf_tensor *cf_attention(cf_tensor *q, cf_tensor *k, cf_tensor *v, cf_tensor *mas
     scores = apply_mask(cf_mul(scores, cf_float(scale)), mask, cf_accumulator(dtype));
     cf_tensor *result = cf_record_product(cf_softmax(scores, -1), cf_accumulable(v, dtype), entries,
                                           keys[LENGTH], shape);
-    return cf_scope_return(scope, cf_in_dtype(result, dtype));
+    return cf_scope_return(scope, cf_as(result, dtype));
 }

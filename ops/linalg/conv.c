@@ -1,6 +1,4 @@
 /* A convolution is the product of its weights and a view of its input's windows. */
-#include "core/error.h"
-#include "core/integers.h"
 #include "ops/linalg/window.h"
 
 #include <inttypes.h>
@@ -30,7 +28,7 @@ static cf_status check(convolution *c, cf_tensor *const in[3], const cf_window *
     if (bias && !cf_dims_equal(bias->shape, CF_DIMS(outputs)))
         return cf_fail(CF_ERR_SHAPE, "%s: the bias %s needs one axis of %" PRId64, c->name,
                        cf_describe(bias).text, outputs);
-    return cf_product_dtype(c->name, in, 3, &c->dtype);
+    return cf_product_dtype(c->name, in, 3, CF_TAKES_NUMBERS, &c->dtype);
 }
 
 /* A group of one input and one output channel has no matrices to speak of. */
@@ -39,8 +37,8 @@ static cf_tensor *convolve_depthwise(const convolution *c, cf_tensor *windows, c
     cf_extents_add_all(&shape, c->sliding.kernel, c->sliding.rank);
     for (int i = 0; i < c->sliding.rank; i++)
         cf_extents_add(&shape, 1);
-    cf_tensor *products = cf_mul(windows, cf_reshape(weights, cf_dims_in(&shape)));
-    return cf_sum(products, cf_dims_in(&axes), false);
+    cf_tensor *products = cf_mul(windows, cf_reshape(weights, cf_extents_dims(&shape)));
+    return cf_sum(products, cf_extents_dims(&axes), false);
 }
 
 /* Takes and gives the accumulator's dtype. */
@@ -53,13 +51,13 @@ static cf_tensor *convolve(const convolution *c, cf_tensor *x, cf_tensor *weight
     if (w[0] == c->groups && w[1] == 1) return convolve_depthwise(c, windows, weights);
     cf_extents shape = {2, {images, w[0]}};
     cf_extents_add_all(&shape, windows->shape.at + 2 + rank, rank);
-    int64_t k = cf_extents_product(w + 1, rank + 1);
+    int64_t k = cf_extent_product(weights->shape, 1, rank + 2);
     if (images != 1) {
         cf_extents repeated = {1, {images}};
         cf_extents_add_all(&repeated, w, rank + 2);
-        weights = cf_expand(weights, cf_dims_in(&repeated));
+        weights = cf_expand(weights, cf_extents_dims(&repeated));
     }
-    return cf_record_product(weights, windows, images * c->groups, k, cf_dims_in(&shape));
+    return cf_record_product(weights, windows, images * c->groups, k, cf_extents_dims(&shape));
 }
 
 static cf_tensor *add_bias_and_round(const convolution *c, cf_tensor *sums, cf_tensor *bias) {
@@ -67,9 +65,9 @@ static cf_tensor *add_bias_and_round(const convolution *c, cf_tensor *sums, cf_t
         cf_extents shape = {1, {bias->size}};
         for (int i = 0; i < c->sliding.rank; i++)
             cf_extents_add(&shape, 1);
-        sums = cf_add(sums, cf_reshape(cf_accumulable(bias, c->dtype), cf_dims_in(&shape)));
+        sums = cf_add(sums, cf_reshape(cf_accumulable(bias, c->dtype), cf_extents_dims(&shape)));
     }
-    return cf_in_dtype(sums, c->dtype);
+    return cf_as(sums, c->dtype);
 }
 
 cf_tensor *cf_conv(cf_tensor *x, cf_tensor *weights, cf_tensor *bias, int64_t groups,
@@ -100,11 +98,11 @@ static cf_sliding phase_window(const cf_sliding *sliding) {
 
 /* Adds zeros to the end of each axis, or crops it, to give x the extents of `shape`. */
 static cf_tensor *resize(cf_tensor *x, const cf_extents *shape) {
-    if (x->status != CF_OK || cf_dims_equal(x->shape, cf_dims_in(shape))) return x;
+    if (x->status != CF_OK || cf_dims_equal(x->shape, cf_extents_dims(shape))) return x;
     cf_extents before = {.count = shape->count}, after = *shape;
     for (int i = 0; i < shape->count; i++)
         after.at[i] -= x->shape.at[i];
-    return cf_pad(x, cf_dims_in(&before), cf_dims_in(&after), NULL);
+    return cf_pad(x, cf_extents_dims(&before), cf_extents_dims(&after), NULL);
 }
 
 /* The weights with zero taps for their dilation, and up to a whole number of taps for each phase.
@@ -122,8 +120,8 @@ static cf_tensor *spread_taps(cf_tensor *weights, const cf_sliding *sliding,
         cf_extents_add(&merged, taps * gap);
         cf_extents_add(&whole, phases->kernel[i] * sliding->strides[i]);
     }
-    weights = resize(cf_reshape(weights, cf_dims_in(&single)), &spread);
-    return resize(cf_reshape(weights, cf_dims_in(&merged)), &whole);
+    weights = resize(cf_reshape(weights, cf_extents_dims(&single)), &spread);
+    return resize(cf_reshape(weights, cf_extents_dims(&merged)), &whole);
 }
 
 /* The weights of a plain convolution with an output channel for each phase of each channel. */
@@ -141,9 +139,9 @@ static cf_tensor *phase_weights(const convolution *c, cf_tensor *weights,
     for (int i = 0; i < rank; i++)
         cf_extents_add(&order, 3 + 2 * i);
     cf_extents_add_all(&shape, phases->kernel, rank);
-    weights = cf_reshape(spread_taps(weights, &c->sliding, phases), cf_dims_in(&split));
-    weights = cf_flip(cf_permute(weights, cf_dims_in(&order)), cf_dims_in(&taps));
-    return cf_reshape(weights, cf_dims_in(&shape));
+    weights = cf_reshape(spread_taps(weights, &c->sliding, phases), cf_extents_dims(&split));
+    weights = cf_flip(cf_permute(weights, cf_extents_dims(&order)), cf_extents_dims(&taps));
+    return cf_reshape(weights, cf_extents_dims(&shape));
 }
 
 /* [batch, channels * phases, positions...] as [batch, channels, positions * phases...]. */
@@ -158,8 +156,8 @@ static cf_tensor *interleave_phases(cf_tensor *sums, int64_t channels, const cf_
         cf_extents_add_all(&order, (int64_t[]){2 + rank + i, 2 + i}, 2);
         cf_extents_add(&shape, positions[i] * sliding->strides[i]);
     }
-    sums = cf_permute(cf_reshape(sums, cf_dims_in(&split)), cf_dims_in(&order));
-    return cf_reshape(sums, cf_dims_in(&shape));
+    sums = cf_permute(cf_reshape(sums, cf_extents_dims(&split)), cf_extents_dims(&order));
+    return cf_reshape(sums, cf_extents_dims(&shape));
 }
 
 static cf_status transposed_shape(const convolution *c, const cf_tensor *x, int64_t channels,
@@ -176,13 +174,13 @@ static cf_status transposed_shape(const convolution *c, const cf_tensor *x, int6
         cf_extents_add(shape, extent);
     }
     int64_t size;
-    return cf_check_shape(c->name, c->dtype, cf_dims_in(shape), &size);
+    return cf_check_shape(c->name, c->dtype, cf_extents_dims(shape), &size);
 }
 
 static cf_tensor *convolve_transposed(const convolution *c, cf_tensor *x, cf_tensor *weights,
                                       const cf_extents *shape) {
     if (x->size == 0 || weights->size == 0)
-        return cf_zeros(x->device, cf_accumulator(c->dtype), cf_dims_in(shape));
+        return cf_zeros(x->device, cf_accumulator(c->dtype), cf_extents_dims(shape));
     convolution plain = *c;
     plain.sliding = phase_window(&c->sliding);
     weights = cf_accumulable(phase_weights(c, weights, &plain.sliding), c->dtype);
@@ -194,7 +192,7 @@ static cf_tensor *convolve_transposed(const convolution *c, cf_tensor *x, cf_ten
         before.at[i] = -c->sliding.before[i - 2];
         after.at[i] = shape->at[i] - sums->shape.at[i] - before.at[i];
     }
-    return cf_pad(sums, cf_dims_in(&before), cf_dims_in(&after), NULL);
+    return cf_pad(sums, cf_extents_dims(&before), cf_extents_dims(&after), NULL);
 }
 
 cf_tensor *cf_conv_transpose(cf_tensor *x, cf_tensor *weights, cf_tensor *bias, int64_t groups,

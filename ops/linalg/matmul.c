@@ -1,6 +1,4 @@
 /* Matrix products: plain, of quantised integers, and with weights in blocks. */
-#include "core/error.h"
-#include "core/integers.h"
 #include "exec/matmul/quantized.h"
 #include "ops/linalg/product.h"
 
@@ -41,7 +39,7 @@ static cf_status pair(const char *name, const cf_tensor *a, const cf_tensor *b, 
     if (left.count > 1) cf_extents_add(&p->result, p->m);
     if (right.count > 1) cf_extents_add(&p->result, p->n);
     int64_t size;
-    return cf_check_shape(name, a->dtype, cf_dims_in(&p->result), &size);
+    return cf_check_shape(name, a->dtype, cf_extents_dims(&p->result), &size);
 }
 
 /* x, which broadcasts to the batch and then [rows, cols], with all of those axes. */
@@ -49,12 +47,13 @@ static cf_tensor *over_batch(cf_tensor *x, const pairing *p, int64_t rows, int64
     cf_extents shape = p->batch;
     cf_extents_add(&shape, rows);
     cf_extents_add(&shape, cols);
-    return cf_dims_equal(x->shape, cf_dims_in(&shape)) ? x : cf_expand(x, cf_dims_in(&shape));
+    return cf_dims_equal(x->shape, cf_extents_dims(&shape)) ? x
+                                                            : cf_expand(x, cf_extents_dims(&shape));
 }
 
 /* The number of matrices that the product has; a shared right one makes the batch more rows. */
 static int64_t entries_of(const pairing *p) {
-    return p->shares_b ? 1 : cf_extents_product(p->batch.at, p->batch.count);
+    return p->shares_b ? 1 : cf_extent_product(cf_extents_dims(&p->batch), 0, p->batch.count);
 }
 
 static cf_tensor *multiply(cf_tensor *a, cf_tensor *b, const pairing *p) {
@@ -62,7 +61,7 @@ static cf_tensor *multiply(cf_tensor *a, cf_tensor *b, const pairing *p) {
         a = over_batch(a, p, p->m, p->k);
         b = over_batch(b, p, p->k, p->n);
     }
-    return cf_record_product(a, b, entries_of(p), p->k, cf_dims_in(&p->result));
+    return cf_record_product(a, b, entries_of(p), p->k, cf_extents_dims(&p->result));
 }
 
 cf_tensor *cf_matmul(cf_tensor *a, cf_tensor *b) {
@@ -70,11 +69,12 @@ cf_tensor *cf_matmul(cf_tensor *a, cf_tensor *b) {
     if (failed) return failed;
     pairing p;
     cf_dtype dtype;
-    if (pair("matmul", a, b, &p) != CF_OK || cf_product_dtype("matmul", in, 2, &dtype) != CF_OK)
+    if (pair("matmul", a, b, &p) != CF_OK ||
+        cf_product_dtype("matmul", in, 2, CF_TAKES_NUMBERS, &dtype) != CF_OK)
         return cf_poison_last();
     cf_scope *scope = cf_scope_open();
     cf_tensor *product = multiply(cf_accumulable(a, dtype), cf_accumulable(b, dtype), &p);
-    return cf_scope_return(scope, cf_in_dtype(product, dtype));
+    return cf_scope_return(scope, cf_as(product, dtype));
 }
 
 /* `k_place` is where the operand has k, counted from the end. */
@@ -86,12 +86,10 @@ static cf_status check_quantized(const cf_tensor *x, const cf_tensor *zero, int 
     if (zero->device && zero->dtype != x->dtype)
         return cf_fail(CF_ERR_DTYPE, "matmul_integer: the zero point %s lacks the dtype of %s",
                        cf_describe(zero).text, cf_describe(x).text);
-    if (!cf_broadcasts_to(zero->shape, x->shape) || extent_at(zero->shape, k_place) != 1)
-        return cf_fail(CF_ERR_SHAPE,
-                       "matmul_integer: the zero point %s must broadcast to %s, with an extent of "
-                       "1 along k",
+    if (extent_at(zero->shape, k_place) != 1)
+        return cf_fail(CF_ERR_SHAPE, "matmul_integer: the zero point %s of %s varies along k",
                        cf_describe(zero).text, cf_describe(x).text);
-    return CF_OK;
+    return cf_check_broadcast("matmul_integer", "the zero point", zero, x->shape);
 }
 
 /* One zero point for the whole operand, or one for each of the product's rows or columns. */
@@ -127,7 +125,7 @@ cf_tensor *cf_matmul_integer(cf_tensor *a, cf_tensor *a_zero, cf_tensor *b, cf_t
     return cf_scope_return(scope,
                            cf_record(&(cf_recipe){.op = CF_OP_MATMUL,
                                                   .dtype = CF_I32,
-                                                  .shape = cf_dims_in(&p.result),
+                                                  .shape = cf_extents_dims(&p.result),
                                                   .attrs = cf_dims_of(attrs, CF_COUNT(attrs)),
                                                   .in = in,
                                                   .input_count = CF_COUNT(in)}));
@@ -170,16 +168,16 @@ cf_tensor *cf_matmul_blocks(cf_tensor *a, cf_tensor *packed, cf_tensor *scales, 
     cf_extents shape = {0};
     cf_extents_add_all(&shape, a->shape.at, a->shape.count - 1);
     cf_extents_add(&shape, n);
-    if (a->size == 0 || n == 0) return cf_zeros(a->device, a->dtype, cf_dims_in(&shape));
+    if (a->size == 0 || n == 0) return cf_zeros(a->device, a->dtype, cf_extents_dims(&shape));
     cf_scope *scope = cf_scope_open();
-    in[0] = cf_in_dtype(a, CF_F32);
+    in[0] = cf_as(a, CF_F32);
     int64_t attrs[] = {
         1, a->size / k, n, k, [4 + CF_BLOCKS_BITS] = bits, [4 + CF_BLOCKS_LENGTH] = block};
     cf_tensor *product = cf_record(&(cf_recipe){.op = CF_OP_MATMUL,
                                                 .dtype = CF_F32,
-                                                .shape = cf_dims_in(&shape),
+                                                .shape = cf_extents_dims(&shape),
                                                 .attrs = cf_dims_of(attrs, CF_COUNT(attrs)),
                                                 .in = in,
                                                 .input_count = zeros ? 4 : 3});
-    return cf_scope_return(scope, cf_in_dtype(product, a->dtype));
+    return cf_scope_return(scope, cf_as(product, a->dtype));
 }

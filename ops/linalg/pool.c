@@ -1,5 +1,4 @@
 /* Pooling is a reduction over a view of the windows. */
-#include "core/error.h"
 #include "ops/linalg/window.h"
 
 #include <math.h>
@@ -14,22 +13,19 @@ static cf_tensor *lowest(cf_dtype dtype) {
 }
 
 cf_tensor *cf_max_pool(cf_tensor *x, cf_dims kernel, const cf_window *window) {
-    cf_tensor *failed = cf_unusable("max_pool", &x, 1);
+    cf_tensor *failed = cf_reject("max_pool", x, CF_TAKES_NUMBERS);
     if (failed) return failed;
     cf_sliding sliding;
-    cf_dtype dtype;
-    if (cf_sliding_init(&sliding, "max_pool", x, kernel, window) != CF_OK ||
-        cf_product_dtype("max_pool", &x, 1, &dtype) != CF_OK)
-        return cf_poison_last();
+    if (cf_sliding_init(&sliding, "max_pool", x, kernel, window) != CF_OK) return cf_poison_last();
     cf_scope *scope = cf_scope_open();
     cf_extents axes = cf_kernel_axes(&sliding, 2);
-    cf_tensor *windows = cf_windows("max_pool", x, &sliding, lowest(dtype));
-    return cf_scope_return(scope, cf_max(windows, cf_dims_in(&axes), false));
+    cf_tensor *windows = cf_windows("max_pool", x, &sliding, lowest(x->dtype));
+    return cf_scope_return(scope, cf_max(windows, cf_extents_dims(&axes), false));
 }
 
 static cf_tensor *sum_windows(cf_tensor *x, const cf_sliding *sliding) {
     cf_extents axes = cf_kernel_axes(sliding, 2);
-    return cf_sum(cf_windows("average_pool", x, sliding, NULL), cf_dims_in(&axes), false);
+    return cf_sum(cf_windows("average_pool", x, sliding, NULL), cf_extents_dims(&axes), false);
 }
 
 /* The number of elements of x that each window covers. */
@@ -43,20 +39,19 @@ static cf_tensor *count_covered(const cf_tensor *x, const cf_sliding *sliding, b
     if (count_padding || !padded) return cf_float(whole);
     cf_extents plane = {2, {1, 1}};
     cf_extents_add_all(&plane, x->shape.at + 2, sliding->rank);
-    return sum_windows(cf_ones(x->device, cf_accumulator(x->dtype), cf_dims_in(&plane)), sliding);
+    return sum_windows(cf_ones(x->device, cf_accumulator(x->dtype), cf_extents_dims(&plane)),
+                       sliding);
 }
 
 cf_tensor *cf_average_pool(cf_tensor *x, cf_dims kernel, const cf_window *window,
                            bool count_padding) {
-    cf_tensor *failed = cf_unusable("average_pool", &x, 1);
+    cf_tensor *failed = cf_reject("average_pool", x, CF_TAKES_FLOAT);
     if (failed) return failed;
     cf_sliding sliding;
     if (cf_sliding_init(&sliding, "average_pool", x, kernel, window) != CF_OK)
         return cf_poison_last();
-    if (!cf_is_float(x->dtype))
-        return cf_poison(CF_ERR_DTYPE, "average_pool: needs floats, not %s", cf_describe(x).text);
     cf_scope *scope = cf_scope_open();
     cf_tensor *sums = sum_windows(cf_accumulable(x, x->dtype), &sliding);
     cf_tensor *means = cf_div(sums, count_covered(x, &sliding, count_padding));
-    return cf_scope_return(scope, cf_in_dtype(means, x->dtype));
+    return cf_scope_return(scope, cf_as(means, x->dtype));
 }

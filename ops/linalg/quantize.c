@@ -1,5 +1,4 @@
 /* Linear quantisation, and its inverse. */
-#include "core/error.h"
 #include "ops/linalg/product.h"
 
 static bool is_number(cf_dtype dtype) {
@@ -15,16 +14,14 @@ static cf_status check(const char *name, cf_tensor *const in[3]) {
         if (!is_number(in[i]->dtype))
             return cf_fail(CF_ERR_DTYPE, "%s: needs numbers, not %s", name,
                            cf_describe(in[i]).text);
-        if (!cf_broadcasts_to(in[i]->shape, x->shape))
-            return cf_fail(CF_ERR_SHAPE, "%s: %s does not broadcast to %s", name,
-                           cf_describe(in[i]).text, cf_describe(x).text);
+        CF_TRY(cf_check_broadcast(name, i == 1 ? "the scale" : "the zero point", in[i], x->shape));
     }
     return CF_OK;
 }
 
 /* A bare number takes its dtype from what it meets. */
 static cf_tensor *operand_in(cf_tensor *x, cf_dtype dtype) {
-    return x->device ? cf_in_dtype(x, dtype) : x;
+    return x->device ? cf_as(x, dtype) : x;
 }
 
 cf_tensor *cf_quantize(cf_tensor *x, cf_tensor *scale, cf_tensor *zero, cf_dtype to) {
@@ -39,11 +36,11 @@ cf_tensor *cf_quantize(cf_tensor *x, cf_tensor *scale, cf_tensor *zero, cf_dtype
     if (dtype != x->dtype && cf_is_float(x->dtype))
         dtype = x->dtype == CF_F64 ? CF_F64 : cf_accumulator(dtype);
     if (cf_dtypes[dtype].size == 1) dtype = CF_F32;
-    cf_tensor *steps = cf_div(cf_in_dtype(x, dtype), operand_in(scale, dtype));
+    cf_tensor *steps = cf_div(cf_as(x, dtype), operand_in(scale, dtype));
 
     /* Adding the zero point must not round anything that the target can hold. */
     cf_dtype wide = cf_is_int(to) && cf_dtypes[to].size > 2 ? CF_F64 : cf_accumulator(dtype);
-    steps = cf_in_dtype(steps, wide);
+    steps = cf_as(steps, wide);
     if (cf_is_int(to)) steps = cf_round(steps);
     if (zero) steps = cf_add(steps, operand_in(zero, wide));
     return cf_scope_return(scope, cf_cast_with(steps, to, CF_CAST_SATURATE));
@@ -57,8 +54,8 @@ cf_tensor *cf_dequantize(cf_tensor *q, cf_tensor *scale, cf_tensor *zero) {
     cf_dtype dtype = scale->device ? scale->dtype : CF_F32, wide = cf_accumulator(dtype);
     if (zero) {
         cf_dtype exact = cf_dtype_holds(wide, q->dtype) ? wide : CF_F64;
-        q = cf_sub(cf_in_dtype(q, exact), operand_in(zero, exact));
+        q = cf_sub(cf_as(q, exact), operand_in(zero, exact));
     }
-    cf_tensor *values = cf_mul(cf_in_dtype(q, wide), operand_in(scale, wide));
-    return cf_scope_return(scope, cf_in_dtype(values, dtype));
+    cf_tensor *values = cf_mul(cf_as(q, wide), operand_in(scale, wide));
+    return cf_scope_return(scope, cf_as(values, dtype));
 }

@@ -1,8 +1,5 @@
 #include "ops/linalg/window.h"
 
-#include "core/error.h"
-#include "core/integers.h"
-
 #include <inttypes.h>
 
 /* No figure of a window is larger, so a product of two cannot overflow. */
@@ -60,7 +57,7 @@ static cf_tensor *pad_spatial(cf_tensor *x, const cf_sliding *sliding, cf_tensor
     cf_extents_add_all(&after, sliding->after, sliding->rank);
     for (int i = 0; i < sliding->rank; i++)
         if (sliding->before[i] || sliding->after[i])
-            return cf_pad(x, cf_dims_in(&before), cf_dims_in(&after), padding);
+            return cf_pad(x, cf_extents_dims(&before), cf_extents_dims(&after), padding);
     return x;
 }
 
@@ -88,7 +85,7 @@ cf_tensor *cf_windows(const char *name, cf_tensor *x, const cf_sliding *sliding,
     }
     strides.at[1] = step;
     strides.at[0] = step * extents[1];
-    return cf_as_strided(padded, cf_dims_in(&shape), cf_dims_in(&strides), 0);
+    return cf_as_strided(padded, cf_extents_dims(&shape), cf_extents_dims(&strides), 0);
 }
 
 cf_extents cf_kernel_axes(const cf_sliding *sliding, int first) {
