@@ -2,7 +2,7 @@
 #include "ops/compose.h"
 
 /* Top-k picks its values by their indices when it keeps fewer than one in so many. */
-enum { FEW_OF = 8 };
+enum { FEW_OF = 16 };
 
 static cf_tensor *scan(const char *name, cf_op op, cf_tensor *x, int axis) {
     cf_tensor *failed = cf_refuse_axis(name, x, CF_TAKES_NO_STRING, &axis);

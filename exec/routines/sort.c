@@ -7,13 +7,7 @@
 
 #include <string.h>
 
-enum {
-    NANOSECONDS_PER_KEY = 5,
-    MOST_PIECES = 256,
-    PIECES_PER_THREAD = 8,
-    BLOCK = 256, /* Keys that top-k looks at together. */
-    FEW_OF = 8   /* Top-k filters when it keeps fewer than one in so many. */
-};
+enum { NANOSECONDS_PER_KEY = 5, MOST_PIECES = 256, PIECES_PER_THREAD = 8, SMALLEST_GROUP = 16 };
 
 uint8_t cf_lanes_by_mask[256][8];
 
@@ -198,56 +192,72 @@ static void sort_indices(const row *in, cf_loose_i64 *words) {
         words[i] &= position_mask(how);
 }
 
-/* Top-k of a few: one pass, which keeps whatever beats the kth best so far. */
+/* Top-k of a few. The row is cut into groups, and k of them have a key that is no greater than the
+ * kth least of their minima. So nothing above that bar can be wanted, and most groups are read
+ * once. */
 
 typedef struct {
-    int64_t *keys, *positions; /* Among equal keys, in the order of their positions. */
-    int64_t *ranking, *spare;
-    int64_t count;
-} shortlist;
+    int64_t k, group, groups;
+    int64_t
+        room; /* The most candidates: k - 1 whole groups, k that tie with the bar, and a spare. */
+} sieve;
 
-static int64_t shortlist_room(int64_t k) { return 2 * k + 2 * BLOCK; }
-static bool is_few(int64_t k, int64_t count) { return k * FEW_OF + BLOCK <= count; }
+static bool is_few(int64_t k, int64_t count) { return k * SMALLEST_GROUP <= count; }
 
-static void rearrange(shortlist *list, int64_t **items) {
-    int64_t *old = *items;
-    for (int64_t i = 0; i < list->count; i++)
-        list->spare[i] = old[list->ranking[i]];
-    *items = list->spare;
-    list->spare = old;
+/* Larger groups leave fewer minima to sort, but more values to read again. */
+static sieve plan_sieve(int64_t k, int64_t count) {
+    int64_t group = SMALLEST_GROUP;
+    while (group < CF_SORT_SMALL && group * group * k < 2 * count)
+        group *= 2;
+    return (sieve){k, group, cf_ceil_div(count, group), k * group + k};
 }
 
-static void keep_best(const cf_sorter *sorter, shortlist *list, int64_t k) {
-    sort_indices(&(row){sorter, {CF_I64, false}, (char *)list->keys, list->count, 1},
-                 list->ranking);
-    list->count = k;
-    rearrange(list, &list->keys);
-    rearrange(list, &list->positions);
+static int64_t sieve_words(sieve plan) { return 2 * plan.groups + 3 * plan.room; }
+
+typedef struct {
+    const row *in;
+    int64_t group, *minima;
+} survey;
+
+/* Takes the groups that start in the range. */
+static void survey_range(void *shared, int64_t first, int64_t end) {
+    const survey *job = shared;
+    const row *in = job->in;
+    first = cf_round_up(first, job->group);
+    end = cf_min64(cf_round_up(end, job->group), in->count);
+    if (first < end)
+        in->sorter->find_minima(in->order, in->values + first * value_bytes(in), end - first,
+                                job->group, job->minima + first / job->group);
 }
 
-static void select_few(const row *in, int64_t k, int64_t *scratch, void *out) {
-    int64_t room = shortlist_room(k), keys[BLOCK], bar = 0, least, most;
-    shortlist list = {scratch, scratch + room, scratch + 2 * room, scratch + 3 * room, 0};
-    bool open = true; /* Until there is a kth best, any key gets in. */
-    for (int64_t first = 0; first < in->count; first += BLOCK) {
-        if (list.count >= 2 * k + (open ? 0 : BLOCK / 4)) {
-            keep_best(in->sorter, &list, k);
-            bar = list.keys[k - 1];
-            open = false;
-        }
-        int64_t count = cf_min64(BLOCK, in->count - first), listed = list.count;
-        in->sorter->encode(in->order, in->values + first * value_bytes(in), count, keys, true);
-        in->sorter->find_range(keys, count, true, &least, &most);
-        if (!open && least >= bar) continue;
+/* Lists what is below the bar and the first k that are on it, in the order of their positions. */
+static int64_t list_candidates(const row *in, sieve plan, const int64_t *minima, int64_t bar,
+                               int64_t *keys, int64_t *positions) {
+    int64_t listed = 0, ties = 0, block[CF_SORT_SMALL];
+    for (int64_t group = 0; group < plan.groups; group++) {
+        if (minima[group] > bar || (minima[group] == bar && ties >= plan.k)) continue;
+        int64_t first = group * plan.group, count = cf_min64(plan.group, in->count - first);
+        in->sorter->encode(in->order, in->values + first * value_bytes(in), count, block, true);
         for (int64_t i = 0; i < count; i++) {
-            list.keys[listed] = keys[i];
-            list.positions[listed] = first + i;
-            listed += open | (keys[i] < bar);
+            keys[listed] = block[i];
+            positions[listed] = first + i;
+            ties += block[i] == bar;
+            listed += (block[i] < bar) | ((block[i] == bar) & (ties <= plan.k));
         }
-        list.count = listed;
     }
-    keep_best(in->sorter, &list, k);
-    memcpy(out, list.positions, (size_t)k * sizeof(int64_t));
+    return listed;
+}
+
+static void select_few(const row *in, sieve plan, int64_t *scratch, cf_loose_i64 *out) {
+    int64_t *minima = scratch, *sorted = minima + plan.groups, *keys = sorted + plan.groups;
+    int64_t *positions = keys + plan.room, *ranking = positions + plan.room;
+    over_row(in, survey_range, &(survey){in, plan.group, minima});
+    memcpy(sorted, minima, (size_t)plan.groups * sizeof *sorted);
+    in->sorter->sort(sorted, plan.groups, true);
+    int64_t listed = list_candidates(in, plan, minima, sorted[plan.k - 1], keys, positions);
+    sort_indices(&(row){in->sorter, {CF_I64, false}, (char *)keys, listed, 1}, ranking);
+    for (int64_t i = 0; i < plan.k; i++)
+        out[i] = positions[ranking[i]];
 }
 
 /* Rows */
@@ -273,7 +283,7 @@ static void sort_rows(void *shared, int thread, int64_t task) {
         } else if (!scratch) {
             sort_indices(&in, (cf_loose_i64 *)out);
         } else if (is_few(job->k, in.count)) {
-            select_few(&in, job->k, scratch, out);
+            select_few(&in, plan_sieve(job->k, in.count), scratch, (cf_loose_i64 *)out);
         } else {
             sort_indices(&in, scratch);
             memcpy(out, scratch, (size_t)job->k * sizeof(int64_t));
@@ -294,14 +304,14 @@ cf_status cf_run_sort(const cf_routine *routine, const cf_context *context) {
     job.k = routine->out.size / job.rows;
     bool few = is_few(job.k, count);
     int threads = cf_threads_for(context, x->size * (few ? 1 : NANOSECONDS_PER_KEY));
-    if (job.rows < threads && !few) {
+    if (job.rows < threads) {
         job.first.threads = threads;
         threads = 1;
     }
     job.rows_per_task = cf_ceil_div(job.rows, threads * PIECES_PER_THREAD);
     cf_buffer *scratch = NULL;
     if (job.k < count) {
-        job.scratch_words = few ? 4 * shortlist_room(job.k) : count;
+        job.scratch_words = few ? sieve_words(plan_sieve(job.k, count)) : count;
         scratch =
             cf_buffer_new(context->device, (size_t)(threads * job.scratch_words) * sizeof(int64_t));
         if (!scratch) return cf_last_status();

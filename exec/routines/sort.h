@@ -19,6 +19,9 @@ typedef struct {
     /* In place, from keys as wide as the values. */
     void (*decode)(cf_ordering order, void *keys, int64_t count);
     void (*find_range)(const void *keys, int64_t count, bool wide, int64_t *least, int64_t *most);
+    /* The least key of each `group` values: a power of two, from 16 to CF_SORT_SMALL. */
+    void (*find_minima)(cf_ordering order, const void *values, int64_t count, int64_t group,
+                        int64_t *minima);
     /* Moves the keys below an estimate of the median to the front, and counts them. There must be
      * more than CF_SORT_SMALL. */
     int64_t (*halve)(void *keys, int64_t count, bool wide);

@@ -267,4 +267,30 @@ static void decode(cf_ordering order, void *keys, int64_t count) {
     }
 }
 
-const cf_sorter CF_ISA_NAME(cf_sorter) = {encode, decode, find_range, halve, sort};
+CF_SPECIALISED int64_t least_of(const char *keys, int64_t count, bool wide) {
+    vector least = load(keys, wide);
+    for (int64_t i = lanes(wide); i < count; i += lanes(wide))
+        least = lesser(least, load(keys + i * key_bytes(wide), wide), wide);
+#pragma GCC unroll 4
+    for (int distance = lanes(wide) / 2; distance > 0; distance /= 2)
+        least = lesser(least, exchange(least, distance, wide), wide);
+    char stored[sizeof(vector)];
+    store(stored, least, wide);
+    return cf_word_get(stored, 0, wide);
+}
+
+static void find_minima(cf_ordering order, const void *values, int64_t count, int64_t group,
+                        int64_t *minima) {
+    bool wide = cf_dtypes[order.dtype].size == 8;
+    _Alignas(vector) char keys[CF_SORT_SMALL * sizeof(int64_t)];
+    for (int64_t first = 0; first < count; first += CF_SORT_SMALL) {
+        int64_t taken = cf_min64(CF_SORT_SMALL, count - first);
+        encode(order, (const char *)values + first * key_bytes(wide), taken, keys, wide);
+        for (; taken & (group - 1); taken++)
+            cf_word_set(keys, taken, last_key(wide), wide);
+        for (const char *at = keys; taken; taken -= group, at += group * key_bytes(wide))
+            *minima++ = wide ? least_of(at, group, true) : least_of(at, group, false);
+    }
+}
+
+const cf_sorter CF_ISA_NAME(cf_sorter) = {encode, decode, find_range, find_minima, halve, sort};

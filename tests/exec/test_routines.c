@@ -48,7 +48,8 @@ static void check_order(cf_dtype dtype, pattern kind, int64_t rows, int64_t coun
     fill(dtype, kind, rows * count, bits);
     cf_scope *scope = cf_scope_open();
     cf_tensor *x = test_tensor(dtype, CF_DIMS(rows, count), bits);
-    int64_t k = count > 1000 ? count / (kind % 2 ? 10 : 1000) : (count + 19) / 20;
+    int64_t k = count > 1000 ? count / ((kind + descending) % 3 ? 17 + 100 * kind * kind : 10)
+                             : (count + 19) / 20;
     const void *values = test_values(cf_sort(x, 1, descending));
     const int64_t *order = test_values(cf_argsort(x, 1, descending));
     const int64_t *top = test_values(cf_argtopk(x, k, 1, descending));
