@@ -47,20 +47,26 @@ static cf_tensor *record_binary(cf_op op, cf_tensor *a, cf_tensor *b, cf_dims sh
                                   .input_count = 2});
 }
 
+/* The common case, in which there is nothing to promote, convert or broadcast. */
+static bool are_alike(const cf_tensor *a, const cf_tensor *b, unsigned flags) {
+    return a && b && a->device && a->device == b->device && a->dtype == b->dtype &&
+           a->op != CF_OP_SEQUENCE && b->op != CF_OP_SEQUENCE && cf_is_taken(a->dtype, flags) &&
+           operand_dtype(a->dtype, flags) == a->dtype && cf_dims_equal(a->shape, b->shape);
+}
+
 static cf_tensor *binary(const char *name, cf_op op, unsigned flags, cf_tensor *a, cf_tensor *b) {
+    if (are_alike(a, b, flags))
+        return flags & SWAPPED ? record_binary(op, b, a, a->shape)
+                               : record_binary(op, a, b, a->shape);
     cf_tensor *in[] = {a, b};
     cf_common common;
     cf_extents shape;
     cf_tensor *failed = refuse_all(name, in, 2, 0, flags, &common, &shape);
     if (failed) return failed;
     common.dtype = operand_dtype(common.dtype, flags);
-    a = in[(flags & SWAPPED) != 0];
-    b = in[(flags & SWAPPED) == 0];
-    if (a->device && b->device && a->dtype == common.dtype && b->dtype == common.dtype)
-        return record_binary(op, a, b, cf_extents_dims(&shape));
     cf_scope *scope = cf_scope_open();
-    a = cf_operand_as(name, a, common);
-    b = cf_operand_as(name, b, common);
+    a = cf_operand_as(name, in[(flags & SWAPPED) != 0], common);
+    b = cf_operand_as(name, in[(flags & SWAPPED) == 0], common);
     return cf_scope_return(scope, record_binary(op, a, b, cf_extents_dims(&shape)));
 }
 

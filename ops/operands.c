@@ -2,8 +2,6 @@
 
 #include "core/device.h"
 
-static bool is_taken(cf_dtype dtype, unsigned takes) { return takes >> cf_dtypes[dtype].kind & 1; }
-
 static cf_tensor *no_device(const char *name) {
     return cf_poison(CF_ERR_DEVICE,
                      "%s: no operand is on a device; a bare number needs a tensor beside it, or "
@@ -20,7 +18,7 @@ cf_tensor *cf_reject(const char *name, cf_tensor *x, unsigned takes) {
     cf_tensor *failed = cf_unusable(name, &x, 1);
     if (failed) return failed;
     if (!x->device) return no_device(name);
-    return is_taken(x->dtype, takes) ? NULL : not_defined(name, x->dtype, x->shape);
+    return cf_is_taken(x->dtype, takes) ? NULL : not_defined(name, x->dtype, x->shape);
 }
 
 cf_tensor *cf_refuse_axis(const char *name, cf_tensor *x, unsigned takes, int *axis) {
@@ -34,7 +32,7 @@ cf_status cf_check_new(const char *name, const cf_device *device, cf_dtype dtype
     if (!device) return cf_fail(CF_ERR_ARGUMENT, "%s: the device is NULL", name);
     int64_t size;
     CF_TRY(cf_check_shape(name, dtype, shape, &size));
-    if (is_taken(dtype, takes)) return CF_OK;
+    if (cf_is_taken(dtype, takes)) return CF_OK;
     return cf_fail(CF_ERR_DTYPE, "%s: not defined on %s", name, cf_dtypes[dtype].name);
 }
 
@@ -85,7 +83,8 @@ cf_tensor *cf_refuse_mix(const char *name, cf_tensor *const *operands, size_t co
     if (cf_promote_operands(name, operands + first_value, count - first_value,
                             placed->device->strict_dtypes, &common->dtype) != CF_OK)
         return cf_poison_last();
-    return is_taken(common->dtype, takes) ? NULL : not_defined(name, common->dtype, placed->shape);
+    return cf_is_taken(common->dtype, takes) ? NULL
+                                             : not_defined(name, common->dtype, placed->shape);
 }
 
 static bool broadcast_into(cf_extents *shape, cf_dims other) {

@@ -22,6 +22,10 @@ enum {
     CF_TAKES_ANY = CF_TAKES_NO_STRING | CF_TAKES_STRING
 };
 
+static inline bool cf_is_taken(cf_dtype dtype, unsigned takes) {
+    return takes >> cf_dtypes[dtype].kind & 1;
+}
+
 /* A shape or a list of strides that owns its room. */
 typedef struct {
     int count;

@@ -165,7 +165,7 @@ static cf_tensor *refuse(const reducer *row, cf_tensor *x, cf_dims axes, bool ke
     if (failed) return failed;
     if (cf_find_axes(row->name, x, axes, &how->mask) != CF_OK) return cf_poison_last();
     how->count = reduced_count(x->shape, how->mask);
-    if (how->count || (row->takes_empty >> cf_dtypes[x->dtype].kind & 1)) return NULL;
+    if (how->count || cf_is_taken(x->dtype, row->takes_empty)) return NULL;
     return cf_poison(CF_ERR_SHAPE, "%s: a reduced axis of %s is empty, so there is no result",
                      row->name, cf_describe(x).text);
 }
