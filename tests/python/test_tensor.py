@@ -2,6 +2,7 @@
 
 import collections
 import gc
+import json
 import math
 import operator
 import pickle
@@ -307,3 +308,10 @@ def test_functions_nest_and_cannot_read_values():
     with pytest.raises(cf.errors.PlaceholderError):
         cf.function(lambda x: x if x.sum() > 0 else -x)(CUBE)
     assert_same(double(CUBE), CUBE * 2)
+
+
+def test_a_dump_shows_the_plan_and_computes_nothing():
+    y = cf.asarray(CUBE).astype("float64").astype("float32") + 1
+    summary = json.loads(cf.dump(y, format="json"))["summary"]
+    assert (summary["kernels"], summary["casts"], summary["casts_eliminated"]) == (1, 2, 2)
+    assert not y.is_evaluated

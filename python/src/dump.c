@@ -1,0 +1,34 @@
+/* Dumps of graphs and their plans. */
+#include "module.h"
+
+/* An "O&" converter from (format, node, profile_seconds, ir, assembly). It borrows the text. */
+static int as_dump_options(PyObject *tuple, void *result) {
+    cf_dump_options options = CF_DUMP_OPTIONS_INIT;
+    int ir, assembly;
+    if (!PyArg_ParseTuple(tuple, "szdpp", &options.format, &options.node, &options.profile_seconds,
+                          &ir, &assembly))
+        return 0;
+    options.ir = ir;
+    options.assembly = assembly;
+    *(cf_dump_options *)result = options;
+    return 1;
+}
+
+static PyObject *dump(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *handles;
+    cf_dump_options options;
+    size_t count;
+    if (!PyArg_ParseTuple(args, "OO&", &handles, as_dump_options, &options)) return NULL;
+    cf_tensor **tensors = tensor_list(handles, &count);
+    if (!tensors) return NULL;
+    char *text;
+    PyThreadState *thread = PyEval_SaveThread();
+    cf_status status = cf_dump(tensors, count, &options, &text);
+    PyEval_RestoreThread(thread);
+    PyObject *result = status == CF_OK ? text_object(text) : raise_status(status);
+    cf_free(text);
+    PyMem_Free(tensors);
+    return result;
+}
+
+PyMethodDef dump_functions[] = {{"dump", dump, METH_VARARGS, NULL}, {0}};
