@@ -99,6 +99,41 @@ static cf_tensor *import_matmul_nbits(cf_import *node) {
     return plus_optional(y, cf_input(node, 5));
 }
 
+/* bitsandbytes' weights: a flat run of 4-bit codes, high bits first, each of which picks one of 16
+ * levels for its block's largest magnitude to scale. */
+static cf_tensor *import_matmul_bnb4(cf_import *node) {
+    enum { FP4, NF4, KINDS, CODES = 16 };
+    // clang-format off
+    static const float levels[KINDS][CODES] = {
+        [FP4] = {0, 1 / 192.f, 2 / 3.f, 1, 1 / 3.f, 0.5f, 1 / 6.f, 0.25f,
+                 -0.f, -1 / 192.f, -2 / 3.f, -1, -1 / 3.f, -0.5f, -1 / 6.f, -0.25f},
+        [NF4] = {-1, -0.6961928f, -0.52507305f, -0.39491749f, -0.28444138f, -0.18477343f,
+                 -0.091050036f, 0, 0.0795803f, 0.1609302f, 0.2461123f, 0.33791524f, 0.44070983f,
+                 0.562617f, 0.72295684f, 1}};
+    // clang-format on
+    int64_t k = count_attr(node, "K", 1), n = count_attr(node, "N", 1);
+    int64_t block = count_attr(node, "block_size", 1), blocks = cf_ceil_div(n * k, block);
+    int kind = cf_attr_flag(node, "quant_type", false);
+    if (!cf_expect_extents(node, 1, CF_DIMS(cf_ceil_div(n * k, 2))) ||
+        !cf_expect_extents(node, 2, CF_DIMS(blocks)))
+        return NULL;
+    float pairs[CODES * CODES][2];
+    for (int byte = 0; byte < CODES * CODES; byte++) {
+        pairs[byte][0] = levels[kind][byte / CODES];
+        pairs[byte][1] = levels[kind][byte % CODES];
+    }
+    cf_tensor *table =
+        cf_from_data(cf_import_device(node), CF_F32, CF_DIMS(CODES * CODES, 2), pairs);
+    cf_tensor *flat = merge_axes(cf_select(table, 0, cf_input(node, 1)), 0, 2);
+    flat = cf_pad_one_axis(flat, 0, 0, blocks * block - extent_of(flat, 0), NULL);
+    cf_tensor *scales = insert_axis(cf_cast(cf_input(node, 2), CF_F32), 1);
+    flat = merge_axes(cf_mul(split_axis(flat, 0, CF_DIMS(blocks, block)), scales), 0, 2);
+    cf_tensor *weights = split_axis(part_of(flat, 0, 0, n * k), 0, CF_DIMS(n, k));
+    if (cf_attr_flag(node, "transB", true)) weights = cf_transpose(weights);
+    cf_tensor *a = cf_input(node, 0);
+    return cast_like(cf_matmul(cf_cast(a, CF_F32), weights), a);
+}
+
 /* Transposing the batch moves the first axis to just before the last. */
 static cf_tensor *fused_operand(cf_import *node, int index, const char *batch, const char *matrix) {
     cf_tensor *x = cf_input(node, index);
@@ -139,6 +174,8 @@ const cf_importer cf_fused_product_importers[] = {
     {"com.microsoft.QGemm", 1, {6, 9}, 1, GEMM, import_qgemm, 0},
     {"com.microsoft.MatMulNBits", 1, {3, 6}, 1, "K:i! N:i! accuracy_level:i bits:i block_size:i!",
      import_matmul_nbits, 0},
+    {"com.microsoft.MatMulBnb4", 1, {3, 3}, 1, "K:i! N:i! block_size:i! quant_type:i! transB:i",
+     import_matmul_bnb4, 0},
     {"com.microsoft.FusedMatMul", 1, {2, 2}, 1, GEMM " transBatchA:i transBatchB:i",
      import_fused_product, 0},
     {"com.microsoft.FusedGemm", 1, {2, 3}, 1,
