@@ -4,6 +4,8 @@
 #include "core/memory.h"
 #include "exec/x86/assembler.h"
 
+#include <stdlib.h>
+
 enum { FEWEST_TEMPORARIES = 4 /* Three inputs and a result. */, OPMASK_COUNT = 8 };
 
 typedef struct {
@@ -35,15 +37,24 @@ static void weigh_uses(x86_program *p, x86_block_id id, int weight) {
     }
 }
 
-static x86_value *heaviest_unpinned(x86_program *p) {
-    x86_value *best = NULL;
-    for (int i = 1; i < p->value_count; i++) {
-        x86_value *value = &p->values[i];
-        if (value->shared && !value->opmask && value->pinned == NONE &&
-            value->weight > (best ? best->weight : 0))
-            best = value;
+static int heaviest_first(const void *a, const void *b) {
+    const x86_value *x = *(x86_value *const *)a, *y = *(x86_value *const *)b;
+    return x->weight != y->weight ? y->weight - x->weight : (x > y) - (x < y);
+}
+
+/* Fills the registers from the last one down. */
+static void pin_heaviest(x86_program *p, int temporaries) {
+    x86_value **candidates = CF_NEW(p->arena, x86_value *, p->value_count);
+    int count = 0, registers = register_count(p);
+    for (x86_value *value = p->values + 1; value < p->values + p->value_count; value++)
+        if (value->shared && !value->opmask && value->weight) candidates[count++] = value;
+    qsort(candidates, (size_t)count, sizeof *candidates, heaviest_first);
+    if (temporaries < FEWEST_TEMPORARIES) temporaries = FEWEST_TEMPORARIES;
+    for (int i = 0, number = registers - 1; i < count; i++, number--) {
+        /* An accumulator in memory would lengthen the chain from one iteration to the next. */
+        if (number < temporaries && !(candidates[i]->variable && number >= registers / 2)) break;
+        candidates[i]->pinned = candidates[i]->reg = (int8_t)number;
     }
-    return best;
 }
 
 static int32_t new_home(x86_program *p) {
@@ -57,14 +68,7 @@ void cf_x86_place_shared(x86_program *p) {
     weigh_uses(p, BLOCK_ROW, 1);
     weigh_uses(p, BLOCK_TAIL, 1);
     weigh_uses(p, BLOCK_FINISH, 1);
-    int wanted = p->blocks[inner].pressure + 1;
-    for (int number = register_count(p) - 1; number >= FEWEST_TEMPORARIES; number--) {
-        x86_value *value = heaviest_unpinned(p);
-        /* An accumulator in memory would lengthen the chain from one iteration to the next. */
-        if (!value || (number < wanted && !(value->variable && number >= register_count(p) / 2)))
-            break;
-        value->pinned = value->reg = (int8_t)number;
-    }
+    pin_heaviest(p, p->blocks[inner].pressure + 1);
     p->frame_bytes =
         (int)cf_align(sizeof(x86_frame) + (size_t)p->ir->arg_count * sizeof(cf_loop_arg));
     for (int i = 1; i < p->value_count; i++) {
@@ -78,19 +82,19 @@ void cf_x86_place_shared(x86_program *p) {
     }
 }
 
-static x86_operand in_register(const x86_program *p, const x86_value *value, int number,
-                               int bytes) {
+static inline x86_operand in_register(const x86_program *p, const x86_value *value, int number,
+                                      int bytes) {
     return value->opmask ? reg(REG(K0) + number) : vector(number, bytes ? bytes : p->vector_bytes);
 }
 
-static x86_operand at_home(const x86_program *p, const x86_value *value, int bytes) {
+static inline x86_operand at_home(const x86_program *p, const x86_value *value, int bytes) {
     return mem(value->constant ? REG_POOL : REG_FRAME, value->home,
                value->opmask ? 2
                : bytes       ? bytes
                              : p->vector_bytes);
 }
 
-static x86_operand wherever(const x86_program *p, const x86_value *value, int bytes) {
+static inline x86_operand wherever(const x86_program *p, const x86_value *value, int bytes) {
     return value->reg == NONE ? at_home(p, value, bytes) : in_register(p, value, value->reg, bytes);
 }
 

@@ -21,7 +21,7 @@ static void append(x86_assembler *a, const ZydisEncoderRequest *request) {
 }
 
 static void describe(ZydisEncoderOperand *to, const x86_operand *from) {
-    to->type = from->type;
+    *to = (ZydisEncoderOperand){.type = from->type};
     if (from->type == ZYDIS_OPERAND_TYPE_REGISTER) {
         to->reg.value = from->reg;
     } else if (from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
@@ -36,18 +36,19 @@ static void describe(ZydisEncoderOperand *to, const x86_operand *from) {
 }
 
 static void encode_anew(x86_assembler *a, const x86_instruction *instruction) {
-    ZydisEncoderRequest request = {.machine_mode = ZYDIS_MACHINE_MODE_LONG_64,
-                                   .mnemonic = instruction->mnemonic};
-    request.allowed_encodings =
+    ZydisEncoderRequest *request = &a->request;
+    request->machine_mode = ZYDIS_MACHINE_MODE_LONG_64;
+    request->mnemonic = instruction->mnemonic;
+    request->allowed_encodings =
         instruction->evex ? ZYDIS_ENCODABLE_ENCODING_EVEX
                           : ZYDIS_ENCODABLE_ENCODING_LEGACY | ZYDIS_ENCODABLE_ENCODING_VEX;
-    request.evex.zeroing_mask = instruction->zeroing;
+    request->evex.zeroing_mask = instruction->zeroing;
     int count = 0;
     for (; count < ZYDIS_ENCODER_MAX_OPERANDS && instruction->operands[count].type; count++)
-        describe(&request.operands[count], &instruction->operands[count]);
-    request.operand_count = (ZyanU8)count;
-    request.operands[3].reg.is4 = instruction->mnemonic == X86(VBLENDVPS);
-    append(a, &request);
+        describe(&request->operands[count], &instruction->operands[count]);
+    request->operand_count = (ZyanU8)count;
+    request->operands[3].reg.is4 = instruction->mnemonic == X86(VBLENDVPS);
+    append(a, request);
 }
 
 static x86_encoded *recent_slot(x86_assembler *a, const x86_instruction *instruction) {

@@ -43,6 +43,7 @@ typedef struct {
     int size, capacity;
     bool failed;        /* The encoder refused an instruction. */
     uint16_t *pointers; /* Each argument's register, or 0 if its pointer stays in the frame. */
+    ZydisEncoderRequest request; /* Reused, since it is large to clear. */
     x86_encoded recent[1 << ENCODED_BITS];
 } x86_assembler;
 
