@@ -26,10 +26,12 @@ static bool convert(cf_number value, cf_dtype to, int mode, cf_number *result) {
     return true;
 }
 
-/* Moves `value` to one that every dtype in `fits` holds, if it can. */
+/* Moves `value` to one nearby that every dtype in `fits` holds, if it can. */
 static bool settle(cf_number *value, cf_dtype_set fits) {
     fits &= ~cf_dtype_bit(CF_STRING);
-    for (cf_dtype_set rest = fits; rest; rest &= rest - 1)
+    /* Infinity is no example for an integer, whose largest value has too many digits to read. */
+    bool finite = isfinite(cf_number_float(*value));
+    for (cf_dtype_set rest = finite ? fits : 0; rest; rest &= rest - 1)
         convert(*value, (cf_dtype)__builtin_ctz(rest), CF_CAST_DEFAULT, value);
     for (cf_dtype_set rest = fits; rest; rest &= rest - 1) {
         cf_number held;

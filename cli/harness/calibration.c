@@ -18,22 +18,29 @@ enum {
 /* Explicit vectors leave a compiler nothing to choose, so a new compiler takes the same time. */
 typedef float lanes __attribute__((vector_size(16)));
 
-static void compute(int threads) {
-#pragma omp parallel num_threads(threads)
-    {
-        volatile float opaque = 0.5f;
-        const float factor = opaque;
-        lanes chains[CHAINS];
-        for (int i = 0; i < CHAINS; i++)
-            chains[i] = (lanes){1, 2, 3, 4} * opaque;
-        for (int step = 0; step < COMPUTE_STEPS; step++) {
+/* Hides the operands and keeps the result. gcc forgets the volatile of a local in a parallel
+ * region, and would drop the whole loop. */
+static volatile float opaque = 0.5f, sink;
+
+static float multiply_and_add(float factor) {
+    lanes chains[CHAINS], total = {0};
+    for (int i = 0; i < CHAINS; i++)
+        chains[i] = (lanes){1, 2, 3, 4} * opaque;
+    for (int step = 0; step < COMPUTE_STEPS; step++) {
 #pragma GCC unroll 12
-            for (int i = 0; i < CHAINS; i++)
-                chains[i] = chains[i] * factor + factor;
-        }
         for (int i = 0; i < CHAINS; i++)
-            opaque = chains[i][0] + chains[i][1] + chains[i][2] + chains[i][3];
+            chains[i] = chains[i] * factor + factor;
     }
+    for (int i = 0; i < CHAINS; i++)
+        total += chains[i];
+    return total[0] + total[1] + total[2] + total[3];
+}
+
+static void compute(int threads) {
+    float total = 0;
+#pragma omp parallel num_threads(threads) reduction(+ : total)
+    total += multiply_and_add(opaque);
+    sink = total;
 }
 
 static char *buffer; /* Lasts as long as the process. */

@@ -1,0 +1,200 @@
+"""castfuse bench. Verdicts on time are tested on reports with made-up times, through --from."""
+
+import json
+
+import pytest
+from command import CHAIN, as_json, castfuse, on_terminal, refusal, save_model
+
+BRIEF = ("--time", "1ms")
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return save_model(tmp_path_factory.mktemp("bench") / "chain/model.onnx")
+
+
+@pytest.fixture(scope="module")
+def measured(model):
+    castfuse("bench", model, *BRIEF, "--save", model.with_name("measured.json"))
+    return model.with_name("measured.json").read_text()
+
+
+@pytest.fixture
+def report(tmp_path, measured):
+    """Writes the measured report with steady times that are so many times a millisecond."""
+
+    def write(name, seconds=1.0, machine=1.0, waiting=0.0, **changes):
+        tree = json.loads(measured) | changes
+        wobble = [1e-3 + 1e-6 * (i % 5) for i in range(12)]
+        factors = {"seconds": seconds, "compute": machine, "memory": machine}
+        rounds = {series: [factor * w for w in wobble] for series, factor in factors.items()}
+        tree["rows"][0]["rounds"] = rounds | {"waiting": [waiting] * 12}
+        (tmp_path / name).write_text(json.dumps(tree))
+        return tmp_path / name
+
+    return write
+
+
+def comparison(*arguments, **options):
+    return as_json("bench", *arguments, **options)["rows"][0]["comparison"]
+
+
+def test_saved_report(measured):
+    saved = json.loads(measured)
+    assert (saved["format"], saved["version"]) == ("castfuse-bench", 1)
+    assert saved["cpu"] and saved["settings"]["threads"] >= 1 and saved["build"]["compiler"]
+    (row,) = saved["rows"]
+    assert row["load_seconds"] > 0 and row["first_run_seconds"] > 0 and "peak_memory_bytes" in row
+    times = sorted(row["rounds"]["seconds"])
+    assert (
+        times[0]
+        <= row["seconds"]["low"]
+        <= row["seconds"]["value"]
+        <= row["seconds"]["high"]
+        <= times[-1]
+    )
+    assert row["plan"]["groups"] == [["wide", "biased", "squashed", "y"]]
+    assert [kernel["name"] for kernel in row["slowest_kernels"]] == ["y"]
+
+
+@pytest.mark.parametrize(
+    "now, flags, verdict, words",
+    [
+        ({}, [], "ok", ""),
+        ({"seconds": 0.7}, [], "faster", ""),
+        ({"seconds": 1.3}, [], "regression", "30% slower"),
+        ({"seconds": 1.3}, ["--fail-if-slower", "50%"], "ok", ""),
+        ({"seconds": 3, "machine": 3}, [], "inconclusive", "3.00 times as long"),
+        ({"seconds": 3, "waiting": 0.5}, [], "inconclusive", "other work took a CPU"),
+        ({"seconds": 3, "cpu": "Abacus"}, [], "inconclusive", "CPU differs"),
+        ({"seconds": 3, "settings": {"threads": 999}}, [], "inconclusive", "threads differ"),
+    ],
+)
+def test_verdicts_on_time(report, now, flags, verdict, words):
+    arguments = "--from", report("now.json", **now), "--baseline", report("before.json"), *flags
+    found = comparison(*arguments, status=int(verdict == "regression"))
+    assert found["verdict"] == verdict and words in " ".join(found["notes"])
+
+
+def test_a_lost_fusion_is_named_even_on_another_cpu(model, report):
+    arguments = model, *BRIEF, "--baseline", report("before.json", cpu="Abacus")
+    assert comparison(*arguments)["plan"] == "ok"
+    found = comparison(*arguments, env={"CASTFUSE_FUSION": "0"}, status=1)
+    assert found["lost_fusions"] == [{"nodes": ["wide", "biased", "squashed", "y"], "kernels": 4}]
+    table = castfuse("bench", *arguments, "--fusion", "off", status=1).stdout
+    for words in ("kernels: 1 -> 4", "no longer fused: wide, biased, squashed, y", "on -> off"):
+        assert words in table
+
+
+def test_a_change_of_the_model_that_splits_a_kernel(tmp_path, model, report):
+    graph = CHAIN.replace(
+        "squashed = Tanh(biased)",
+        "one = Constant<value_int=1>() total = CumSum(biased, one) squashed = Tanh(total)",
+    )
+    changed = save_model(tmp_path / "changed.onnx", graph)
+    found = comparison(changed, "--plan-only", "--baseline", report("before.json"), status=1)
+    assert (
+        found["lost_fusions"][0]["kernels"] == 2 and "in no kernel before: total" in found["notes"]
+    )
+    castfuse("bench", changed, "--plan-only", "--save", tmp_path / "worse.json")
+    assert (
+        comparison(model, "--plan-only", "--baseline", tmp_path / "worse.json")["verdict"] == "ok"
+    )
+
+
+def test_other_shapes_are_no_regression(model, report):
+    found = comparison(model, *BRIEF, "--shape", "batch=500", "--baseline", report("before.json"))
+    assert found["verdict"] == "inconclusive" and "inputs differ" in found["notes"][0]
+
+
+def test_models_are_matched_by_the_ends_of_their_paths(tmp_path):
+    old = [save_model(tmp_path / f"old/{name}/model.onnx") for name in "ab"]
+    new = [save_model(tmp_path / f"new/{name}/model.onnx") for name in "bca"]
+    castfuse("bench", *old, "--plan-only", "--save", tmp_path / "b.json")
+    rows = as_json("bench", *new, "--plan-only", "--baseline", tmp_path / "b.json")["rows"]
+    assert [row["comparison"]["with"] for row in rows] == [str(old[1]), "", str(old[0])]
+    assert "nothing to compare" in refusal(
+        "bench", new[1], "--plan-only", "-b", tmp_path / "b.json"
+    )
+
+
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        lambda tree: json.dumps(tree, indent="\t", sort_keys=True).replace("\n", "\r\n").encode(),
+        lambda tree: json.dumps(tree).encode("utf-8-sig"),
+        lambda tree: json.dumps(tree).encode("utf-16"),
+        lambda tree: json.dumps(tree).encode("utf-16-be"),
+        lambda tree: json.dumps(
+            json.loads(json.dumps(tree), parse_int=float) | {"later": 1}
+        ).encode(),
+    ],
+)
+def test_a_reformatted_baseline_reads_the_same(report, rewrite):
+    before = report("before.json")
+    arguments = "--from", report("now.json", 1.3), "--baseline", before
+    want = comparison(*arguments, status=1)
+    before.write_bytes(rewrite(json.loads(before.read_text())))
+    assert comparison(*arguments, status=1) == want
+
+
+@pytest.mark.parametrize(
+    "damage, words",
+    [
+        (lambda text: text[: text.index('"rows"')], "cut off"),
+        (lambda text: "<<<<<<< HEAD\n" + text, "merge conflict"),
+        (lambda text: "notes to keep", "not JSON"),
+        (lambda text: "[1, 2]", "not a baseline"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "newer castfuse"),
+        (lambda text: text.replace('"kernels": 1', '"kernels": "1"'), "plan.kernels"),
+        (lambda text: text.replace('["wide"', "[7"), "plan.groups[0]"),
+        (lambda text: text.replace('"seconds": [', '"seconds": [1, '), "rounds.compute"),
+        (lambda text: text.replace('"memory": [', '"memory": [-'), "rounds.memory[0]"),
+    ],
+)
+def test_a_damaged_or_newer_baseline_is_refused_and_kept(tmp_path, model, measured, damage, words):
+    path = tmp_path / "baseline.json"
+    path.write_text(damage(measured))
+    for flag in ("--baseline", "--save"):
+        assert words in refusal("bench", model, flag, path)
+    assert path.read_text() == damage(measured)
+
+
+def test_a_baseline_is_replaced_only_on_purpose(model, report):
+    path = report("before.json")
+    before = path.read_text()
+    assert "would overwrite" in refusal("bench", model, "--baseline", path, "-o", path)
+    arguments = "bench", model, "--plan-only", "--baseline", path, "--save", path
+    assert "not replaced" in castfuse(*arguments, "--fusion", "off", status=1).stderr
+    assert path.read_text() == before
+    castfuse(*arguments)
+    assert json.loads(path.read_text())["rows"][0].keys() == {"name", "inputs", "plan"}
+
+
+def test_against_pairs_the_rounds(model):
+    arguments = model, "--against", model, *BRIEF, "--fail-if-slower", "1e12%"
+    first, second = as_json("bench", *arguments)["rows"]
+    ratios = sorted(
+        a / b for a, b in zip(first["rounds"]["seconds"], second["rounds"]["seconds"], strict=True)
+    )
+    middle = (ratios[(len(ratios) - 1) // 2] + ratios[len(ratios) // 2]) / 2
+    assert first["comparison"]["ratio"]["value"] == pytest.approx(middle, 1e-4)
+    assert first["comparison"]["with"] == second["name"]
+
+
+def test_markdown_keeps_names_as_text(tmp_path):
+    model = save_model(tmp_path / "a|b.onnx", CHAIN, {"wide": "<img src=x>\n@all"})
+    castfuse("bench", model, "--plan-only", "--save", tmp_path / "b.json")
+    arguments = "--plan-only", "-b", tmp_path / "b.json", "--fusion", "off", "-f", "markdown"
+    text = castfuse("bench", model, *arguments, status=1).stdout
+    assert "| name | kernels | verdict |\n| --- | ---: | --- |\n" in text
+    assert r"a\|b.onnx | 4 | regression |" in text and r"\<img src=x\>\\x0a\@all" in text
+
+
+def test_progress_shows_on_a_terminal_alone(model):
+    assert "[#" in on_terminal("stderr", "bench", model, *BRIEF)
+    assert castfuse("bench", model, *BRIEF).stderr == ""
+
+
+def test_a_threshold_needs_its_percent_sign(model):
+    assert "such as 10%" in refusal("bench", model, "--fail-if-slower", "0.1")
