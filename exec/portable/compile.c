@@ -277,7 +277,7 @@ static void fill_constants(const compiler *c, int block_lanes) {
         const cf_inst *inst = inst_at(c, i);
         if (inst->op != CF_IR_CONST || c->nodes[i].slot == NONE) continue;
         uint64_t pattern = inst->type == CF_IR_MASK ? -inst->imm : inst->imm;
-        if (lane_bytes(inst->type) == 4) pattern = (uint32_t)pattern * 0x100000001;
+        if (lane_bytes(inst->type) == 4) pattern = (uint32_t)pattern * UINT64_C(0x100000001);
         char *block = c->program->constants + c->program->homes[c->nodes[i].slot].offset;
         for (int at = 0; at < block_lanes * lane_bytes(inst->type); at += sizeof pattern)
             memcpy(block + at, &pattern, sizeof pattern);
