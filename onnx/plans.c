@@ -1,21 +1,7 @@
 #include "onnx/plans.h"
 
 #include "core/dtype.h"
-#include "core/integers.h"
 #include "core/memory.h"
-
-/* A plan costs as much as the nodes that recorded it. So a session keeps up to 512 plans of a small
- * model, and at least 8 of the largest. */
-enum { BUDGET = 128 << 10, LEAST_COST = BUDGET / 512, MOST_COST = BUDGET / 8 };
-
-static void retain_function(void *function) { cf_function_retain(function); }
-static void release_function(void *function) { cf_function_release(function); }
-
-void cf_plans_init(cf_cache *plans) {
-    plans->budget = BUDGET;
-    plans->retain = retain_function;
-    plans->release = release_function;
-}
 
 /* The last bit of a set stands for many inputs, so it is never pinned. */
 static bool is_pinned(cf_input_set pinned, int index) { return index < 63 && pinned >> index & 1; }
@@ -175,7 +161,7 @@ static bool write_key(key *k, const cf_model *model, cf_tensor *const *inputs, c
 
 /* Looks a plan up, or keeps `plan` if that is not NULL. */
 static cf_function *use_cache(cf_session *session, cf_tensor *const *inputs, const bool *wanted,
-                              cf_input_set pinned, cf_function *plan, size_t cost) {
+                              cf_input_set pinned, cf_function *plan, size_t nodes) {
     int64_t on_stack[STACK_WORDS];
     key k = {on_stack, 0, STACK_WORDS};
     if (!write_key(&k, &session->model, inputs, wanted, pinned)) return NULL;
@@ -185,9 +171,9 @@ static cf_function *use_cache(cf_session *session, cf_tensor *const *inputs, con
         write_key(&k, &session->model, inputs, wanted, pinned);
     }
     if (plan)
-        cf_cache_add(&session->plans, k.words, k.count * sizeof *k.words, plan, cost);
+        cf_plan_cache_add(&session->plans, k.words, k.count * sizeof *k.words, plan, nodes);
     else
-        plan = cf_cache_find(&session->plans, k.words, k.count * sizeof *k.words);
+        plan = cf_plan_cache_find(&session->plans, k.words, k.count * sizeof *k.words);
     if (k.words != on_stack) cf_free(k.words);
     return plan;
 }
@@ -198,7 +184,6 @@ cf_status cf_find_plan(cf_session *session, cf_tensor *const *inputs, const cf_r
     if ((*function = use_cache(session, inputs, options->wanted, pinned, NULL, 0))) return CF_OK;
     cf_recorder recorder = {.model = &session->model, .options = options};
     CF_TRY(plan_with_pins(session, &recorder, inputs, &pinned, function));
-    int64_t cost = cf_max64(LEAST_COST, cf_min64((int64_t)recorder.recorded_nodes, MOST_COST));
-    use_cache(session, inputs, options->wanted, pinned, *function, (size_t)cost);
+    use_cache(session, inputs, options->wanted, pinned, *function, recorder.recorded_nodes);
     return CF_OK;
 }

@@ -1,10 +1,8 @@
-/* The functions that a session keeps, one for each set of input shapes. */
+/* Making and finding the function for a set of inputs. */
 #ifndef CF_ONNX_PLANS_H
 #define CF_ONNX_PLANS_H
 
 #include "onnx/session.h"
-
-void cf_plans_init(cf_cache *plans);
 
 /* A new reference to the function for these inputs, as cf_session_plan describes it. `options` is
  * not NULL. */

@@ -2,7 +2,6 @@
 #include "onnx/session.h"
 
 #include "core/memory.h"
-#include "onnx/plans.h"
 
 /* Takes over the reference to `source`. */
 static cf_status open_source(cf_device *device, cf_source *source, const char *path,
@@ -10,7 +9,7 @@ static cf_status open_source(cf_device *device, cf_source *source, const char *p
     cf_session *opened = cf_calloc(1, sizeof *opened);
     cf_status status = CF_ERR_MEMORY;
     if (opened) {
-        cf_plans_init(&opened->plans);
+        cf_plan_cache_init(&opened->plans);
         status = cf_model_load(&opened->model, device, source, path);
     }
     if (status == CF_OK) status = cf_record_constants(&opened->model);
@@ -46,7 +45,7 @@ cf_status cf_session_open_memory(cf_device *device, const void *bytes, size_t si
 
 void cf_session_close(cf_session *session) {
     if (!session) return;
-    cf_cache_clear(&session->plans);
+    cf_plan_cache_clear(&session->plans);
     cf_model_free(&session->model);
     cf_free(session);
 }

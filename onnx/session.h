@@ -2,12 +2,12 @@
 #ifndef CF_ONNX_SESSION_H
 #define CF_ONNX_SESSION_H
 
-#include "core/cache.h"
+#include "onnx/plan_cache.h"
 #include "onnx/recorder.h"
 
 struct cf_session {
     cf_model model;
-    cf_cache plans; /* A cf_function for each key of inputs. */
+    cf_plan_cache plans;
     /* Small integer inputs that decide a shape or a branch. A plan holds for one value of each. */
     _Atomic(cf_input_set) pinned;
     /* A shape or a branch depends on more than those, so no plan can be kept. */
