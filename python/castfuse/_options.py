@@ -46,7 +46,7 @@ def _config_entry(entries: dict[str, str], key: str) -> str:
     return entries[key]
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True, eq=False)
 class SessionOptions:
     """ONNX Runtime's session options, and castfuse's own, which are those of a `Device`.
 
@@ -108,7 +108,7 @@ class SessionOptions:
         )
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True, eq=False)
 class RunOptions:
     """Setting `terminate`, from any thread, ends the runs that were given these options.
 

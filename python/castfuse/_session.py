@@ -20,7 +20,7 @@ PROVIDER = "CPUExecutionProvider"
 Providers = Sequence[str | tuple[str, Mapping[Any, Any]]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NodeArg:
     """An input or output, as the model declares it.
 
