@@ -35,7 +35,7 @@ static inline char *element(const sweep *s, const cf_port *port, int64_t row, in
 
 /* May write up to a vector past the last lane. */
 static inline void repeat(char *to, const char *from, int size, int lanes) {
-    uint64_t pattern = size == 4   ? *(u32 *)from * 0x100000001
+    uint64_t pattern = size == 4   ? *(u32 *)from * UINT64_C(0x100000001)
                        : size == 8 ? *(u64 *)from
                        : size == 2 ? *(u16 *)from * 0x1000100010001u
                                    : *(u8 *)from * 0x101010101010101u;

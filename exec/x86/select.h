@@ -61,7 +61,7 @@ static inline bool is_float(cf_ir_type type) { return type == CF_IR_F32 || type 
 static inline uint64_t sign_bit(bool wide) { return UINT64_C(1) << (wide ? 63 : 31); }
 
 static inline vreg constant(x86_program *p, bool wide, uint64_t bits) {
-    return cf_x86_splat(p, wide ? bits : (bits & UINT32_MAX) * 0x100000001, false);
+    return cf_x86_splat(p, wide ? bits : (bits & UINT32_MAX) * UINT64_C(0x100000001), false);
 }
 
 static inline vreg constant_f64(x86_program *p, double value) {
