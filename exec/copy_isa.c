@@ -94,11 +94,20 @@ SPECIALISED void transpose(cf_plane to, cf_plane from, int64_t rows, int64_t col
     }
 }
 
+/* Fills `total` bytes with copies of the first `bytes`. */
+static void repeat(char *data, int64_t bytes, int64_t total) {
+    for (; bytes < total; bytes *= 2)
+        memcpy(data + bytes, data, (size_t)cf_min64(bytes, total - bytes));
+}
+
 static cf_plane turned(cf_plane plane) { return (cf_plane){plane.data, plane.across, plane.down}; }
 
 SPECIALISED void copy_sized(cf_plane to, cf_plane from, int64_t rows, int64_t cols, int size) {
     if (copy_if_narrow(to, from, rows, cols, size)) return;
-    if (to.across == 1 && from.across == 1 && cols * size >= 16) {
+    if (from.down == 0 && to.down == cols && to.across == 1 && rows > cols) {
+        copy_elements(to.data, 0, 1, from.data, 0, from.across, 1, cols, size);
+        repeat(to.data, cols * size, rows * cols * size);
+    } else if (to.across == 1 && from.across == 1 && cols * size >= 16) {
         for (int64_t row = 0; row < rows; row++)
             memcpy(to.data + row * to.down * size, from.data + row * from.down * size,
                    (size_t)(cols * size));

@@ -48,31 +48,56 @@ static void start_accumulators(const block *at, const cf_operand *operand) {
             ((uint32_t *)first)[i] = (uint32_t)bits;
 }
 
-/* The operand's elements for `count` of the block's q from `skip`, laid out as the pass's loop sees
- * them. `tile_rows` is room for the one stride that planning did not know. */
-static inline cf_region region_of(const block *at, const cf_pass *pass, const cf_operand *operand,
-                                  int64_t skip, int64_t count, cf_axis *tile_rows) {
-    int size = cf_dtypes[operand->dtype].size;
-    cf_span p = {operand->p, at->p, at->rows}, q = {operand->q, at->q + skip, count};
+/* Where an operand's walks start, and the block's corner counted from there. */
+typedef struct {
     char *base;
+    int64_t p, q;
+    int64_t p_step; /* For a tile, the one stride that planning did not know. */
+} origin;
+
+static inline __attribute__((always_inline)) origin origin_of(const block *at,
+                                                              const cf_operand *operand) {
+    int64_t p_step = cf_walk_step(operand->p);
+    if (operand->home == CF_HOME_SCRATCH)
+        return (origin){at->scratch + operand->scratch, 0, 0, p_step};
     if (operand->home == CF_HOME_MEMORY) {
         int64_t offset = operand->offset + cf_walk_offset(operand->batch, at->batch);
         if (operand->part_stride) offset += at->q / at->kernel->block_q * operand->part_stride;
-        base = cf_run_address(at->run, operand->node) + offset * size;
-    } else if (operand->home == CF_HOME_SCRATCH) {
-        base = at->scratch + operand->scratch;
-        p.first = 0;
-        q.first = skip;
-    } else {
-        bool product = operand->home == CF_HOME_PRODUCT;
-        base = product ? at->tile->data : at->weights;
-        *tile_rows = (cf_axis){at->tile->rows, product ? at->tile->stride : at->tile->cols};
-        p = (cf_span){{1, tile_rows}, at->p - at->tile->row, at->rows};
-        q.first -= at->tile->col;
+        char *base =
+            cf_run_address(at->run, operand->node) + offset * cf_dtypes[operand->dtype].size;
+        return (origin){base, at->p, at->q, p_step};
+    }
+    const cf_tile *tile = at->tile;
+    bool product = operand->home == CF_HOME_PRODUCT;
+    return (origin){product ? tile->data : at->weights, at->p - tile->row, at->q - tile->col,
+                    product ? tile->stride : tile->cols};
+}
+
+/* An operand that the loop reaches in place, from the block's column `skip`. A row kernel comes
+ * here a dozen times for every few rows. */
+static cf_loop_arg in_place(const block *at, cf_pass_kind kind, const cf_operand *operand,
+                            int64_t skip) {
+    origin from = origin_of(at, operand);
+    int64_t size = cf_dtypes[operand->dtype].size;
+    int64_t q_step = kind == CF_PASS_PER_ROW ? 0 : cf_walk_step(operand->q);
+    return (cf_loop_arg){from.base + (from.p * from.p_step + (from.q + skip) * q_step) * size,
+                         (kind == CF_PASS_ALONG ? from.p_step : q_step) * size};
+}
+
+/* The operand's elements for `count` of the block's q from `skip`, laid out as the pass's loop sees
+ * them. `tile_rows` is room for a tile's axis. */
+static cf_region region_of(const block *at, const cf_pass *pass, const cf_operand *operand,
+                           int64_t skip, int64_t count, cf_axis *tile_rows) {
+    origin from = origin_of(at, operand);
+    int size = cf_dtypes[operand->dtype].size;
+    cf_span p = {operand->p, from.p, at->rows}, q = {operand->q, from.q + skip, count};
+    if (operand->home == CF_HOME_PRODUCT || operand->home == CF_HOME_WEIGHTS) {
+        *tile_rows = (cf_axis){at->tile->rows, from.p_step};
+        p.walk = (cf_walk){1, tile_rows};
     }
     if (pass->kind == CF_PASS_PER_ROW) q = (cf_span){.count = 1};
-    return pass->kind == CF_PASS_ALONG ? (cf_region){base, p, q, size}
-                                       : (cf_region){base, q, p, size};
+    return pass->kind == CF_PASS_ALONG ? (cf_region){from.base, p, q, size}
+                                       : (cf_region){from.base, q, p, size};
 }
 
 static cf_loop_arg stage(const block *at, const cf_operand *operand, cf_region region) {
@@ -82,8 +107,7 @@ static cf_loop_arg stage(const block *at, const cf_operand *operand, cf_region r
         region.rows.count = 1;
         region.cols = (cf_span){region.cols.walk, 0, at->kernel->block_q};
     }
-    if (!operand->written && (at->first || !operand->repeats))
-        cf_gather_region(at->run->context.isa, &region, dense);
+    if (!operand->written) cf_gather_region(at->run->context.isa, &region, dense);
     return (cf_loop_arg){dense, operand->repeats ? 0 : region.cols.count * region.size};
 }
 
@@ -93,21 +117,19 @@ static void run_chunk(const block *at, const cf_pass *pass, int64_t skip, int64_
     bool scatters = false;
     for (int i = 0; i < pass->arg_count; i++) {
         const cf_operand *operand = &pass->args[i];
-        cf_region region = region_of(at, pass, operand, skip, count, &tile_rows);
-        if (operand->staged) {
-            args[i] = stage(at, operand, region);
-            scatters |= operand->written;
-            continue;
-        }
-        int64_t down = cf_walk_step(region.rows.walk), across = cf_walk_step(region.cols.walk);
-        int64_t corner = region.rows.first * down + region.cols.first * across;
-        args[i] = (cf_loop_arg){region.base + corner * region.size, down * region.size};
+        if (!operand->staged)
+            args[i] = in_place(at, pass->kind, operand, skip);
+        else if (operand->repeats && !at->first)
+            args[i] = (cf_loop_arg){at->scratch + operand->scratch, 0};
+        else
+            args[i] = stage(at, operand, region_of(at, pass, operand, skip, count, &tile_rows));
+        scatters |= operand->staged && operand->written;
     }
     bool along = pass->kind == CF_PASS_ALONG;
     cf_loop_call call = {.args = args,
                          .rows = along ? at->rows : count,
                          .cols = along ? count : at->rows,
-                         .streaming = at->kernel->streaming && !scatters && pass->is_last,
+                         .streaming = at->kernel->streaming && pass->streams,
                          .scratch = at->scratch + at->kernel->scratch_bytes};
     const cf_code *code = at->run->program->loops[pass->loop]->code;
     if (code->run(code, &call))
@@ -183,8 +205,9 @@ static void run_task(void *shared, int thread, int64_t task) {
     }
 }
 
-/* Enough tasks that a thread which falls behind holds nobody up for long. */
-enum { TASKS_PER_THREAD = 16 };
+/* Enough tasks that a thread which falls behind holds nobody up for long. But a short one is not
+ * worth taking over, since its data is in the other thread's cache. */
+enum { TASKS_PER_THREAD = 16, TASK_NANOSECONDS = 25000 };
 
 void cf_kernel_run(cf_run *run, const cf_kernel *kernel) {
     job all = {.run = run,
@@ -197,6 +220,7 @@ void cf_kernel_run(cf_run *run, const cf_kernel *kernel) {
         run_task(&all, 0, 0);
         return;
     }
-    all.blocks_per_task = cf_ceil_div(all.blocks, (int64_t)threads * TASKS_PER_THREAD);
+    int64_t each = cf_min64(kernel->nanoseconds / TASK_NANOSECONDS / threads, TASKS_PER_THREAD);
+    all.blocks_per_task = cf_ceil_div(all.blocks, threads * cf_max64(each, 1));
     cf_parallel(threads, cf_ceil_div(all.blocks, all.blocks_per_task), run_task, &all);
 }

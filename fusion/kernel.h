@@ -53,7 +53,7 @@ typedef enum {
 typedef struct {
     cf_pass_kind kind;
     int loop;     /* Its index among all the plan's passes. */
-    bool is_last; /* No later pass reads what it writes. */
+    bool streams; /* It reaches, in place, memory that no other block does. */
     cf_term *terms;
     int term_count;
     cf_operand *args;

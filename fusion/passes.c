@@ -303,9 +303,14 @@ static int64_t picoseconds_for(const cf_term *term) {
     return (slow ? 400 : 25) * (cf_dtypes[term->dtype].size == 8 ? 3 : 1);
 }
 
+static bool is_streamed(const cf_kernel *kernel, const cf_operand *arg) {
+    return arg->home == CF_HOME_MEMORY && arg->access == CF_ACCESS_VECTOR &&
+           (kernel->p == 1 || !is_still(arg->p));
+}
+
 static void estimate_cost(cf_kernel *kernel) {
     double picoseconds = 0, bytes = 0;
-    for (const cf_pass *pass = kernel->passes; pass < kernel->passes + kernel->pass_count; pass++) {
+    for (cf_pass *pass = kernel->passes; pass < kernel->passes + kernel->pass_count; pass++) {
         double elements = (double)kernel->batch * (double)kernel->p *
                           (pass->kind == CF_PASS_PER_ROW ? 1 : (double)kernel->q);
         int64_t each = 0;
@@ -316,8 +321,9 @@ static void estimate_cost(cf_kernel *kernel) {
         }
         for (const cf_operand *arg = pass->args; arg < pass->args + pass->arg_count; arg++) {
             if (arg->staged) each += 300;
-            if (arg->home == CF_HOME_MEMORY && arg->written)
-                bytes += 2 * elements * cf_dtypes[arg->dtype].size;
+            if (!is_streamed(kernel, arg)) continue;
+            bytes += elements * cf_dtypes[arg->dtype].size;
+            pass->streams |= !arg->staged;
         }
         picoseconds += elements * (double)each;
     }
@@ -353,7 +359,6 @@ cf_kernel *cf_make_kernel(cf_planner *planner, cf_group *group) {
         pass->terms = cf_arena_copy(planner->keep, terms, (size_t)pass->term_count, sizeof *terms);
         pass->args = cf_arena_copy(planner->keep, args, (size_t)pass->arg_count, sizeof *args);
     }
-    kernel->passes[kernel->pass_count - 1].is_last = !kernel->reduces || self.last_pass % 2;
     estimate_cost(kernel);
     return kernel;
 }

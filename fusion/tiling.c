@@ -133,11 +133,19 @@ static void elementwise_blocks(const cf_group *group, const cf_tiling *tiling,
     kernel->chunk_q = kernel->block_q;
 }
 
+/* Each pass is a call, and waits for the reductions of the one before. Spreading that over many
+ * rows gains more than staying in the first cache does. */
 static void along_blocks(const cf_block_load *load, cf_kernel *kernel) {
-    int64_t elements =
-        load->one_pass && !load->staged ? DIRECT_BLOCK : L1_BYTES / load->bytes_per_element;
-    kernel->block_p = clamp(cf_quotient(elements, kernel->block_q),
-                            load->transposed ? SHORT_RUN : 1, LONG_ENOUGH);
+    int64_t elements = load->staged ? L1_BYTES / load->bytes_per_element
+                       : load->one_pass
+                           ? DIRECT_BLOCK
+                           : cf_min64(DIRECT_BLOCK, L2_BYTES / load->bytes_per_element);
+    int64_t rows = cf_min64(cf_quotient(elements, kernel->block_q), LONG_ENOUGH);
+    if (rows > 1 && kernel->batch == 1 && kernel->p * kernel->q > DIRECT_BLOCK / 4) {
+        int64_t even_blocks = cf_round_up(cf_ceil_div(kernel->p, rows), load->threads);
+        rows = cf_ceil_div(kernel->p, even_blocks);
+    }
+    kernel->block_p = cf_max64(rows, load->transposed ? SHORT_RUN : 1);
     kernel->chunk_q = CF_ROW_CHUNK;
 }
 

@@ -24,15 +24,20 @@ typedef struct {
 
 static bool run(const cf_code *code, const cf_loop_call *call) {
     const native_code *native = (const native_code *)code;
+    /* The caller has just stored these a word at a time. Loading them as vectors, as the compiler
+     * otherwise would, stalls until every earlier store has reached the cache. */
+    const volatile cf_loop_call *fresh = call;
+    const volatile cf_loop_arg *args = call->args;
+    int64_t cols = fresh->cols;
     x86_frame *frame = call->scratch;
-    *frame = (x86_frame){.rows = call->rows,
-                         .cols = call->cols,
-                         .main_end = call->cols & -native->main_columns,
-                         .single_end = call->cols & -native->step_columns,
-                         .tail = call->cols & (native->step_columns - 1),
+    *frame = (x86_frame){.rows = fresh->rows,
+                         .cols = cols,
+                         .main_end = cols & -native->main_columns,
+                         .single_end = cols & -native->step_columns,
+                         .tail = cols & (native->step_columns - 1),
                          .streaming = call->streaming};
     for (int i = 0; i < native->arg_count; i++)
-        frame->args[i] = call->args[i];
+        frame->args[i] = (cf_loop_arg){args[i].data, args[i].row_stride};
     uint32_t (*kernel)(x86_frame *) = (uint32_t(*)(x86_frame *))(native->pages + native->entry);
     return kernel(frame) != 0;
 }
