@@ -110,7 +110,7 @@ cf_tensor *cf_relu(cf_tensor *x) {
 /* Along rows. Each reduction keeps its axes, so that the planner makes one kernel of it all. */
 
 static cf_tensor *softmax(const char *name, cf_tensor *x, int axis, bool logarithm) {
-    cf_tensor *failed = cf_refuse_axis(name, x, CF_TAKES_NO_STRING, &axis);
+    cf_tensor *failed = cf_reject_axis(name, x, CF_TAKES_NO_STRING, &axis);
     if (failed) return failed;
     cf_scope *scope = cf_scope_open();
     cf_tensor *wide = in_working_float(x);
@@ -135,8 +135,8 @@ static cf_tensor *norm(const char *name, bool centred, cf_tensor *x, int axis, c
                        cf_tensor *bias, double epsilon) {
     cf_tensor *in[] = {x, scale ? scale : x, bias ? bias : x};
     cf_common common;
-    cf_tensor *failed = cf_refuse_axis(name, x, CF_TAKES_NO_STRING, &axis);
-    if (failed || (failed = cf_refuse_mix(name, in, 3, 0, CF_TAKES_NO_STRING, &common)))
+    cf_tensor *failed = cf_reject_axis(name, x, CF_TAKES_NO_STRING, &axis);
+    if (failed || (failed = cf_reject_mix(name, in, 3, 0, CF_TAKES_NO_STRING, &common)))
         return failed;
     if (cf_check_broadcast(name, "the scale", in[1], x->shape) != CF_OK ||
         cf_check_broadcast(name, "the bias", in[2], x->shape) != CF_OK)

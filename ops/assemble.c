@@ -63,7 +63,7 @@ cf_tensor *cf_cat(cf_tensor *const *parts, size_t count, int axis) {
     if (count == 0 || count > INT32_MAX)
         return cf_poison(CF_ERR_ARGUMENT, "cat: cannot join %zu parts", count);
     cf_common common;
-    cf_tensor *failed = cf_refuse_mix("cat", parts, count, 0, CF_TAKES_ANY, &common);
+    cf_tensor *failed = cf_reject_mix("cat", parts, count, 0, CF_TAKES_ANY, &common);
     if (failed) return failed;
     cf_extents shape;
     if (cf_find_axis("cat", parts[0], axis, &axis) != CF_OK ||
@@ -221,7 +221,7 @@ cf_tensor *cf_slice_assign(cf_tensor *x, cf_dims starts, cf_dims stops, cf_dims 
     cf_common common;
     cf_tensor *failed = cf_reject(name, x, CF_TAKES_ANY);
     if (!failed)
-        failed = cf_refuse_mix(name, (cf_tensor *[]){x, values}, 2, 0, CF_TAKES_ANY, &common);
+        failed = cf_reject_mix(name, (cf_tensor *[]){x, values}, 2, 0, CF_TAKES_ANY, &common);
     if (failed) return failed;
     cf_region slice, middle;
     if (find_slice(x, starts, stops, steps, &slice) != CF_OK ||

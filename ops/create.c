@@ -94,7 +94,7 @@ CF_IN_FLOAT_MODE static cf_tensor *record_range(cf_device *device, cf_dtype dtyp
     double real[3];
     bool integers = true;
     for (int i = 0; i < 3; i++) {
-        if ((failed = cf_refuse_number("arange", roles[i], in[i], &given[i]))) return failed;
+        if ((failed = cf_reject_number("arange", roles[i], in[i], &given[i]))) return failed;
         integers &= !given[i].is_float;
         real[i] = cf_number_float(given[i]);
         if (!isfinite(real[i]) || (i == 2 && real[i] == 0))

@@ -27,7 +27,7 @@ static cf_tensor *unary(const char *name, cf_op op, unsigned flags, cf_tensor *x
 static cf_tensor *refuse_all(const char *name, cf_tensor *const *in, size_t count,
                              size_t first_value, unsigned takes, cf_common *common,
                              cf_extents *shape) {
-    cf_tensor *failed = cf_refuse_mix(name, in, count, first_value, takes, common);
+    cf_tensor *failed = cf_reject_mix(name, in, count, first_value, takes, common);
     if (failed) return failed;
     return cf_broadcast_operands(name, in, count, shape) == CF_OK ? NULL : cf_poison_last();
 }

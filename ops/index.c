@@ -59,7 +59,7 @@ static cf_tensor *refuse(indexing *how) {
     cf_common common;
     cf_tensor *failed = cf_reject(how->name, how->x, CF_TAKES_ANY);
     if (!failed)
-        failed = cf_refuse_mix(how->name, (cf_tensor *[]){how->x, how->indices}, 2, 1, CF_TAKES_ANY,
+        failed = cf_reject_mix(how->name, (cf_tensor *[]){how->x, how->indices}, 2, 1, CF_TAKES_ANY,
                                &common);
     if (failed) return failed;
     if (!cf_is_int(common.dtype))
@@ -99,7 +99,7 @@ static cf_tensor *scatter(indexing *how, cf_tensor *updates, cf_update update) {
     cf_common common;
     cf_tensor *failed = refuse(how);
     if (!failed)
-        failed = cf_refuse_mix(how->name, (cf_tensor *[]){how->x, updates}, 2, 0,
+        failed = cf_reject_mix(how->name, (cf_tensor *[]){how->x, updates}, 2, 0,
                                assigns ? CF_TAKES_ANY : CF_TAKES_NO_STRING, &common);
     if (failed) return failed;
     if ((unsigned)update > CF_UPDATE_MAX)

@@ -21,7 +21,7 @@ cf_tensor *cf_reject(const char *name, cf_tensor *x, unsigned takes) {
     return cf_is_taken(x->dtype, takes) ? NULL : not_defined(name, x->dtype, x->shape);
 }
 
-cf_tensor *cf_refuse_axis(const char *name, cf_tensor *x, unsigned takes, int *axis) {
+cf_tensor *cf_reject_axis(const char *name, cf_tensor *x, unsigned takes, int *axis) {
     cf_tensor *failed = cf_reject(name, x, takes);
     if (failed) return failed;
     return cf_find_axis(name, x, *axis, axis) == CF_OK ? NULL : cf_poison_last();
@@ -66,7 +66,7 @@ cf_status cf_find_axes(const char *name, const cf_tensor *x, cf_dims axes, unsig
     return CF_OK;
 }
 
-cf_tensor *cf_refuse_mix(const char *name, cf_tensor *const *operands, size_t count,
+cf_tensor *cf_reject_mix(const char *name, cf_tensor *const *operands, size_t count,
                          size_t first_value, unsigned takes, cf_common *common) {
     cf_tensor *failed = cf_unusable(name, operands, count), *placed = NULL;
     if (failed) return failed;
@@ -133,7 +133,7 @@ cf_status cf_check_broadcast(const char *name, const char *what, const cf_tensor
                    cf_describe(x).text, cf_describe_shape(x->dtype, shape).text);
 }
 
-cf_tensor *cf_refuse_number(const char *name, const char *what, cf_tensor *x, cf_number *number) {
+cf_tensor *cf_reject_number(const char *name, const char *what, cf_tensor *x, cf_number *number) {
     cf_tensor *failed = cf_unusable(name, &x, 1);
     if (failed) return failed;
     if (x->size != 1 || x->dtype == CF_STRING)

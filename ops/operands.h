@@ -54,7 +54,7 @@ static inline int64_t cf_extent_product(cf_dims shape, int first, int end) {
 cf_tensor *cf_reject(const char *name, cf_tensor *x, unsigned takes);
 
 /* As cf_reject, and makes *axis count from the start. */
-cf_tensor *cf_refuse_axis(const char *name, cf_tensor *x, unsigned takes, int *axis);
+cf_tensor *cf_reject_axis(const char *name, cf_tensor *x, unsigned takes, int *axis);
 
 /* Checks the arguments of an op that has no operand to take them from. */
 cf_status cf_check_new(const char *name, const cf_device *device, cf_dtype dtype, cf_dims shape,
@@ -73,7 +73,7 @@ typedef struct {
 } cf_common;
 
 /* Finds the one device of the operands, and promotes the dtypes of those from `first_value` on. */
-cf_tensor *cf_refuse_mix(const char *name, cf_tensor *const *operands, size_t count,
+cf_tensor *cf_reject_mix(const char *name, cf_tensor *const *operands, size_t count,
                          size_t first_value, unsigned takes, cf_common *common);
 
 /* The dtype that the operands promote to; `strict` refuses to mix. */
@@ -87,6 +87,6 @@ cf_status cf_broadcast_operands(const char *name, cf_tensor *const *operands, si
 cf_status cf_check_broadcast(const char *name, const char *what, const cf_tensor *x, cf_dims shape);
 
 /* Evaluates a bare number or a tensor of one element, and reads it. */
-cf_tensor *cf_refuse_number(const char *name, const char *what, cf_tensor *x, cf_number *number);
+cf_tensor *cf_reject_number(const char *name, const char *what, cf_tensor *x, cf_number *number);
 
 #endif

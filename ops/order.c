@@ -5,7 +5,7 @@
 enum { FEW_OF = 16 };
 
 static cf_tensor *scan(const char *name, cf_op op, cf_tensor *x, int axis) {
-    cf_tensor *failed = cf_refuse_axis(name, x, CF_TAKES_NO_STRING, &axis);
+    cf_tensor *failed = cf_reject_axis(name, x, CF_TAKES_NO_STRING, &axis);
     if (failed) return failed;
     bool counts = x->dtype == CF_BOOL && (op == CF_OP_ADD || op == CF_OP_MUL);
     cf_dtype dtype = counts ? CF_I64 : x->dtype;
@@ -32,7 +32,7 @@ typedef struct {
 } ranking;
 
 static cf_tensor *refuse(ranking *how) {
-    cf_tensor *failed = cf_refuse_axis(how->name, how->x, CF_TAKES_NO_STRING, &how->axis);
+    cf_tensor *failed = cf_reject_axis(how->name, how->x, CF_TAKES_NO_STRING, &how->axis);
     if (failed) return failed;
     const int64_t *extent = &how->x->shape.at[how->axis];
     if (!how->k) how->k = extent;

@@ -104,8 +104,8 @@ cf_tensor *cf_random_uniform(cf_device *device, cf_dtype dtype, cf_dims shape, c
                              cf_tensor *high, uint64_t seed) {
     const char *name = "random_uniform";
     cf_number start, stop;
-    cf_tensor *failed = cf_refuse_number(name, "lower bound", low, &start);
-    if (failed || (failed = cf_refuse_number(name, "upper bound", high, &stop))) return failed;
+    cf_tensor *failed = cf_reject_number(name, "lower bound", low, &start);
+    if (failed || (failed = cf_reject_number(name, "upper bound", high, &stop))) return failed;
     if (cf_check_new(name, device, dtype, shape, CF_TAKES_NUMBERS) != CF_OK)
         return cf_poison_last();
     source from = {device, shape, seed};

@@ -120,7 +120,7 @@ cf_tensor *cf_permute(cf_tensor *x, cf_dims axes) {
 }
 
 static cf_tensor *swap(const char *name, cf_tensor *x, int a, int b) {
-    cf_tensor *failed = cf_refuse_axis(name, x, CF_TAKES_ANY, &a);
+    cf_tensor *failed = cf_reject_axis(name, x, CF_TAKES_ANY, &a);
     if (failed) return failed;
     if (cf_find_axis(name, x, b, &b) != CF_OK) return cf_poison_last();
     int64_t order[CF_MAX_RANK];
@@ -167,7 +167,7 @@ cf_tensor *cf_expand(cf_tensor *x, cf_dims shape) {
 }
 
 cf_tensor *cf_slice(cf_tensor *x, int axis, int64_t start, int64_t stop, int64_t step) {
-    cf_tensor *failed = cf_refuse_axis("slice", x, CF_TAKES_ANY, &axis);
+    cf_tensor *failed = cf_reject_axis("slice", x, CF_TAKES_ANY, &axis);
     if (failed) return failed;
     cf_region region;
     cf_region_whole(&region, x->shape);
@@ -191,7 +191,7 @@ cf_status cf_region_insert(const char *name, cf_region *region, int axis, int64_
 }
 
 cf_tensor *cf_unfold(cf_tensor *x, int axis, int64_t size, int64_t step) {
-    cf_tensor *failed = cf_refuse_axis("unfold", x, CF_TAKES_ANY, &axis);
+    cf_tensor *failed = cf_reject_axis("unfold", x, CF_TAKES_ANY, &axis);
     if (failed) return failed;
     if (step < 1)
         return cf_poison(CF_ERR_ARGUMENT, "unfold: the step %lld is not positive", (long long)step);
@@ -235,7 +235,7 @@ cf_tensor *cf_as_strided(cf_tensor *x, cf_dims shape, cf_dims strides, int64_t o
 
 cf_tensor *cf_repeat_dim(cf_tensor *x, int axis, int64_t times) {
     const char *name = "repeat_dim";
-    cf_tensor *failed = cf_refuse_axis(name, x, CF_TAKES_ANY, &axis);
+    cf_tensor *failed = cf_reject_axis(name, x, CF_TAKES_ANY, &axis);
     if (failed) return failed;
     if (times < 0)
         return cf_poison(CF_ERR_ARGUMENT, "%s: cannot repeat %lld times", name, (long long)times);

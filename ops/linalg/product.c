@@ -12,7 +12,7 @@ cf_status cf_product_dtype(const char *name, cf_tensor *const *operands, size_t 
     cf_scope *scope = cf_scope_open();
     cf_common common = {0};
     cf_tensor *failed =
-        cf_refuse_mix(name, operands, count - !operands[count - 1], 0, takes, &common);
+        cf_reject_mix(name, operands, count - !operands[count - 1], 0, takes, &common);
     cf_status status = failed ? cf_tensor_status(failed) : CF_OK;
     cf_scope_close(scope);
     *dtype = common.dtype;
