@@ -7,44 +7,53 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Feature maps of [batch, channels, height, width], widened and in memory. */
+typedef double __attribute__((aligned(1))) unaligned_double;
+
+/* Feature maps as [batch, height, width, channels], so that the loops over channels vectorise. */
 typedef struct {
-    const char *data;
-    cf_dtype dtype;
+    const unaligned_double *data;
     int64_t batch, channels, height, width;
 } feature_maps;
 
 static bool read_maps(cf_import *node, feature_maps *maps) {
     if (!cf_expect_floats(node, 0, 4, 4)) return false;
-    cf_tensor *x = widened(cf_input(node, 0));
-    *maps = (feature_maps){cf_host_data(node, x), cf_tensor_dtype(x), extent_of(x, 0),
-                           extent_of(x, 1),       extent_of(x, 2),    extent_of(x, 3)};
-    if (maps->height == 0 || maps->width == 0) cf_refuse(node, CF_ERR_SHAPE, "the image is empty");
+    cf_tensor *x = cf_input(node, 0);
+    *maps = (feature_maps){cf_host_data(node, cf_cast(cf_move_axis(x, 1, 3), CF_F64)),
+                           extent_of(x, 0), extent_of(x, 1), extent_of(x, 2), extent_of(x, 3)};
+    if (cf_tensor_size(x) == 0) cf_refuse(node, CF_ERR_SHAPE, "the feature maps are empty");
     return !cf_import_failed(node);
 }
 
-/* Planes count over the batch and the channels as one. */
-static double pixel(const feature_maps *maps, int64_t plane, int64_t y, int64_t x) {
-    size_t index = (size_t)((plane * maps->height + y) * maps->width + x);
-    float narrow;
-    double wide;
-    if (maps->dtype == CF_F64) return *(double *)memcpy(&wide, maps->data + 8 * index, 8);
-    return *(float *)memcpy(&narrow, maps->data + 4 * index, 4);
+static const unaligned_double *pixel(const feature_maps *maps, int64_t image, int64_t y,
+                                     int64_t x) {
+    return maps->data + ((image * maps->height + y) * maps->width + x) * maps->channels;
 }
 
-static int64_t first_plane(cf_import *node, const feature_maps *maps, double image) {
-    if (image >= 0 && image < (double)maps->batch) return (int64_t)image * maps->channels;
+static bool check_image(cf_import *node, const feature_maps *maps, double image) {
+    if (image >= 0 && image < (double)maps->batch) return true;
     cf_refuse(node, CF_ERR_VALUE, "a region is in image %g of %" PRId64, image, maps->batch);
-    return -1;
+    return false;
 }
 
+/* Zeros for `shape`, which is [regions, rows, columns, channels]. */
 static double *pooled_values(cf_import *node, cf_dims shape) {
     return cf_scratch(node, (size_t)cf_product_of(shape), sizeof(double));
 }
 
 static cf_tensor *pooled_tensor(cf_import *node, cf_dims shape, const double *values) {
-    return cf_cast(cf_from_data(cf_import_device(node), CF_F64, shape, values),
-                   cf_input_dtype(node, 0));
+    cf_tensor *y = cf_from_data(cf_import_device(node), CF_F64, shape, values);
+    return cf_cast(cf_move_axis(y, 3, 1), cf_input_dtype(node, 0));
+}
+
+static void add_weighted(double *out, const unaligned_double *in, double weight, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        out[i] += weight * in[i];
+}
+
+static void keep_largest(double *out, const unaligned_double *in, double weight, int64_t count,
+                         bool first) {
+    for (int64_t i = 0; i < count; i++)
+        out[i] = first || weight * in[i] > out[i] ? weight * in[i] : out[i];
 }
 
 /* One sample along one axis: its two pixels, with weights of zero if it is outside. */
@@ -92,21 +101,21 @@ static bool place_samples(cf_import *node, double from, double to, int64_t bins,
 }
 
 /* The standard's maximum is over the weighted corners, not over the interpolated samples. */
-static double pool_bin(const feature_maps *maps, int64_t plane, const sample_line *lines,
-                       int64_t row, int64_t column, bool maximum) {
-    int64_t count = lines[0].per_bin * lines[1].per_bin;
-    const neighbours *ys = lines[0].samples + row * lines[0].per_bin;
-    const neighbours *xs = lines[1].samples + column * lines[1].per_bin;
-    double sum = 0, best = -INFINITY;
-    for (const neighbours *y = ys; y < ys + lines[0].per_bin; y++)
-        for (const neighbours *x = xs; x < xs + lines[1].per_bin; x++)
-            for (int corner = 0; corner < 4; corner++) {
-                int i = corner / 2, j = corner % 2;
-                double term = y->weight[i] * x->weight[j] * pixel(maps, plane, y->at[i], x->at[j]);
-                sum += term;
-                best = term > best ? term : best;
-            }
-    return count == 0 ? 0 : maximum ? best : sum / (double)count;
+static void pool_bin(const feature_maps *maps, int64_t image, const sample_line *lines, int64_t row,
+                     int64_t column, bool maximum, double *out) {
+    int64_t across = lines[1].per_bin, count = lines[0].per_bin * across;
+    for (int64_t sample = 0; sample < count; sample++) {
+        const neighbours *y = &lines[0].samples[row * lines[0].per_bin + sample / across];
+        const neighbours *x = &lines[1].samples[column * across + sample % across];
+        for (int corner = 0; corner < 4; corner++) {
+            const unaligned_double *in = pixel(maps, image, y->at[corner / 2], x->at[corner % 2]);
+            double weight = y->weight[corner / 2] * x->weight[corner % 2];
+            if (maximum)
+                keep_largest(out, in, weight, maps->channels, sample == 0 && corner == 0);
+            else
+                add_weighted(out, in, weight / (double)count, maps->channels);
+        }
+    }
 }
 
 static cf_tensor *import_roi_align(cf_import *node) {
@@ -117,21 +126,20 @@ static cf_tensor *import_roi_align(cf_import *node) {
     int64_t rows = count_attr(node, "output_height", 1);
     int64_t columns = count_attr(node, "output_width", 1);
     bool maximum = cf_attr_choice(node, "mode", "avg max");
-    cf_dims shape = CF_DIMS(images.count, maps.channels, rows, columns);
+    cf_dims shape = CF_DIMS(images.count, rows, columns, maps.channels);
     double *values = pooled_values(node, shape), *out = values;
     neighbours *samples = cf_scratch(node, 2 * MOST_SAMPLES, sizeof *samples);
     if (cf_import_failed(node)) return NULL;
     sample_line lines[] = {{samples, 0}, {samples + MOST_SAMPLES, 0}};
     for (int region = 0; region < images.count; region++) {
         const double *box = boxes.at + 4 * region;
-        int64_t first = first_plane(node, &maps, images.at[region]);
-        if (first < 0 || !place_samples(node, box[1], box[3], rows, maps.height, &lines[0]) ||
+        if (!check_image(node, &maps, images.at[region]) ||
+            !place_samples(node, box[1], box[3], rows, maps.height, &lines[0]) ||
             !place_samples(node, box[0], box[2], columns, maps.width, &lines[1]))
             return NULL;
-        for (int64_t plane = first; plane < first + maps.channels; plane++)
-            for (int64_t row = 0; row < rows; row++)
-                for (int64_t column = 0; column < columns; column++)
-                    *out++ = pool_bin(&maps, plane, lines, row, column, maximum);
+        for (int64_t bin = 0; bin < rows * columns; bin++, out += maps.channels)
+            pool_bin(&maps, (int64_t)images.at[region], lines, bin / columns, bin % columns,
+                     maximum, out);
     }
     return pooled_tensor(node, shape, values);
 }
@@ -150,12 +158,12 @@ static pixel_range bin_range(double from, double to, float scale, int64_t bin, i
     return (pixel_range){(int64_t)ends[0], (int64_t)ends[1]};
 }
 
-static double largest_in(const feature_maps *maps, int64_t plane, pixel_range ys, pixel_range xs) {
-    double best = ys.start < ys.end && xs.start < xs.end ? -INFINITY : 0;
+static void pool_range(const feature_maps *maps, int64_t image, pixel_range ys, pixel_range xs,
+                       double *out) {
     for (int64_t y = ys.start; y < ys.end; y++)
         for (int64_t x = xs.start; x < xs.end; x++)
-            best = fmax(best, pixel(maps, plane, y, x));
-    return best;
+            keep_largest(out, pixel(maps, image, y, x), 1, maps->channels,
+                         y == ys.start && x == xs.start);
 }
 
 static cf_tensor *import_max_roi_pool(cf_import *node) {
@@ -167,19 +175,16 @@ static cf_tensor *import_max_roi_pool(cf_import *node) {
     int64_t rows = cf_bounded(node, "pooled_shape", pooled.at[0], 1);
     int64_t columns = cf_bounded(node, "pooled_shape", pooled.at[1], 1);
     float scale = (float)cf_attr_float(node, "spatial_scale", 1);
-    cf_dims shape = CF_DIMS(boxes.count / 5, maps.channels, rows, columns);
+    cf_dims shape = CF_DIMS(boxes.count / 5, rows, columns, maps.channels);
     double *values = pooled_values(node, shape), *out = values;
     if (cf_import_failed(node)) return NULL;
     for (int start = 0; start < boxes.count; start += 5) {
         const double *box = boxes.at + start + 1;
-        int64_t first = first_plane(node, &maps, boxes.at[start]);
-        if (first < 0) return NULL;
-        for (int64_t plane = first; plane < first + maps.channels; plane++)
-            for (int64_t bin = 0; bin < rows * columns; bin++)
-                *out++ = largest_in(
-                    &maps, plane,
-                    bin_range(box[1], box[3], scale, bin / columns, rows, maps.height),
-                    bin_range(box[0], box[2], scale, bin % columns, columns, maps.width));
+        if (!check_image(node, &maps, boxes.at[start])) return NULL;
+        for (int64_t bin = 0; bin < rows * columns; bin++, out += maps.channels)
+            pool_range(&maps, (int64_t)boxes.at[start],
+                       bin_range(box[1], box[3], scale, bin / columns, rows, maps.height),
+                       bin_range(box[0], box[2], scale, bin % columns, columns, maps.width), out);
     }
     return pooled_tensor(node, shape, values);
 }
