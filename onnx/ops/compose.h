@@ -117,6 +117,9 @@ cf_tensor *cf_positions_along(cf_import *node, int64_t count, int axis, int rank
 /* Pads, or crops, one axis. `value` is NULL for 0. */
 cf_tensor *cf_pad_one_axis(cf_tensor *x, int axis, int64_t before, int64_t after, cf_tensor *value);
 
+/* The i64 positions as they are. Evaluating them is an error if one is outside [0, count). */
+cf_tensor *cf_checked_positions(cf_import *node, cf_tensor *positions, int64_t count);
+
 /* `cache` with `update` written along `axis`, at the i64 `positions` [batch, update's extent]. */
 cf_tensor *cf_write_positions(cf_tensor *cache, int axis, cf_tensor *positions, cf_tensor *update);
 

@@ -199,6 +199,7 @@ static cf_tensor *import_group_query_attention(cf_import *node) {
         cf_tensor *last = cf_cast(cf_input(node, GROUP_LAST_POSITIONS), CF_I64);
         positions =
             cf_add(cf_sub(cf_reshape(last, CF_DIMS(batch, 1)), cf_int(count - 1)), positions);
+        positions = cf_checked_positions(node, positions, total);
     }
     if (cf_attr_flag(node, "do_rotary", false)) rotate_group_heads(node, &attending, positions);
     cf_tensor *past_key = cf_input(node, GROUP_PAST_KEY);

@@ -57,8 +57,10 @@ static cf_tensor *import_tensor_scatter(cf_import *node) {
         return NULL;
     cf_tensor *positions = plus_optional(cf_positions_along(node, extent_of(update, axis), 1, 2),
                                          cf_along_axis(cf_input(node, 2), 0, 2));
-    if (cf_attr_choice(node, "mode", "linear circular"))
-        positions = cf_remainder(positions, cf_int(extent_of(cache, axis)));
+    int64_t length = extent_of(cache, axis);
+    positions = cf_attr_choice(node, "mode", "linear circular")
+                    ? cf_remainder(positions, cf_int(length))
+                    : cf_checked_positions(node, positions, length);
     return cf_write_positions(cache, axis, positions, update);
 }
 

@@ -80,7 +80,7 @@ static carried step(const cell *c, cf_tensor *input, carried old) {
 static cf_tensor *run(cf_import *node, const cell *c, cf_tensor *inputs, bool reverse,
                       carried *now) {
     int64_t steps = extent_of(inputs, 0);
-    if (steps == 0) return gates_of(c, inputs, 0, 1);
+    if (cf_tensor_size(inputs) == 0) return gates_of(c, inputs, 0, 1);
     cf_tensor **states = cf_scratch(node, (size_t)steps, sizeof *states);
     if (!states) return NULL;
     cf_tensor *lengths = cf_along_axis(cf_input(node, LENGTHS), 0, 2);

@@ -271,6 +271,7 @@ def test_a_seed_decides_the_random_values():
         (Node("Einsum", floats(2, 3), floats(4, 5), equation="ij,jk"), "extent of 4, not 3"),
         (Node("Einsum", floats(2, 3), equation="ij->k"), "new or repeated"),
         (recurrent("RNN", 1, 1, activations=["Sine"]), "Sine"),
+        (Node("TensorScatter", IMAGE, IMAGE[:, :, :1], np.array([0, -1]), opset=24), "-1"),
         (Node("RoiAlign", IMAGE, floats(1, 4), np.array([2])), "image 2 of 2"),
         (Node("SoftmaxCrossEntropyLoss", floats(2, 3), np.array([0, 3])), "3"),
     ],

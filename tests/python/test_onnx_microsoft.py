@@ -187,3 +187,10 @@ def test_bias_split_gelu_gates_one_half_by_the_other():
 def test_what_is_not_implemented_is_refused_by_name(node, words):
     with pytest.raises(errors.UnsupportedError, match=words):
         node.run()
+
+
+def test_a_token_past_the_total_length_is_an_error():
+    node = grouped(1, 6, [7])
+    node.inputs = (*node.inputs[:5], i32([7]), i32(7))
+    with pytest.raises(errors.BadValueError, match="7"):
+        node.run()
