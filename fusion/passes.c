@@ -6,14 +6,16 @@
 #include "fusion/planner.h"
 #include "fusion/tiling.h"
 
-typedef struct {
+typedef struct value {
     cf_item *item;
-    int pass;     /* Where it is computed and stored. A reduction accumulates in the one before. */
-    bool per_row; /* It does not change along a row. */
-    bool cheap;   /* A load, or a widening of one: any pass that needs it does it again. */
-    bool kept;    /* A later pass reads it, from `scratch`. */
+    int pass;      /* Where it is computed and stored. A reduction accumulates in the one before. */
+    bool per_row;  /* It does not change along a row. */
+    bool cheap;    /* A load, or a widening of one: any pass that needs it does it again. */
+    bool kept;     /* A later pass reads it, from `scratch`. */
+    int last_read; /* The last pass that does. */
     size_t scratch;
-    int term, term_pass; /* Its term in pass term_pass - 1. */
+    struct value *overwrites; /* The value that had that scratch, until this one's pass. */
+    int term, term_pass;      /* Its term in pass term_pass - 1. */
 } value;
 
 enum { MAX_VALUES = 2 * CF_MAX_LOOP_ARGS, STREAMING_BYTES = 24 << 20 };
@@ -65,6 +67,7 @@ static void schedule(lowering *self, value *v) {
     for (int i = 0; i < count; i++) {
         value *operand = value_of(self, v->item->in[i]);
         operand->kept |= !operand->cheap && operand->pass != reads_in;
+        if (reads_in > operand->last_read) operand->last_read = reads_in;
     }
     if (v->pass > self->last_pass) self->last_pass = v->pass;
 }
@@ -141,14 +144,30 @@ static size_t take_scratch(lowering *self, int64_t elements, cf_dtype dtype) {
 /* Scratch rows start on whole vectors. */
 static int64_t padded(int64_t cols) { return (cols + 15) & ~(int64_t)15; }
 
+/* A kept value of the same size that v's pass is the last to read. Writing over it saves the cache
+ * a second block, as between the passes of a softmax. */
+static value *spent_operand(lowering *self, const value *v) {
+    for (value *old = self->values; !v->per_row && old < v; old++) {
+        if (!old->kept || old->per_row || old->last_read != v->pass ||
+            cf_dtypes[node_of(self, old)->dtype].size != cf_dtypes[node_of(self, v)->dtype].size)
+            continue;
+        old->last_read = 0; /* No other value may have it too. */
+        return old;
+    }
+    return NULL;
+}
+
 static void place_kept_values(lowering *self) {
     const cf_kernel *kernel = self->kernel;
     int64_t block = self->group->across ? padded(kernel->block_p) * kernel->block_q
                                         : kernel->block_p * padded(kernel->block_q);
-    for (value *v = self->values; v < self->values + self->value_count; v++)
-        if (v->kept)
-            v->scratch =
-                take_scratch(self, v->per_row ? kernel->block_p : block, node_of(self, v)->dtype);
+    for (value *v = self->values; v < self->values + self->value_count; v++) {
+        if (!v->kept) continue;
+        v->overwrites = spent_operand(self, v);
+        v->scratch = v->overwrites ? v->overwrites->scratch
+                                   : take_scratch(self, v->per_row ? kernel->block_p : block,
+                                                  node_of(self, v)->dtype);
+    }
 }
 
 static cf_walk even_walk(lowering *self, int64_t extent, int64_t stride) {
@@ -291,6 +310,7 @@ static void emit(lowering *self, value *v) {
     if (v->pass != self->number) return;
     if (v->item->kind == CF_ITEM_OP && !v->cheap) {
         uint16_t term = term_of(self, v);
+        if (v->overwrites) term_of(self, v->overwrites); /* Loaded while it is still there. */
         if (v->kept) add_store(self, add_arg(self, scratch_operand(self, v), true), term);
     }
     if (v->item->stored_in >= 0) write_result(self, v);

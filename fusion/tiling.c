@@ -113,6 +113,14 @@ static int64_t multiple(int64_t most, int64_t unit) {
     return cf_max64(1, cf_quotient(most, unit)) * unit;
 }
 
+/* Blocks that keep nothing in cache are there only to be shared out among the threads. */
+static int64_t direct_block(const cf_block_load *load, const cf_kernel *kernel) {
+    enum { BLOCKS_PER_THREAD = 4 };
+    int64_t share =
+        cf_quotient(kernel->batch * kernel->p * kernel->q, load->threads * BLOCKS_PER_THREAD);
+    return clamp(share, DIRECT_BLOCK / 2, 8 * DIRECT_BLOCK);
+}
+
 static void elementwise_blocks(const cf_group *group, const cf_tiling *tiling,
                                const cf_block_load *load, cf_kernel *kernel) {
     if (!load->staged && group->product) { /* The matmul's tiles are the blocks. */
@@ -123,8 +131,8 @@ static void elementwise_blocks(const cf_group *group, const cf_tiling *tiling,
         kernel->block_p = TRANSPOSE_P;
         kernel->block_q = TRANSPOSE_Q;
     } else {
-        int64_t elements =
-            load->staged ? cf_max64(L1_BYTES / load->bytes_per_element, LONG_ENOUGH) : DIRECT_BLOCK;
+        int64_t elements = load->staged ? cf_max64(L1_BYTES / load->bytes_per_element, LONG_ENOUGH)
+                                        : direct_block(load, kernel);
         int64_t rows = load->transposed ? cf_min64(kernel->p, SHORT_RUN) : 1;
         int64_t unit = tiling->period * (tiling->period < SHORT_RUN ? 64 : 1);
         kernel->block_q = cf_min64(kernel->q, multiple(cf_quotient(elements, rows), unit));

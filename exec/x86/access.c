@@ -95,6 +95,14 @@ static void store_bytes(x86_program *p, x86_address address, vreg value, vreg ma
     cf_x86_append(p, store);
 }
 
+/* Converting straight into memory saves a shuffle. */
+static void store_halves(x86_program *p, x86_address address, vreg floats) {
+    x86_op store = immediate_op(X86(VCVTPS2PH), floats, 0, CF_IR_NEAREST);
+    store.flags |= OP_STORE;
+    store.address = address;
+    cf_x86_append(p, store);
+}
+
 /* Packing works within each 16 bytes. This puts the dwords of `count` packed steps in order. */
 static vreg unscramble(x86_program *p, vreg packed, int count) {
     int32_t order[MAX_VECTOR_BYTES / 4];
@@ -153,8 +161,12 @@ void cf_x86_store(x86_program *p, const cf_inst *store, const x86_step *steps, i
     for (int step = 0; step < count; step++) {
         for (int part = 0; part < (size == 8 ? 2 : 1); part++) {
             x86_address address = address_of(p, store, step, part);
-            vreg value = narrow_step(p, store->variant, steps[step].part[part]);
-            store_bytes(p, address, value, tail ? tail_mask(tail, address, part) : 0);
+            vreg value = steps[step].part[part];
+            if (store->variant == CF_MEM_F16 && !tail)
+                store_halves(p, address, value);
+            else
+                store_bytes(p, address, narrow_step(p, store->variant, value),
+                            tail ? tail_mask(tail, address, part) : 0);
         }
     }
 }

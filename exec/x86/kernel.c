@@ -80,9 +80,7 @@ static int jump_on_column(x86_assembler *a, ZydisMnemonic condition, x86_operand
 
 /* The hardware's prefetcher stops at every page. Stores that bypass the cache were no faster than
  * prefetching their lines too, and they need aligned rows. */
-static void prefetch_if_streaming(x86_assembler *a, const argument *args, int columns) {
-    ASM(a, CMP, FRAME_FIELD(streaming), imm(0));
-    int skip = cf_x86_jump(a, X86(JZ));
+static void prefetch(x86_assembler *a, const argument *args, int columns) {
     for (int i = 0; i < a->program->ir->arg_count; i++) {
         int size = args[i].element_bytes;
         for (int offset = 0; offset < columns * size; offset += LINE_BYTES) {
@@ -91,29 +89,56 @@ static void prefetch_if_streaming(x86_assembler *a, const argument *args, int co
             ASM(a, PREFETCHT0, line);
         }
     }
-    cf_x86_aim(a, skip, a->size);
 }
 
-static void column_loop(x86_assembler *a, const argument *args, x86_block_id block, int steps,
-                        x86_operand end) {
-    int columns = steps * step_lanes(a->program);
-    int skip = jump_on_column(a, X86(JNB), end);
-    bool inner = steps == a->program->unroll;
-    if (inner) cf_x86_pad(a, -a->size & (FETCH_WINDOW - 1));
-    int top = a->size;
-    if (inner) prefetch_if_streaming(a, args, columns);
-    cf_x86_assemble_block(a, block);
+static int align_loop(x86_assembler *a) {
+    cf_x86_pad(a, -a->size & (FETCH_WINDOW - 1));
+    return a->size;
+}
+
+static void close_loop(x86_assembler *a, int top, int columns, x86_operand end) {
     ASM(a, ADD, reg(REG_COLUMN), imm(columns));
     cf_x86_aim(a, jump_on_column(a, X86(JB), end), top);
+}
+
+/* Twice over, the second time with prefetches, which slow down data that is in cache. The block's
+ * code does not depend on where it stands, so it is simply copied. */
+static void main_loop(x86_assembler *a, const argument *args) {
+    int unroll = a->program->unroll, columns = unroll * step_lanes(a->program);
+    x86_operand end = FRAME_FIELD(main_end);
+    int too_short = jump_on_column(a, X86(JNB), end);
+    ASM(a, CMP, FRAME_FIELD(streaming), imm(0));
+    int streaming = cf_x86_jump(a, X86(JNZ));
+
+    int top = align_loop(a);
+    cf_x86_assemble_block(a, unroll > 1 ? BLOCK_MAIN : BLOCK_SINGLE);
+    int bytes = a->size - top;
+    close_loop(a, top, columns, end);
+    int done = cf_x86_jump(a, X86(JMP));
+
+    int second_top = align_loop(a);
+    cf_x86_aim(a, streaming, second_top);
+    prefetch(a, args, columns);
+    uint8_t *copy = cf_x86_reserve(a, bytes);
+    memcpy(copy, a->bytes + top, (size_t)bytes);
+    close_loop(a, second_top, columns, end);
+    cf_x86_aim(a, too_short, a->size);
+    cf_x86_aim(a, done, a->size);
+}
+
+static void single_loop(x86_assembler *a) {
+    int skip = jump_on_column(a, X86(JNB), FRAME_FIELD(single_end)), top = a->size;
+    cf_x86_assemble_block(a, BLOCK_SINGLE);
+    close_loop(a, top, step_lanes(a->program), FRAME_FIELD(single_end));
     cf_x86_aim(a, skip, a->size);
 }
 
 static void row_loop(x86_assembler *a, const argument *args) {
-    int top = a->size, unroll = a->program->unroll;
+    int top = a->size;
     cf_x86_assemble_block(a, BLOCK_ROW);
     ASM(a, XOR, reg(REG(ECX)), reg(REG(ECX)));
-    if (unroll > 1) column_loop(a, args, BLOCK_MAIN, unroll, FRAME_FIELD(main_end));
-    column_loop(a, args, BLOCK_SINGLE, 1, FRAME_FIELD(single_end));
+    main_loop(a, args);
+    if (a->program->unroll > 1) single_loop(a);
     int skip = jump_on_column(a, X86(JNB), FRAME_FIELD(cols));
     cf_x86_assemble_block(a, BLOCK_TAIL);
     cf_x86_aim(a, skip, a->size);
