@@ -1,11 +1,14 @@
 #include "cli/harness/machine.h"
 
 #include <glob.h>
+#include <math.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <time.h>
+#include <unistd.h>
 
 static double read_clock(clockid_t clock) {
     struct timespec time;
@@ -61,6 +64,36 @@ double machine_seconds_waited(void) {
     }
     globfree(&threads);
     return total;
+}
+
+static double tick_seconds(void) { return 1.0 / (double)sysconf(_SC_CLK_TCK); }
+
+machine_load machine_load_now(void) {
+    machine_load load = {.at = machine_now(), .taken = -read_clock(CLOCK_PROCESS_CPUTIME_ID)};
+    cpu_set_t ours;
+    FILE *file = sched_getaffinity(0, sizeof ours, &ours) == 0 ? fopen("/proc/stat", "re") : NULL;
+    if (!file) return load;
+    char line[512];
+    while (fgets(line, sizeof line, file) && strncmp(line, "cpu", 3) == 0) {
+        unsigned cpu;
+        double user, nice, system, stolen;
+        if (line[3] == ' ' ||
+            sscanf(line, "cpu%u %lf %lf %lf %*f %*f %*f %*f %lf", &cpu, &user, &nice, &system,
+                   &stolen) != 5 ||
+            !CPU_ISSET(cpu, &ours))
+            continue;
+        load.taken += (user + nice + system + stolen) * tick_seconds();
+        load.cpus++;
+    }
+    fclose(file);
+    return load;
+}
+
+double machine_cpus_lacking(machine_load start, int threads) {
+    machine_load end = machine_load_now();
+    /* The kernel counts in ticks, so a tick for each CPU may be rounding. */
+    double taken = (end.taken - start.taken - end.cpus * tick_seconds()) / (end.at - start.at);
+    return end.cpus ? fmax(0, taken - fmax(0, end.cpus - threads)) : 0;
 }
 
 void machine_settle(void) {

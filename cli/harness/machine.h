@@ -13,6 +13,18 @@ cli_text machine_cpu(void);
  * kernel does not count them. */
 double machine_seconds_waited(void);
 
+/* A moment in the use of the CPUs that this process may run on. */
+typedef struct {
+    double at;
+    double taken; /* Seconds so far that went to other processes, or to other virtual machines. */
+    int cpus;
+} machine_load;
+
+machine_load machine_load_now(void);
+
+/* How many CPUs, on average since `start`, `threads` threads would surely have gone without. */
+double machine_cpus_lacking(machine_load start, int threads);
+
 /* Returns once this process's other threads have stopped spinning, or after half a second. */
 void machine_settle(void);
 

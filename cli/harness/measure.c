@@ -15,6 +15,8 @@ enum { FEWEST_ROUNDS = 8, MOST_ROUNDS = 24, MOST_SAMPLES = 4096, BAR_WIDTH = 24 
 #define SHORTEST_SAMPLE 20e-6
 /* A longer call hardly notices what ran before it. */
 #define LONGEST_TO_WARM 10e-3
+/* In CPUs. Less than this is a brief disturbance, which the rounds that met it show. */
+#define CROWDED 0.3
 
 typedef struct {
     const measure_subject *subject;
@@ -74,6 +76,15 @@ static bool run_round(const measure_settings *settings, runner *runners, size_t 
     return true;
 }
 
+/* Beside a busy process castfuse works on fewer threads, which is slower although none of them
+ * waits. So a run that was crowded throughout counts against all its rounds. */
+static void note_crowding(measure_rounds *rounds, size_t count, double cpus_lacking) {
+    for (size_t i = 0; i < count && cpus_lacking > CROWDED; i++)
+        for (size_t round = 0; round < rounds[i].count; round++)
+            rounds[i].series[ROUND_WAITING][round] =
+                fmax(rounds[i].series[ROUND_WAITING][round], cpus_lacking);
+}
+
 /* A share of 1 or more clears the bar. */
 static void show_progress(const char *name, double share) {
     if (!cli_is_terminal(STDERR_FILENO)) return;
@@ -97,6 +108,7 @@ bool measure(const measure_settings *settings, const measure_subject *subjects, 
         runners[i] = (runner){&subjects[i], 1, 0};
         ok = ok && choose_batch(&runners[i], settings->seconds / MOST_ROUNDS);
     }
+    machine_load load = machine_load_now();
     double start = machine_now(), budget = fmax(settings->seconds * (double)count, 1e-9);
     for (double share = 0; ok && share < 1;) {
         ok = run_round(settings, runners, count, rounds);
@@ -105,5 +117,6 @@ bool measure(const measure_settings *settings, const measure_subject *subjects, 
         show_progress(settings->name, ok ? share : 1);
     }
     if (!ok) show_progress(settings->name, 1);
+    note_crowding(rounds, count, machine_cpus_lacking(load, settings->threads));
     return ok;
 }

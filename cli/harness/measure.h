@@ -15,7 +15,7 @@ typedef enum {
     ROUND_SECONDS, /* The median time of a call. */
     ROUND_COMPUTE, /* The times of the two calibration loops. */
     ROUND_MEMORY,
-    ROUND_WAITING, /* The time that our threads waited for a CPU, as a share of the round's. */
+    ROUND_WAITING, /* The time that our threads went without a CPU, as a share of the round's. */
     ROUND_SERIES
 } round_series;
 

@@ -2,12 +2,12 @@
 
 #include <math.h>
 
-/* A round is dropped if our threads waited for a CPU for more than this share of it. A stalled
+/* A round is dropped if our threads went without a CPU for more than this share of it. A stalled
  * thread holds up a whole kernel, by a factor that no calibration loop can predict. */
 #define MOST_WAITING 0.1
 /* A model may feel a change in the machine more than the loops do, or less. So the interval grows
  * by this share of the correction, on both sides. */
-#define CORRECTION_DOUBT 0.5
+#define CORRECTION_DOUBT (1.0 / 3)
 /* Rounds of one process share a layout of memory, so they cannot show what another would change. */
 #define PROCESS_DOUBT 0.02
 
@@ -57,21 +57,18 @@ static time_finding too_noisy(const measure_rounds *rounds, const char *which) {
         VERDICT_INCONCLUSIVE, {0, 0, 0}, cli_print("time is inconclusive: %s", why.text)};
 }
 
-static void divide(const measure_rounds *rounds, round_series loop, double *quotients) {
-    for (size_t i = 0; i < rounds->count; i++)
-        quotients[i] = rounds->series[ROUND_SECONDS][i] / rounds->series[loop][i];
+static stats_estimate ratio_of(const measure_rounds *now, const measure_rounds *before,
+                               round_series series) {
+    return stats_ratio(now->series[series], now->count, before->series[series], before->count);
 }
 
-/* The ratio if the subject answers to the machine as this loop does. `drift` is the loop's own. */
-static stats_estimate corrected(const measure_rounds *now, const measure_rounds *before,
-                                round_series loop, double *drift) {
-    double is[STATS_MOST], was[STATS_MOST];
-    divide(now, loop, is);
-    divide(before, loop, was);
-    stats_estimate ratio = stats_ratio(is, now->count, was, before->count);
-    *drift = stats_ratio(now->series[loop], now->count, before->series[loop], before->count).value;
-    double doubt = exp(PROCESS_DOUBT + CORRECTION_DOUBT * fabs(log(*drift)));
-    return (stats_estimate){ratio.value, ratio.low / doubt, ratio.high * doubt};
+/* The ratio if the subject answers to the machine as a loop with this drift does. Whole runs are
+ * corrected, not single rounds: the loops are brief, and would add more noise than they took out.
+ */
+static stats_estimate corrected(stats_estimate ratio, double drift) {
+    double doubt = exp(PROCESS_DOUBT + CORRECTION_DOUBT * fabs(log(drift)));
+    return (stats_estimate){ratio.value / drift, ratio.low / drift / doubt,
+                            ratio.high / drift * doubt};
 }
 
 time_finding verdict_calibrated(const measure_rounds *now, const measure_rounds *before,
@@ -80,9 +77,10 @@ time_finding verdict_calibrated(const measure_rounds *now, const measure_rounds 
     if (!verdict_is_quiet(now)) return too_noisy(now, "this run's");
     measure_rounds is = quiet_rounds(now), was = quiet_rounds(before);
     /* Nothing says whether arithmetic or memory bounds the subject, so the interval covers both. */
-    double compute_drift, memory_drift;
-    stats_estimate compute = corrected(&is, &was, ROUND_COMPUTE, &compute_drift);
-    stats_estimate memory = corrected(&is, &was, ROUND_MEMORY, &memory_drift);
+    stats_estimate raw = ratio_of(&is, &was, ROUND_SECONDS);
+    double compute_drift = ratio_of(&is, &was, ROUND_COMPUTE).value;
+    double memory_drift = ratio_of(&is, &was, ROUND_MEMORY).value;
+    stats_estimate compute = corrected(raw, compute_drift), memory = corrected(raw, memory_drift);
     stats_estimate ratio = {sqrt(compute.value * memory.value), fmin(compute.low, memory.low),
                             fmax(compute.high, memory.high)};
     time_finding finding = judge(ratio, threshold);
