@@ -31,11 +31,24 @@ static void release_compiled(void *compiled) { cf_compiled_release(compiled); }
 
 static cf_cache plans = {.budget = 8 << 20, .retain = retain_compiled, .release = release_compiled};
 
+/* Compiling a node takes microseconds. On so few elements the portable executor runs it in less
+ * time than recording it took, so compiling a long graph of them would never pay. */
+enum { FEW_ELEMENTS = 256, MANY_NODES = 256 };
+
+cf_settings cf_settings_for_evaluation(const cf_graph *graph, cf_settings settings) {
+    if (graph->count < MANY_NODES) return settings;
+    for (int n = 0; n < graph->count; n++)
+        if (graph->nodes[n].size > FEW_ELEMENTS) return settings;
+    settings.executor = CF_EXECUTOR_PORTABLE;
+    return settings;
+}
+
 static cf_compiled *compiled_for(const cf_snapshot *snapshot, const cf_settings *settings) {
     size_t key_bytes = snapshot->word_count * sizeof *snapshot->words;
     cf_compiled *compiled = cf_cache_find(&plans, snapshot->words, key_bytes);
     if (compiled || !(compiled = cf_compiled_new(snapshot))) return compiled;
-    if (cf_program_init(&compiled->program, &compiled->graph, settings) != CF_OK) {
+    cf_settings chosen = cf_settings_for_evaluation(&compiled->graph, *settings);
+    if (cf_program_init(&compiled->program, &compiled->graph, &chosen) != CF_OK) {
         cf_compiled_release(compiled);
         return NULL;
     }

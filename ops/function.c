@@ -121,7 +121,9 @@ static cf_status fill(cf_function *function, const cf_snapshot *snapshot, cf_ten
     cf_status status = bind_constants(function, snapshot, fold, &temp);
     cf_arena_free(&temp);
     CF_TRY(status);
-    CF_TRY(cf_program_init(&compiled->program, &compiled->graph, &function->device->settings));
+    cf_settings settings = function->device->settings;
+    if (!fold) settings = cf_settings_for_evaluation(&compiled->graph, settings);
+    CF_TRY(cf_program_init(&compiled->program, &compiled->graph, &settings));
     if (!fold || !function->device->dump_folder) return CF_OK;
     cf_frame frame = cf_function_frame(function, NULL, NULL);
     return cf_dump_to_folder(&compiled->program, &frame);

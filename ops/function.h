@@ -20,6 +20,9 @@ typedef struct {
 cf_compiled *cf_compiled_new(const cf_snapshot *snapshot);
 void cf_compiled_release(cf_compiled *compiled);
 
+/* The settings under which `graph` is evaluated, as against being made into a function. */
+cf_settings cf_settings_for_evaluation(const cf_graph *graph, cf_settings settings);
+
 typedef struct {
     cf_dtype dtype;
     cf_dims shape;

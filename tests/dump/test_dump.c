@@ -106,6 +106,23 @@ START_TEST(a_profile_needs_values_for_placeholders) {
 }
 END_TEST
 
+START_TEST(a_long_graph_of_small_tensors_is_compiled_only_as_a_function) {
+    ck_assert_ok(cf_device_set(device, CF_SETTING_EXECUTOR, CF_EXECUTOR_NATIVE));
+    cf_tensor *x = cf_placeholder(device, CF_F32, CF_DIMS(16)), *y = x;
+    for (int i = 0; i < 300; i++)
+        y = cf_sqrt(y);
+    char *evaluated = text_of(y), *called;
+    cf_function *function;
+    ck_assert_ok(cf_function_new(&x, 1, &y, 1, &function));
+    ck_assert_ok(cf_function_dump(function, NULL, NULL, &called));
+    assert_holds(evaluated, "executor portable");
+    assert_holds(called, "executor native");
+    cf_free(evaluated);
+    cf_free(called);
+    cf_function_release(function);
+}
+END_TEST
+
 START_TEST(bad_arguments_are_errors) {
     cf_tensor *x = data(CF_F32), *poisoned = cf_reshape(x, CF_DIMS(5));
     cf_dump_options unset = {0};
@@ -150,6 +167,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_kept_cast_shows_a_value_that_it_changes, 0,
                         sizeof witnesses / sizeof *witnesses);
     tcase_add_test(tests, a_profile_needs_values_for_placeholders);
+    tcase_add_test(tests, a_long_graph_of_small_tensors_is_compiled_only_as_a_function);
     tcase_add_test(tests, bad_arguments_are_errors);
     tcase_add_loop_test(tests, any_allocation_may_fail, 0, 2);
     return suite;
