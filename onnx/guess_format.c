@@ -2,11 +2,13 @@
 #include "core/integers.h"
 #include "onnx/source.h"
 
+#define LFS_POINTER "version https://git-lfs"
+
 static const struct {
     size_t offset;
     const char *magic, *format;
 } signatures[] = {
-    {0, "version https://git-lfs", "a Git LFS pointer (`git lfs pull` fetches the file itself)"},
+    {0, LFS_POINTER, "a Git LFS pointer (`git lfs pull` fetches the file itself)"},
     {0, "PK\x03\x04", "a zip archive (as PyTorch and Keras checkpoints are)"},
     {0, "\x1f\x8b", "a gzip archive"},
     {257, "ustar", "a tar archive"},
@@ -35,6 +37,11 @@ static const char *guess_text(cf_bytes bytes) {
     if (has_at(bytes, start, "<")) return "an HTML page (perhaps of a failed download)";
     if (has_at(bytes, start, "{")) return "a JSON document";
     return NULL;
+}
+
+bool cf_is_lfs_pointer(cf_bytes bytes) {
+    enum { LONGEST_POINTER = 1024 }; /* So the first page of real weights is not touched. */
+    return bytes.size <= LONGEST_POINTER && has_at(bytes, 0, LFS_POINTER);
 }
 
 const char *cf_guess_format(cf_bytes bytes) {

@@ -32,5 +32,6 @@ void cf_source_release(void *source);
 
 /* What bytes that are no model seem to be, such as "a zip archive"; or NULL. */
 const char *cf_guess_format(cf_bytes bytes);
+bool cf_is_lfs_pointer(cf_bytes bytes);
 
 #endif

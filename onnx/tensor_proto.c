@@ -175,6 +175,10 @@ static cf_source *external_file(cf_tensor_reader *reader, cf_bytes location) {
     reader->open_files = file;
     const char *name = cf_copy_name(parser, &parser->scratch, location);
     cf_parse_check(parser, cf_source_open_beside(reader->path, name, &file->source));
+    /* Its text would pass for a small weight. */
+    if (cf_is_lfs_pointer(file->source->bytes))
+        cf_parse_fail(parser, CF_ERR_FORMAT, "its external data %s is %s", name,
+                      cf_guess_format(file->source->bytes));
     cf_names_add(&reader->files, &parser->scratch, location, file->source);
     return file->source;
 }

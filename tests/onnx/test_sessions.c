@@ -1,0 +1,252 @@
+/* Sessions from C: failing allocations, threads, cancelling, plans and who owns what. */
+#include "core/device.h"
+#include "core/integers.h"
+#include "core/memory.h"
+#include "onnx/plans.h"
+#include "tests/onnx/models.h"
+
+#include <pthread.h>
+
+enum { PLANNED, LOOPING };
+
+static void count_call(void *count) { ++*(int *)count; }
+
+static cf_session *open_model(const message *model) {
+    cf_device *device = test_device(0);
+    cf_session *session;
+    ck_assert_ok(cf_session_open_memory(device, model->bytes, model->size, NULL, NULL, &session));
+    cf_device_release(device);
+    return session;
+}
+
+/* Every tensor holds a reference to its device, so the counts show a leak without a sanitizer. */
+START_TEST(any_allocation_may_fail) {
+    const struct test_model *model = &test_models[_i];
+    message bytes = model->write();
+    cf_device *device = test_device(0);
+    int failures = 0;
+    for (int64_t nth = 1, unreached = 0; unreached == 0; nth++) {
+        int releases = 0;
+        cf_session *session;
+        cf_fail_allocation(nth);
+        cf_status status = cf_session_open_memory(device, bytes.bytes, bytes.size, count_call,
+                                                  &releases, &session);
+        for (int run = 0; run < 2 && status == CF_OK; run++)
+            status = run_and_compare(session, model, 3, 2, NULL);
+        unreached = cf_fail_allocation(0);
+        ck_assert_msg(status == CF_OK || (status == CF_ERR_MEMORY && unreached == 0),
+                      "allocation %d: status %d, %s", (int)nth, status, cf_last_error());
+        failures += status != CF_OK;
+        if (session) ck_assert_ok(run_and_compare(session, model, 3, 2, NULL));
+        cf_session_close(session);
+        ck_assert_int_eq(releases, 1);
+        ck_assert_int_eq(device->refs, 1);
+        ck_assert_int_eq(device->memory_used, 0);
+    }
+    ck_assert_int_gt(failures, 20);
+    cf_device_release(device);
+}
+END_TEST
+
+typedef struct {
+    pthread_t thread;
+    cf_session *session;
+    const struct test_model *model;
+    int index;
+    cf_status status;
+} caller;
+
+static void *run_many_shapes(void *context) {
+    caller *own = context;
+    for (int i = 0; i < 100 && own->status == CF_OK; i++)
+        own->status =
+            run_and_compare(own->session, own->model, 1 + (i + own->index) % 23, 1 + i % 3, NULL);
+    return NULL;
+}
+
+START_TEST(threads_share_a_session) {
+    message bytes = test_models[_i].write();
+    cf_session *session = open_model(&bytes);
+    caller callers[8];
+    for (int i = 0; i < (int)CF_COUNT(callers); i++) {
+        callers[i] = (caller){.session = session, .model = &test_models[_i], .index = i};
+        ck_assert_int_eq(pthread_create(&callers[i].thread, NULL, run_many_shapes, &callers[i]), 0);
+    }
+    for (size_t i = 0; i < CF_COUNT(callers); i++) {
+        pthread_join(callers[i].thread, NULL);
+        ck_assert_int_eq(callers[i].status, CF_OK);
+    }
+    cf_session_close(session);
+}
+END_TEST
+
+static bool cancel_at_turn_1000(void *turns) { return ++*(int *)turns == 1000; }
+
+START_TEST(a_long_loop_is_cancelled) {
+    message bytes = looping_model();
+    cf_session *session = open_model(&bytes);
+    int turns = 0;
+    cf_run_options options = CF_RUN_OPTIONS_INIT;
+    options.cancelled = cancel_at_turn_1000;
+    options.context = &turns;
+    ck_assert_int_eq(run_and_compare(session, &test_models[LOOPING], 1, INT64_MAX, &options),
+                     CF_ERR_CANCELLED);
+    ck_assert_int_eq(turns, 1000);
+    ck_assert_ok(run_and_compare(session, &test_models[LOOPING], 1, 4, NULL));
+    cf_session_close(session);
+}
+END_TEST
+
+/* Retained, so that a later plan cannot have the same address. */
+static cf_function *plan_for(cf_session *session, int64_t rows) {
+    cf_device *device = cf_session_device(session);
+    cf_scope *scope = cf_scope_open();
+    cf_tensor *inputs[] = {cf_zeros(device, CF_F32, CF_DIMS(rows, WIDTH)),
+                           cf_zeros(device, CF_I64, CF_NO_DIMS)};
+    cf_run_options options = CF_RUN_OPTIONS_INIT;
+    cf_function *plan;
+    ck_assert_ok(cf_find_plan(session, inputs, &options, &plan));
+    cf_scope_close(scope);
+    return plan;
+}
+
+static bool is_kept_past_other_shapes(cf_session *session, int64_t rows, int uses) {
+    for (int i = 1; i < uses; i++)
+        cf_function_release(plan_for(session, rows));
+    cf_function *before = plan_for(session, rows);
+    for (int other = 1; other <= 20; other++)
+        cf_function_release(plan_for(session, 100 * rows + other));
+    cf_function *after = plan_for(session, rows);
+    bool kept = before == after;
+    cf_function_release(before);
+    cf_function_release(after);
+    return kept;
+}
+
+START_TEST(only_shapes_that_come_again_are_kept) {
+    message bytes = planned_model();
+    cf_session *session = open_model(&bytes);
+    ck_assert(is_kept_past_other_shapes(session, 1, 2));
+    ck_assert(!is_kept_past_other_shapes(session, 2, 1));
+    ck_assert(is_kept_past_other_shapes(session, 2, 1));
+    cf_session_close(session);
+}
+END_TEST
+
+START_TEST(shape_arithmetic_and_constants_record_nothing) {
+    message bytes = planned_model();
+    cf_session *session = open_model(&bytes);
+    cf_device *device = cf_session_device(session);
+    cf_scope *scope = cf_scope_open();
+    cf_tensor *inputs[] = {cf_zeros(device, CF_F32, CF_DIMS(5, WIDTH)),
+                           cf_zeros(device, CF_I64, CF_NO_DIMS)};
+    cf_recorder recorder = {.model = &session->model};
+    cf_function *plan;
+    ck_assert_ok(cf_session_plan(session, &recorder, inputs, &plan));
+    ck_assert_uint_eq(recorder.recorded_nodes, 5); /* Of 7: not Shape, nor the weight's Cast. */
+    cf_function_release(plan);
+    cf_scope_close(scope);
+    cf_session_close(session);
+}
+END_TEST
+
+START_TEST(a_recorded_model_keeps_its_weights_alive) {
+    message bytes = planned_model();
+    cf_device *device = test_device(0);
+    cf_session *session;
+    int releases = 0;
+    ck_assert_ok(
+        cf_session_open_memory(device, bytes.bytes, bytes.size, count_call, &releases, &session));
+    cf_scope *scope = cf_scope_open();
+    cf_tensor *inputs[] = {cf_ones(device, CF_F32, CF_DIMS(1, WIDTH)),
+                           cf_ones(device, CF_I64, CF_NO_DIMS)};
+    cf_tensor *output;
+    ck_assert_ok(cf_session_record(session, inputs, &output));
+    cf_session_close(session);
+    ck_assert(!cf_tensor_is_evaluated(output));
+    ck_assert_int_eq(releases, 0);
+    float y[WIDTH];
+    ck_assert_ok(cf_read(output, y, sizeof y));
+    ck_assert_float_eq(y[1], planned_result(1, 1));
+    cf_scope_close(scope);
+    ck_assert_int_eq(releases, 1);
+    cf_device_release(device);
+}
+END_TEST
+
+START_TEST(a_branch_on_a_placeholder_is_refused) {
+    message bytes = looping_model();
+    cf_session *session = open_model(&bytes);
+    cf_device *device = cf_session_device(session);
+    cf_scope *scope = cf_scope_open();
+    cf_tensor *inputs[] = {cf_placeholder(device, CF_F32, CF_DIMS(1, WIDTH)),
+                           cf_placeholder(device, CF_I64, CF_NO_DIMS)};
+    cf_tensor *output;
+    ck_assert_int_eq(cf_session_record(session, inputs, &output), CF_ERR_PLACEHOLDER);
+    ck_assert_ptr_null(output);
+    cf_scope_close(scope);
+    cf_session_close(session);
+}
+END_TEST
+
+/* Each cut and each changed byte is either refused or runs; the sanitizers judge the rest. */
+START_TEST(a_damaged_model_never_crashes) {
+    const message whole = test_models[_i].write();
+    cf_device *device = test_device(0);
+    for (size_t at = 0; at < whole.size; at++) {
+        cf_session *session;
+        ck_assert_int_ne(cf_session_open_memory(device, whole.bytes, at, NULL, NULL, &session),
+                         CF_OK);
+        for (int bit = 0; bit < 8; bit++) {
+            message damaged = whole;
+            damaged.bytes[at] ^= 1 << bit;
+            cf_session_open_memory(device, damaged.bytes, damaged.size, NULL, NULL, &session);
+            if (cf_session_input_count(session) == 2 && cf_session_output_count(session) == 1)
+                run_and_compare(session, &test_models[_i], 2, 2, NULL);
+            cf_session_close(session);
+        }
+    }
+    ck_assert_int_eq(device->refs, 1);
+    cf_device_release(device);
+}
+END_TEST
+
+START_TEST(a_tensor_is_written_as_onnx_packs_it) {
+    static const uint8_t values[] = {1, 2, 15};
+    static const uint8_t proto[] = {0x08, 3, 0x10, 21, 0x42, 1, 'q', 0x4a, 2, 0x21, 0x0f};
+    cf_device *device = test_device(0);
+    cf_scope *scope = cf_scope_open();
+    void *bytes;
+    size_t size;
+    ck_assert_ok(
+        cf_onnx_encode_tensor(cf_from_data(device, CF_U4, CF_DIMS(3), values), "q", &bytes, &size));
+    ck_assert_uint_eq(size, sizeof proto);
+    ck_assert_mem_eq(bytes, proto, sizeof proto);
+    cf_free(bytes);
+
+    cf_tensor *decoded;
+    uint8_t read[sizeof values];
+    ck_assert_ok(cf_onnx_decode_tensor(device, proto, sizeof proto, &decoded));
+    ck_assert_ok(cf_read(decoded, read, sizeof read));
+    ck_assert_mem_eq(read, values, sizeof values);
+    ck_assert_int_eq(cf_onnx_decode_tensor(device, proto, sizeof proto - 1, &decoded),
+                     CF_ERR_FORMAT);
+    cf_scope_close(scope);
+    cf_device_release(device);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    TCase *tests;
+    Suite *suite = test_suite_of("sessions", &tests);
+    tcase_add_loop_test(tests, any_allocation_may_fail, 0, CF_COUNT(test_models));
+    tcase_add_loop_test(tests, threads_share_a_session, 0, CF_COUNT(test_models));
+    tcase_add_loop_test(tests, a_damaged_model_never_crashes, 0, CF_COUNT(test_models));
+    tcase_add_test(tests, a_long_loop_is_cancelled);
+    tcase_add_test(tests, only_shapes_that_come_again_are_kept);
+    tcase_add_test(tests, shape_arithmetic_and_constants_record_nothing);
+    tcase_add_test(tests, a_recorded_model_keeps_its_weights_alive);
+    tcase_add_test(tests, a_branch_on_a_placeholder_is_refused);
+    tcase_add_test(tests, a_tensor_is_written_as_onnx_packs_it);
+    return suite;
+}
