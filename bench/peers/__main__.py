@@ -65,9 +65,7 @@ class Timings:
 
 def run_worker(timings: Timings, engine: str, cases: list[str], seconds: float) -> bool:
     if timings.saved["machine"] != timings.here:
-        sys.exit(
-            f"{timings.path} is from {timings.saved['machine']}: remove it, or name another with --timings"
-        )
+        sys.exit(f"{timings.path} is from {timings.saved['machine']}; remove it, or use --timings")
     print(f"{engine}: {len(cases)} cases", file=sys.stderr)
     command = [sys.executable, "-m", "bench.peers.worker", engine, str(timings.here["threads"])]
     with subprocess.Popen(

@@ -17,7 +17,8 @@ class Bar(NamedTuple):
 
 def headline(bars: list[Bar]) -> str:
     mean = statistics.geometric_mean(bar.speedup for bar in bars)
-    return f"castfuse runs at {mean:.2f}× the speed of the best peer (geometric mean of {len(bars)} cases)"
+    basis = f"geometric mean of {len(bars)} cases"
+    return f"castfuse runs at {mean:.2f}× the speed of the best peer ({basis})"
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:
@@ -29,7 +30,7 @@ def draw_bar(bar: Bar, x: float, y: float, scale: float) -> list[str]:
     colour = FASTER if bar.speedup >= 1 else SLOWER
     after = x + max(length, scale) + 6
     return [
-        f'<rect x="{x}" y="{y + 4}" width="{length:.1f}" height="{ROW - 8}" rx="2" fill="{colour}"/>',
+        f'<rect x="{x}" y="{y + 4}" width="{length:.1f}" height="{ROW - 8}" fill="{colour}"/>',
         text(after, y + 17, f"{bar.speedup:.1f}×", 'font-weight="600"'),
         text(after + 38, y + 17, bar.peer, f'font-size="11" fill="{FAINT}"'),
     ]
@@ -58,7 +59,7 @@ def draw(bars: list[Bar], caption: str) -> str:
         x = LEFT + PANEL * column
         parts += [
             text(x, TOP - 8, f"{size} elements", 'font-weight="600"'),
-            f'<path d="M{x + scale:.1f} {TOP}V{bottom + 2}" stroke="{INK}" stroke-dasharray="3 2"/>',
+            f'<path d="M{x + scale:.1f} {TOP}V{bottom + 2}" stroke="{INK}" stroke-dasharray="3"/>',
             text(
                 x + scale - 6, bottom + 16, "1× = the best peer", f'font-size="11" fill="{FAINT}"'
             ),

@@ -76,7 +76,8 @@ static bool check_report(const json_t *report) {
     if (version > REPORT_VERSION)
         return cli_fail("it has version %g, from a newer castfuse; this one reads version %d",
                         version, REPORT_VERSION);
-    if (version != REPORT_VERSION) return cli_fail("it is damaged: it has no version number");
+    if (version != REPORT_VERSION)
+        return cli_fail("it is damaged: its \"version\" is not a known number");
     if (!*report_text(report, "cpu")) return cli_fail("it is damaged: it names no cpu");
     if (report_number(report, "settings.threads") < 1)
         return cli_fail("it is damaged: settings.threads is not a count");

@@ -16,7 +16,8 @@ COMMAND = os.path.abspath(
 ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith(("CASTFUSE_", "NO_COLOR"))}
 
 CHAIN = """(float16[batch, 64] x, float[64] bias) => (float16[batch, 64] y) {
-    wide = Cast<to=1>(x)  biased = Add(wide, bias)  squashed = Tanh(biased)  y = Cast<to=10>(squashed) }"""
+    wide = Cast<to=1>(x)  biased = Add(wide, bias)  squashed = Tanh(biased)
+    y = Cast<to=10>(squashed) }"""
 
 
 def save_model(path, graph=CHAIN, names=None, opset=21):

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from command import CHAIN, as_json, castfuse, on_terminal, refusal, save_model
 
 BRIEF = ("--time", "1ms")

@@ -6,8 +6,9 @@ import json
 import ml_dtypes
 import numpy as np
 import pytest
-from command import CHAIN, as_json, castfuse, on_terminal, refusal, save_model
 from onnx import helper
+
+from command import CHAIN, as_json, castfuse, on_terminal, refusal, save_model
 
 LAYERS = """(float16[8, 64] x, float[64, 64] w, float[64, 64] v) => (float16[8, 64] y) {
     wide = Cast<to=1>(x)  same = Cast<to=1>(wide)  first = MatMul(same, w)  active = Relu(first)
@@ -38,8 +39,9 @@ def test_summary_counts_and_bytes(chain):
     n, bias = 16 * 64, 64 * 4
     assert (dump["format"], dump["version"]) == ("castfuse-dump", 1)
     assert dump["summary"] == {
-        "ops": 4, "kernels": 1, "casts": 2, "casts_eliminated": 0, "casts_fused": 2, "casts_standalone": 0,
-        "bytes_moved": 4 * n + bias, "workspace_bytes": 0, "peak_memory_bytes": 2 * n, "flops": 0,
+        "ops": 4, "kernels": 1, "casts": 2, "casts_eliminated": 0, "casts_fused": 2,
+        "casts_standalone": 0, "bytes_moved": 4 * n + bias, "workspace_bytes": 0,
+        "peak_memory_bytes": 2 * n, "flops": 0,
     }  # fmt: skip
     assert dump["unfused"]["kernels"] == 4
     assert dump["unfused"]["bytes_moved"] == (6 + 8 + 8 + 6) * n + bias
@@ -165,7 +167,8 @@ def test_colour_on_a_terminal_alone(chain):
 
 
 def test_a_shape_that_depends_on_data_is_noted(tmp_path):
-    graph = "(float[100] x) => (float[1, n] y) { found = NonZero(x)  real = Cast<to=1>(found)  y = Sqrt(real) }"
+    graph = """(float[100] x) => (float[1, n] y) {
+        found = NonZero(x)  real = Cast<to=1>(found)  y = Sqrt(real) }"""
     dump = as_json("dump", save_model(tmp_path / "m.onnx", graph))
     assert "recorded at each run" in dump["note"]
     assert dump["kernels"][-1]["names"][-2:] == ["real", "y"]

@@ -7,8 +7,9 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from command import as_json, castfuse, refusal, save_model
 from onnx import numpy_helper
+
+from command import as_json, castfuse, refusal, save_model
 
 TWICE = "(float[n, m] x) => (float[n, m] y) { y = Add(x, x) }"
 SUM_AND_GAP = """(float[n] a, float[n] b) => (float[n] sum, float[n] gap) {
@@ -183,7 +184,8 @@ def test_sequences_and_optionals_travel_as_pb(tmp_path):
 
 
 def test_seeded_inputs(tmp_path):
-    graph = "(float16[n] x, int64[n, k] i) => (float16[n] y, int64[n, k] j) { y = Identity(x) j = Identity(i) }"
+    graph = """(float16[n] x, int64[n, k] i) => (float16[n] y, int64[n, k] j) {
+        y = Identity(x)  j = Identity(i) }"""
     model = save_model(tmp_path / "pair.onnx", graph)
     first, again, other = (
         as_json("run", model, "--shape", "n=4000", *seed)["runs"][0]["outputs"]
