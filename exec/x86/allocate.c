@@ -73,7 +73,7 @@ void cf_x86_place_shared(x86_program *p) {
         (int)cf_align(sizeof(x86_frame) + (size_t)p->ir->arg_count * sizeof(cf_loop_arg));
     for (int i = 1; i < p->value_count; i++) {
         x86_value *value = &p->values[i];
-        if (value->constant && value->used) {
+        if (value->constant && value->uses) {
             value->home = p->pool_bytes;
             p->pool_bytes += p->vector_bytes;
         } else if (value->shared && !value->constant && value->pinned == NONE) {

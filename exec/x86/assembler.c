@@ -89,11 +89,9 @@ void cf_x86_aim(x86_assembler *a, int jump, int target) {
 
 x86_operand cf_x86_locate(x86_assembler *a, x86_address address) {
     ZydisRegister base = address.arg == FRAME_ARG ? REG_FRAME : a->pointers[address.arg];
-    if (!base) {
-        base = REG_SPARE;
-        ASM(a, MOV, reg(base), frame_pointer(address.arg));
-    }
-    x86_operand place = mem(base, address.offset, address.bytes);
+    if (base) return mem(base, address.offset, address.bytes);
+    ASM(a, MOV, reg(REG_SPARE), frame_pointer(address.arg));
+    x86_operand place = mem(REG_SPARE, address.offset, address.bytes);
     if (address.scale) place.index = REG_COLUMN, place.scale = address.scale;
     return place;
 }

@@ -41,8 +41,10 @@ typedef struct {
     x86_program *program;
     uint8_t *bytes; /* The pool, and then the code. */
     int size, capacity;
-    bool failed;        /* The encoder refused an instruction. */
-    uint16_t *pointers; /* Each argument's register, or 0 if its pointer stays in the frame. */
+    bool failed; /* The encoder refused an instruction. */
+    /* Each argument's register, or 0 if its pointer stays in the frame. One in a register moves
+     * along the row, because an indexed operand costs Intel's cores an extra micro-op. */
+    uint16_t *pointers;
     ZydisEncoderRequest request; /* Reused, since it is large to clear. */
     x86_encoded recent[1 << ENCODED_BITS];
 } x86_assembler;

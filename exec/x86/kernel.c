@@ -46,6 +46,16 @@ static int load_pointers(x86_assembler *a, const argument *args) {
     return used;
 }
 
+static void rewind_pointers(x86_assembler *a, const argument *args) {
+    ASM(a, NEG, reg(REG_COLUMN));
+    for (int i = 0; i < a->program->ir->arg_count; i++) {
+        if (!a->pointers[i] || !args[i].element_bytes) continue;
+        x86_operand start = mem(a->pointers[i], 0, 8);
+        start.index = REG_COLUMN, start.scale = args[i].element_bytes;
+        ASM(a, LEA, reg(a->pointers[i]), start);
+    }
+}
+
 static void advance_pointers(x86_assembler *a, const argument *args) {
     for (int i = 0; i < a->program->ir->arg_count; i++) {
         if (args[i].access == CF_ACCESS_SCALAR) continue;
@@ -65,7 +75,7 @@ static void write_pool(x86_assembler *a) {
     uint8_t *pool = cf_x86_reserve(a, p->pool_bytes);
     for (int i = 0; i < p->constant_count; i++) {
         const x86_value *value = &p->values[p->constants[i]];
-        if (value->used) memcpy(pool + value->home, value->constant, (size_t)p->vector_bytes);
+        if (value->uses) memcpy(pool + value->home, value->constant, (size_t)p->vector_bytes);
     }
 }
 
@@ -96,7 +106,11 @@ static int align_loop(x86_assembler *a) {
     return a->size;
 }
 
-static void close_loop(x86_assembler *a, int top, int columns, x86_operand end) {
+static void close_loop(x86_assembler *a, const argument *args, int top, int columns,
+                       x86_operand end) {
+    for (int i = 0; i < a->program->ir->arg_count; i++)
+        if (a->pointers[i] && args[i].element_bytes)
+            ASM(a, ADD, reg(a->pointers[i]), imm(columns * args[i].element_bytes));
     ASM(a, ADD, reg(REG_COLUMN), imm(columns));
     cf_x86_aim(a, jump_on_column(a, X86(JB), end), top);
 }
@@ -113,7 +127,7 @@ static void main_loop(x86_assembler *a, const argument *args) {
     int top = align_loop(a);
     cf_x86_assemble_block(a, unroll > 1 ? BLOCK_MAIN : BLOCK_SINGLE);
     int bytes = a->size - top;
-    close_loop(a, top, columns, end);
+    close_loop(a, args, top, columns, end);
     int done = cf_x86_jump(a, X86(JMP));
 
     int second_top = align_loop(a);
@@ -121,15 +135,15 @@ static void main_loop(x86_assembler *a, const argument *args) {
     prefetch(a, args, columns);
     uint8_t *copy = cf_x86_reserve(a, bytes);
     memcpy(copy, a->bytes + top, (size_t)bytes);
-    close_loop(a, second_top, columns, end);
+    close_loop(a, args, second_top, columns, end);
     cf_x86_aim(a, too_short, a->size);
     cf_x86_aim(a, done, a->size);
 }
 
-static void single_loop(x86_assembler *a) {
+static void single_loop(x86_assembler *a, const argument *args) {
     int skip = jump_on_column(a, X86(JNB), FRAME_FIELD(single_end)), top = a->size;
     cf_x86_assemble_block(a, BLOCK_SINGLE);
-    close_loop(a, top, step_lanes(a->program), FRAME_FIELD(single_end));
+    close_loop(a, args, top, step_lanes(a->program), FRAME_FIELD(single_end));
     cf_x86_aim(a, skip, a->size);
 }
 
@@ -138,10 +152,11 @@ static void row_loop(x86_assembler *a, const argument *args) {
     cf_x86_assemble_block(a, BLOCK_ROW);
     ASM(a, XOR, reg(REG(ECX)), reg(REG(ECX)));
     main_loop(a, args);
-    if (a->program->unroll > 1) single_loop(a);
+    if (a->program->unroll > 1) single_loop(a, args);
     int skip = jump_on_column(a, X86(JNB), FRAME_FIELD(cols));
     cf_x86_assemble_block(a, BLOCK_TAIL);
     cf_x86_aim(a, skip, a->size);
+    rewind_pointers(a, args);
     cf_x86_assemble_block(a, BLOCK_FINISH);
     advance_pointers(a, args);
     ASM(a, DEC, FRAME_FIELD(rows));

@@ -72,18 +72,52 @@ static void drop_dead_ops(x86_program *p, x86_block_id id) {
     for (int i = block->count - 1; i >= 0; i--) {
         const x86_op *op = &block->ops[i];
         const x86_value *out = &p->values[op->out];
-        if (!(op->flags & (OP_STORE | OP_FAULT)) && !out->used && !out->variable) continue;
+        if (!(op->flags & (OP_STORE | OP_FAULT)) && !out->uses && !out->variable) continue;
         const vreg reads[] = {op->in[0], op->in[1], op->in[2], op->mask};
         for (int k = 0; k < 4; k++) {
             if (!reads[k]) continue;
             x86_value *value = &p->values[reads[k]];
-            value->used = true;
+            value->uses++;
             value->shared |= value->block != id;
         }
         block->ops[--first] = *op;
     }
     block->count -= first;
     if (first) memmove(block->ops, block->ops + first, (size_t)block->count * sizeof *block->ops);
+}
+
+/* Makes the op read input k from memory, if that is a plain load with no other use. Loads before
+ * `first` stay, since a store in between might overwrite them. */
+static bool fold_load(x86_program *p, x86_op *op, int k, int first) {
+    x86_value *value = &p->values[op->in[k]];
+    const x86_op *load = cf_x86_producer(p, op->in[k]);
+    if (!load || value->producer < first || value->uses != 1 || load->mnemonic != X86(VMOVUPS) ||
+        load->flags != OP_LOAD)
+        return false;
+    op->in[0] = op->in[!k];
+    op->in[1] = 0;
+    op->flags = OP_LOAD | OP_NO_FOLD;
+    op->address = load->address;
+    value->uses = 0;
+    return true;
+}
+
+static void count_uses(x86_program *p, const x86_block *block, int change) {
+    for (const x86_op *op = block->ops; op < block->ops + block->count; op++)
+        for (int k = 0; k < input_count(op); k++)
+            p->values[op->in[k]].uses += change;
+}
+
+void cf_x86_fold_loads(x86_program *p) {
+    x86_block *block = &p->blocks[p->current];
+    count_uses(p, block, 1);
+    for (int i = 0, first = 0; i < block->count; i++) {
+        x86_op *op = &block->ops[i];
+        if (op->flags & OP_STORE) first = i;
+        if ((op->flags & ~OP_COMMUTES) != OP_LANEWISE) continue;
+        if (!fold_load(p, op, 1, first) && op->flags & OP_COMMUTES) fold_load(p, op, 0, first);
+    }
+    count_uses(p, block, -1);
 }
 
 static bool needs_temporary(const x86_value *value) { return !value->shared && !value->opmask; }

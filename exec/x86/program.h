@@ -41,13 +41,12 @@ typedef struct {
     bool opmask;   /* It lives in a k register. */
     bool variable; /* It is assigned more than once. */
     bool shared;   /* It outlives its block, so it has a pinned register or a home. */
-    bool used;
-    bool splat; /* A constant that repeats `bits`. */
+    bool splat;    /* A constant that repeats `bits`. */
     uint8_t block;
     int8_t pinned, reg;
     int32_t producer; /* Its place in its block, or NONE. */
     int32_t home;     /* Its offset in the pool for a constant, and else in the frame; or NONE. */
-    int32_t next_use;
+    int32_t uses, next_use;
     int32_t weight;  /* How much a register of its own would save. */
     vreg complement; /* For a mask: one that is known to be its inverse. */
     vreg nan_or_sign;
@@ -123,6 +122,9 @@ vreg cf_x86_append(x86_program *p, x86_op op);
 
 /* The op that made a value, if it is in the current block. Valid until the next append. */
 x86_op *cf_x86_producer(const x86_program *p, vreg value);
+
+/* Turns loads of the current block into memory operands, before it is analysed. */
+void cf_x86_fold_loads(x86_program *p);
 
 /* Drops dead ops, and finds next uses, shared values and the pressure. Call it on a block after
  * all those that use its values. */

@@ -214,6 +214,7 @@ static void select_body(selector *s, x86_block_id block, int count) {
                 s->results[i].steps[step] = select_value(s, inst, step, tail);
         }
     }
+    cf_x86_fold_loads(p);
     cf_x86_analyse(p, block);
 }
 
