@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -219,6 +220,15 @@ class Tensor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return castfuse.asarray, (self.numpy(),)
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        """A notebook shows a lazy tensor's graph: drawn, or as text where it cannot be drawn."""
+        if self.is_evaluated:
+            return {}
+        try:
+            return {"image/svg+xml": castfuse.dump(self, format="svg")}
+        except castfuse.Error:
+            return {"text/html": f"<pre>{html.escape(castfuse.dump(self))}</pre>"}
 
     def __repr__(self) -> str:
         if not self.is_evaluated:

@@ -315,3 +315,11 @@ def test_a_dump_shows_the_plan_and_computes_nothing():
     summary = json.loads(cf.dump(y, format="json"))["summary"]
     assert (summary["kernels"], summary["casts"], summary["casts_eliminated"]) == (1, 2, 2)
     assert not y.is_evaluated
+
+
+def test_a_notebook_shows_the_graph_until_there_are_values():
+    y = cf.asarray(CUBE).label("cube") + 1
+    (shown,) = y._repr_mimebundle_().values()
+    assert "cube" in shown and not y.is_evaluated
+    cf.evaluate(y)
+    assert y._repr_mimebundle_() == {}
