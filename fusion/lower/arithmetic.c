@@ -90,12 +90,6 @@ static cf_value integer_op(cf_ir_builder *b, cf_op op, cf_value x, cf_value y) {
     }
 }
 
-static cf_val round_to_whole(cf_ir_builder *b, cf_ir_rounding rounding, cf_val x) {
-    cf_ir_type type = cf_ir_type_of(b, x);
-    return cf_ir_emit(b,
-                      (cf_draft){.op = CF_IR_ROUND, .type = type, .variant = rounding, .in = {x}});
-}
-
 static cf_val float_op(cf_ir_builder *b, cf_op op, cf_val x, cf_val y, cf_val z) {
     if (instructions[op].plain) return cf_ir_binary(b, instructions[op].plain, x, y);
     switch (op) {
@@ -111,10 +105,10 @@ static cf_val float_op(cf_ir_builder *b, cf_op op, cf_val x, cf_val y, cf_val z)
         return cf_ir_with_sign_of(b, cf_ir_abs(b, rest), y);
     }
     case CF_OP_FMA: return cf_ir_fma(b, x, y, z);
-    case CF_OP_FLOOR: return round_to_whole(b, CF_IR_FLOOR, x);
-    case CF_OP_CEIL: return round_to_whole(b, CF_IR_CEIL, x);
-    case CF_OP_ROUND: return round_to_whole(b, CF_IR_NEAREST, x);
-    case CF_OP_TRUNC: return round_to_whole(b, CF_IR_TRUNC, x);
+    case CF_OP_FLOOR: return cf_ir_round(b, CF_IR_FLOOR, x);
+    case CF_OP_CEIL: return cf_ir_round(b, CF_IR_CEIL, x);
+    case CF_OP_ROUND: return cf_ir_round(b, CF_IR_NEAREST, x);
+    case CF_OP_TRUNC: return cf_ir_round(b, CF_IR_TRUNC, x);
     case CF_OP_SQRT: return cf_ir_unary(b, CF_IR_SQRT, cf_ir_type_of(b, x), x);
     default: return cf_lower_function(b, op, x, y);
     }

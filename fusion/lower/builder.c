@@ -203,6 +203,12 @@ cf_val cf_ir_abs(cf_ir_builder *b, cf_val x) {
 
 cf_val cf_ir_negate(cf_ir_builder *b, cf_val x) { return cf_ir_with(b, CF_IR_XOR, x, -0.0); }
 
+cf_val cf_ir_round(cf_ir_builder *b, cf_ir_rounding rounding, cf_val x) {
+    cf_ir_type type = cf_ir_type_of(b, x);
+    return cf_ir_emit(b,
+                      (cf_draft){.op = CF_IR_ROUND, .type = type, .variant = rounding, .in = {x}});
+}
+
 cf_val cf_ir_at_most(cf_ir_builder *b, cf_val x, double bound) {
     return cf_ir_binary(b, CF_IR_LESSER, cf_ir_number(b, cf_ir_type_of(b, x), bound), x);
 }

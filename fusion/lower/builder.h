@@ -66,6 +66,7 @@ cf_val cf_ir_reinterpret(cf_ir_builder *b, cf_val x);
 cf_val cf_ir_is_nan(cf_ir_builder *b, cf_val x);
 cf_val cf_ir_abs(cf_ir_builder *b, cf_val x);
 cf_val cf_ir_negate(cf_ir_builder *b, cf_val x);
+cf_val cf_ir_round(cf_ir_builder *b, cf_ir_rounding rounding, cf_val x);
 cf_val cf_ir_at_most(cf_ir_builder *b, cf_val x, double bound);
 cf_val cf_ir_at_least(cf_ir_builder *b, cf_val x, double bound);
 /* `magnitude`, whose own sign bit must be clear, with the sign of x. */

@@ -48,16 +48,25 @@ static cf_val at_least_mask(cf_ir_builder *b, cf_val x, double bound) {
     return cf_ir_binary(b, CF_IR_LE, cf_ir_number(b, cf_ir_type_of(b, x), bound), x);
 }
 
-/* CONVERT gives the top bit alone for the upper half of the range, which is the bit it lacks. */
-static cf_val truncate_unsigned(cf_ir_builder *b, cf_val x, cf_ir_type lane) {
+/* Converts by the cheapest route that is right for every finite value of `from` that `to` holds.
+ * AVX2 has no conversion to I64, and pays dearly for each. */
+static cf_val truncate_in_range(cf_ir_builder *b, cf_val x, cf_dtype from, cf_dtype to) {
+    cf_ir_type lane = cf_lane_of(to);
+    if (lane == CF_IR_I64 && cf_dtypes[from].largest < 0x1p31) {
+        cf_val whole = convert(b, lane, convert(b, CF_IR_I32, x));
+        if (!is_signed(to) || !cf_dtype_has(from, CF_HAS_INF)) return whole;
+        return cf_ir_replace(b, cf_ir_with(b, CF_IR_EQ, x, -INFINITY), least_integer(to), whole);
+    }
     double half = ldexp(1, cf_ir_width(lane) - 1);
-    cf_val whole = convert(b, lane, x);
-    cf_val rest = convert(b, lane, cf_ir_with(b, CF_IR_SUB, x, half));
-    cf_val in_upper_half = cf_ir_with(b, CF_IR_SHR, whole, cf_ir_width(lane) - 1);
-    return cf_ir_binary(b, CF_IR_OR, whole, cf_ir_binary(b, CF_IR_AND, rest, in_upper_half));
+    if (!cf_fills_lane(to) || cf_dtypes[from].largest < half) return convert(b, lane, x);
+    /* The upper half of an unsigned range has the bits of the negative numbers. Those would
+     * truncate the other way, so any fraction must go first. */
+    if (lane == CF_IR_I32 && cf_ir_type_of(b, x) == CF_IR_F64) x = cf_ir_round(b, CF_IR_TRUNC, x);
+    cf_val negative = cf_ir_with(b, CF_IR_SUB, x, 2 * half);
+    return convert(b, lane, cf_ir_select(b, cf_ir_with(b, CF_IR_LT, x, half), x, negative));
 }
 
-static cf_val truncate_and_clamp(cf_ir_builder *b, cf_val x, cf_dtype to) {
+static cf_val truncate_and_clamp(cf_ir_builder *b, cf_val x, cf_dtype from, cf_dtype to) {
     cf_ir_type lane = cf_lane_of(to);
     int digits = cf_dtypes[to].digits;
     if (is_signed(to)) x = cf_ir_replace(b, cf_ir_is_nan(b, x), 0, x);
@@ -65,7 +74,7 @@ static cf_val truncate_and_clamp(cf_ir_builder *b, cf_val x, cf_dtype to) {
     if (digits != cf_ir_width(lane) - 1) x = cf_ir_with(b, CF_IR_GREATER, x, least_integer(to));
     bool holds_largest = digits <= lane_digits(cf_ir_type_of(b, x));
     if (holds_largest) x = cf_ir_with(b, CF_IR_LESSER, x, (double)largest_integer(to));
-    cf_val whole = cf_fills_lane(to) ? truncate_unsigned(b, x, lane) : convert(b, lane, x);
+    cf_val whole = truncate_in_range(b, x, from, to);
     if (holds_largest) return whole;
     cf_val largest = cf_ir_bits(b, lane, largest_integer(to));
     return cf_ir_select(b, at_least_mask(b, x, ldexp(1, digits)), largest, whole);
@@ -95,10 +104,13 @@ static cf_value truncate_narrow(cf_ir_builder *b, cf_val x, cf_dtype to) {
     return (cf_value){.dtype = to, .number = number, .bits = bits, .clamps = !is_signed(to)};
 }
 
-static cf_outcome float_to_integer(cf_ir_builder *b, cf_val x, cf_dtype to, cf_cast_mode mode) {
+static cf_outcome float_to_integer(cf_ir_builder *b, cf_value source, cf_dtype to,
+                                   cf_cast_mode mode) {
+    cf_val x = source.number;
     cf_outcome outcome = cf_faultless(
-        b, cf_dtypes[to].size < 4 ? truncate_narrow(b, x, to)
-                                  : cf_value_of_number(b, to, truncate_and_clamp(b, x, to)));
+        b, cf_dtypes[to].size < 4
+               ? truncate_narrow(b, x, to)
+               : cf_value_of_number(b, to, truncate_and_clamp(b, x, source.dtype, to)));
     if (mode != CF_CAST_CHECKED) return outcome;
     int digits = cf_dtypes[to].digits;
     /* Where MIN - 1 is no value of the lane, neither is anything between it and MIN. */
@@ -191,6 +203,6 @@ cf_outcome cf_lower_cast(cf_ir_builder *b, cf_value x, cf_dtype to, unsigned mod
     }
     if (x.dtype == CF_BOOL) return cf_faultless(b, from_bool(b, x, to, mode));
     if (cf_is_float(to)) return cf_faultless(b, to_float(b, x, to, mode));
-    if (cf_is_float(x.dtype)) return float_to_integer(b, x.number, to, mode & CF_CAST_MODE_MASK);
+    if (cf_is_float(x.dtype)) return float_to_integer(b, x, to, mode & CF_CAST_MODE_MASK);
     return integer_to_integer(b, x, to, mode & CF_CAST_MODE_MASK);
 }
