@@ -73,17 +73,29 @@ static cf_patch coarser(cf_patch patch, int64_t per_line) {
     return patch;
 }
 
-static const char *right_panel(const cf_product *product, cf_patch patch, const workspace *w) {
-    if (!product->bits) return cf_wide_panel(&product->right, patch, w->panel);
+static cf_coded_panel coded_panel(const cf_product *product, cf_patch patch, const workspace *w) {
     cf_patch blocks = coarser(patch, product->block_length);
-    cf_coded_panel coded = {
+    return (cf_coded_panel){
         .words = cf_wide_panel(&product->right, coarser(patch, 32 / product->bits), w->coded[0]),
         .scales = cf_wide_panel(&product->scales, blocks, w->coded[1]),
         .zeros = product->zeros.extent ? cf_wide_panel(&product->zeros, blocks, w->coded[2]) : NULL,
         .bits = product->bits,
         .block = product->block_length,
-        .k = patch.k,
+        .left_in_block = (blocks.k + 1) * product->block_length - patch.k,
         .depth = patch.depth};
+}
+
+static void stream_coded(const cf_product *product, cf_patch patch, cf_strip strip,
+                         const workspace *w) {
+    cf_coded_panel coded = coded_panel(product, patch, w);
+    strip.coded = &coded;
+    strip.b.dtype = CF_U4;
+    product->tiles->stream(&strip);
+}
+
+static const char *right_panel(const cf_product *product, cf_patch patch, const workspace *w) {
+    if (!product->bits) return cf_wide_panel(&product->right, patch, w->panel);
+    cf_coded_panel coded = coded_panel(product, patch, w);
     product->right.kernels->dequantize(w->panel, &coded);
     return w->panel;
 }
@@ -108,6 +120,10 @@ static void multiply_panel(const cf_product *product, cf_patch patch, cf_patch n
                            cf_strip *strip, const workspace *w) {
     strip->a_offsets = w->offsets;
     strip->resume = patch.k > 0;
+    if (cf_streams_codes(product)) {
+        stream_coded(product, patch, *strip, w);
+        return;
+    }
     if (try_streaming(product, patch, strip)) return;
     const int64_t end = patch.k + patch.depth, tiles = cf_ceil_div(strip->rows, CF_TILE_ROWS);
     while (patch.k < end) {
@@ -117,8 +133,9 @@ static void multiply_panel(const cf_product *product, cf_patch patch, cf_patch n
         patch.k += patch.depth;
         cf_patch coming = patch.k < end ? patch : next;
         coming.depth = cf_min64(product->chunk, product->left.depth - coming.k);
-        if (product->bits) coming = coarser(coming, 32 / product->bits);
-        strip->ahead = cf_panel_ahead(&product->right, coming, tiles, strip->depth);
+        /* Dequantising does its own prefetching. */
+        if (!product->bits)
+            strip->ahead = cf_panel_ahead(&product->right, coming, tiles, strip->depth);
         product->tiles->multiply(strip);
         strip->a_offsets += strip->depth;
         strip->resume = true;

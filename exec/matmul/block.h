@@ -36,6 +36,11 @@ _Static_assert(CF_BLOCK_ROWS <= 1 << CF_OUTLIER_ROW_BITS,
 /* Sizes the steps along k for blocks of up to CF_BLOCK_ROWS rows, and of whole panels. */
 void cf_product_fit(cf_product *product, int64_t max_rows, int64_t max_cols);
 
+/* Whether 4-bit weights go straight into registers. A chunk is then a whole slice. */
+static inline bool cf_streams_codes(const cf_product *product) {
+    return product->bits == 4 && product->max_rows <= CF_TILE_ROWS;
+}
+
 /* The scratch memory that a thread needs; a multiple of CF_ALIGNMENT. */
 size_t cf_product_scratch(const cf_product *product);
 

@@ -33,6 +33,16 @@ typedef struct {
     int64_t step, tile_step, tiles;
 } cf_ahead;
 
+/* Lines of a panel of block-quantised weights. Each starts with what holds the first k. */
+typedef struct {
+    const char *words;  /* 32 / bits elements to a lane, low bits first. */
+    const char *scales; /* f32, a line for each block. */
+    const char *zeros;  /* Likewise, or NULL for the middle of the range. */
+    int bits;
+    int64_t block, left_in_block; /* Multiples of 16. */
+    int64_t depth;
+} cf_coded_panel;
+
 /* c = a * b, or c += a * b, for part of one panel. Element (i, k) of a is at a_rows[i] +
  * a_offsets[k]. Both b and c have room for a whole panel's width. */
 typedef struct {
@@ -43,6 +53,7 @@ typedef struct {
     int64_t rows, cols, depth;
     bool resume;
     cf_ahead ahead;
+    const cf_coded_panel *coded; /* In place of b, if b's dtype is u4. */
 } cf_strip;
 
 typedef struct {
@@ -50,21 +61,12 @@ typedef struct {
     /* For a b that is in cache, or soon will be. Its dtype is c's; or else u8, and then each step
      * of k is a quad: four signed bytes of a times four unsigned ones in each lane of b. */
     void (*multiply)(const cf_strip *strip);
-    /* For one f32 tile, and an f32, f16 or bf16 b that comes straight from memory. It prefetches
-     * the line `ahead.step` bytes past each one that it reads. */
+    /* For one f32 tile, and an f32, f16, bf16 or u4 b that comes straight from memory. It
+     * prefetches the line `ahead.step` bytes past each one of b that it reads. */
     void (*stream)(const cf_strip *strip);
     /* Whether the sum of the first two products of a quad, or of the last two, stops at 16 bits. */
     bool (*saturates)(void);
 } cf_tile_kernels;
-
-/* Lines of a panel of block-quantised weights. Each starts with what holds element `k`. */
-typedef struct {
-    const char *words;  /* 32 / bits elements to a lane, low bits first. */
-    const char *scales; /* f32, a line for each block. */
-    const char *zeros;  /* Likewise, or NULL for the middle of the range. */
-    int bits;
-    int64_t block, k, depth; /* `block` and `k` are multiples of 16. */
-} cf_coded_panel;
 
 /* These convert exactly. They round each line that they write up to whole vectors, with zeros. */
 typedef struct {

@@ -114,7 +114,37 @@ SPECIALISED int loaded_bytes(cf_dtype dtype) {
     return dtype == CF_F16 || dtype == CF_BF16 ? VECTOR_BYTES / 2 : VECTOR_BYTES;
 }
 
+/* The low bits of each lane, less `less`. */
+SPECIALISED vec code_value(int bits, vec_u32 codes, float less) {
+#ifdef __AVX512F__
+    const vec values = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    if (bits == 4) return _mm512_permutexvar_ps((native_int)codes, values - less);
+#endif
+    return __builtin_convertvector((vec_i32)(codes & ((1u << bits) - 1)), vec) - less;
+}
+
+/* Block-quantised weights from the low bits of `codes`, and a vector each of scales and zeros. */
+SPECIALISED vec dequantized(int bits, vec_u32 codes, const cf_coded_panel *from, bool has_zeros,
+                            int64_t at) {
+    vec value = has_zeros ? code_value(bits, codes, 0) - load(from->zeros + at)
+                          : code_value(bits, codes, (float)(1 << (bits - 1)));
+    return value * load(from->scales + at);
+}
+
 /* Into the second-level cache, which has room for more misses at once than the first. */
 SPECIALISED void prefetch(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 2); }
+
+/* Moves on by a line of words, which holds `per_word` of k, and prefetches for packed weights. */
+SPECIALISED void next_words(cf_coded_panel *from, int per_word, bool has_zeros) {
+    UNROLLED for (int at = 0; at < PANEL_BYTES; at += CF_CACHE_LINE) {
+        prefetch((uintptr_t)from->words + at + 16 * PANEL_BYTES);
+        prefetch((uintptr_t)from->scales + at + 4 * PANEL_BYTES);
+    }
+    from->words += PANEL_BYTES;
+    if ((from->left_in_block -= per_word) > 0) return;
+    from->left_in_block = from->block;
+    from->scales += PANEL_BYTES;
+    if (has_zeros) from->zeros += PANEL_BYTES;
+}
 
 #endif

@@ -116,6 +116,15 @@ static void run_block(void *shared, int thread, int64_t task) {
                          cf_line_stride(longest_part(j->cols), dtype) / cf_dtypes[dtype].size};
     block.rows = part_start(j->rows, row_part + 1) - block.row;
     block.cols = part_start(j->cols, col_part + 1) - block.col;
+    if (!j->epilogue->finish && !j->swapped && block.cols % j->cols.unit == 0) {
+        /* Whole panels write nothing outside the block, so they can go straight to the result. */
+        block.stride = j->cols.extent;
+        block.data = (char *)j->epilogue->out +
+                     ((batch * j->rows.extent + block.row) * block.stride + block.col) *
+                         cf_dtypes[dtype].size;
+        cf_product_block(&j->product, &block, scratch);
+        return;
+    }
     cf_product_block(&j->product, &block, scratch);
     if (j->swapped) block = transpose_tile(&j->product, &block, sums + j->sums_bytes);
     cf_finish_tile(j->epilogue, j->matmul, thread, &block);

@@ -85,6 +85,8 @@ static int64_t even_part(int64_t total, int64_t limit) {
 }
 
 void cf_product_fit(cf_product *product, int64_t max_rows, int64_t max_cols) {
+    product->max_rows = max_rows;
+    product->max_cols = max_cols;
     const cf_factor *right = &product->right;
     int64_t size = cf_dtypes[product->dtype].size;
     int64_t slice = cf_min64(LONGEST_SLICE, cf_quotient(LEFT_BYTES, max_rows * size));
@@ -92,14 +94,15 @@ void cf_product_fit(cf_product *product, int64_t max_rows, int64_t max_cols) {
     int64_t chunk_bytes = max_rows > FEW_ROWS ? LONG_CHUNK_BYTES : SHORT_CHUNK_BYTES;
     if (product->on_bytes) {
         slice = 1 << CF_OUTLIER_K_BITS;
+    } else if (cf_streams_codes(product)) {
+        chunk_bytes = LONG_CHUNK_BYTES;
+        slice = cf_min64(slice, chunk_bytes / CF_MAX_PANEL_BYTES);
     } else if (max_rows <= FEW_ROWS && !right->packed && !product->bits &&
                cf_walk_step(right->matrix.outer) == 1 && right->extent > 4 * right->width) {
         /* The matrix comes from memory, which is fast only in the order that it is stored in. */
         slice = max_rows <= CF_TILE_ROWS ? SWEPT_LINES : 2 * SWEPT_LINES;
     }
 
-    product->max_rows = max_rows;
-    product->max_cols = max_cols;
     product->slice = even_part(product->left.depth, slice);
     product->chunk = even_part(product->slice, chunk_bytes / product->tiles->panel_bytes);
 }

@@ -67,10 +67,62 @@ SPECIALISED vec multiply_add(arithmetic on, vec a, vec b, vec sum) {
     }
 }
 
+typedef vec tile_sums[CF_TILE_ROWS][PANEL_VECTORS];
+
+/* One step of k. */
+SPECIALISED void add_line(tile_form form, tile_sums sums, const char *const *a, int64_t offset,
+                          const vec *line) {
+    UNROLLED for (int i = 0; i < form.rows; i++) {
+        bool wide = form.on == ON_F64 || form.on == ON_I64;
+        vec element = wide ? splat64(a[i] + offset) : splat32(a[i] + offset);
+        UNROLLED for (int j = 0; j < form.vectors; j++) {
+            sums[i][j] = multiply_add(form.on, element, line[j], sums[i][j]);
+        }
+    }
+}
+
+SPECIALISED void add_panel(tile_form form, tile_sums sums, const char *const *a,
+                           const cf_strip *strip, uintptr_t ahead, int64_t ahead_step) {
+    const int width = loaded_bytes(form.stored);
+    const int64_t b_stride = form.streams ? strip->b.stride : PANEL_BYTES;
+    const int64_t *offset = strip->a_offsets, *end = offset + strip->depth;
+    uintptr_t b = (uintptr_t)strip->b.data;
+    do {
+        vec line[PANEL_VECTORS];
+        UNROLLED for (int j = 0; j < form.vectors; j++) {
+            line[j] = load_as(form.stored, (const char *)b + j * width);
+            if (form.streams && j * width % CF_CACHE_LINE == 0)
+                prefetch(b + ahead_step + j * width);
+        }
+        if (!form.streams) prefetch(ahead += ahead_step);
+        add_line(form, sums, a, *offset, line);
+        b += b_stride;
+    } while (++offset != end);
+}
+
+SPECIALISED void add_coded_panel(tile_form form, tile_sums sums, const char *const *a,
+                                 const cf_strip *strip, bool has_zeros) {
+    enum { BITS = 4, PER_WORD = 32 / BITS };
+    cf_coded_panel from = *strip->coded;
+    vec_u32 shift = {0};
+    for (int64_t k = 0; k < from.depth; k++) {
+        vec line[PANEL_VECTORS];
+        UNROLLED for (int j = 0; j < PANEL_VECTORS; j++) {
+            vec_u32 word = (vec_u32)load(from.words + j * VECTOR_BYTES);
+            line[j] = dequantized(BITS, word >> shift, &from, has_zeros, j * VECTOR_BYTES);
+        }
+        add_line(form, sums, a, strip->a_offsets[k], line);
+        shift += BITS;
+        if ((k + 1) % PER_WORD) continue;
+        shift = (vec_u32){0};
+        next_words(&from, PER_WORD, has_zeros);
+    }
+}
+
 SPECIALISED void multiply_tile(tile_form form, const cf_strip *strip, int64_t row, uintptr_t ahead,
                                int64_t ahead_step) {
     const char *a[CF_TILE_ROWS];
-    vec sums[CF_TILE_ROWS][PANEL_VECTORS];
+    tile_sums sums;
     const int64_t c_stride = strip->c.stride;
     char *c = strip->c.data + row * c_stride;
     UNROLLED for (int i = 0; i < form.rows; i++) {
@@ -85,27 +137,12 @@ SPECIALISED void multiply_tile(tile_form form, const cf_strip *strip, int64_t ro
         }
     }
 
-    const int width = loaded_bytes(form.stored);
-    const int64_t b_stride = form.streams ? strip->b.stride : PANEL_BYTES;
-    const int64_t *offset = strip->a_offsets, *end = offset + strip->depth;
-    uintptr_t b = (uintptr_t)strip->b.data;
-    do {
-        vec line[PANEL_VECTORS];
-        UNROLLED for (int j = 0; j < form.vectors; j++) {
-            line[j] = load_as(form.stored, (const char *)b + j * width);
-            if (form.streams && j * width % CF_CACHE_LINE == 0)
-                prefetch(b + ahead_step + j * width);
-        }
-        if (!form.streams) prefetch(ahead += ahead_step);
-        UNROLLED for (int i = 0; i < form.rows; i++) {
-            bool wide = form.on == ON_F64 || form.on == ON_I64;
-            vec element = wide ? splat64(a[i] + *offset) : splat32(a[i] + *offset);
-            UNROLLED for (int j = 0; j < form.vectors; j++) {
-                sums[i][j] = multiply_add(form.on, element, line[j], sums[i][j]);
-            }
-        }
-        b += b_stride;
-    } while (++offset != end);
+    if (form.stored != CF_U4)
+        add_panel(form, sums, a, strip, ahead, ahead_step);
+    else if (strip->coded->zeros)
+        add_coded_panel(form, sums, a, strip, true);
+    else
+        add_coded_panel(form, sums, a, strip, false);
 
     UNROLLED for (int i = 0; i < form.rows; i++) {
         UNROLLED for (int j = 0; j < form.vectors; j++) {
@@ -165,6 +202,7 @@ TILE_KERNEL(multiply_quads, ON_QUADS, CF_U8, PANEL_VECTORS, false)
 TILE_KERNEL(multiply_quads_vnni, ON_QUADS_VNNI, CF_U8, PANEL_VECTORS, false)
 TILE_KERNEL(stream_f32, ON_F32, CF_F32, PANEL_VECTORS, true)
 TILE_KERNEL(stream_f16, ON_F32, CF_F16, PANEL_VECTORS, true)
+TILE_KERNEL(stream_u4, ON_F32, CF_U4, PANEL_VECTORS, true)
 TILE_KERNEL(stream_bf16, ON_F32, CF_BF16, PANEL_VECTORS, true)
 
 typedef void (*tile_kernel)(const cf_strip *strip, tile_run run);
@@ -198,11 +236,9 @@ static void multiply(const cf_strip *strip) {
 }
 
 static void stream(const cf_strip *strip) {
-    cf_dtype stored = strip->b.dtype;
-    tile_kernel kernel = stored == CF_F16    ? stream_f16
-                         : stored == CF_BF16 ? stream_bf16
-                                             : stream_f32;
-    kernel(strip, (tile_run){.count = 1, .rows = (int)strip->rows});
+    static const tile_kernel by_dtype[CF_DTYPE_COUNT] = {
+        [CF_F32] = stream_f32, [CF_F16] = stream_f16, [CF_BF16] = stream_bf16, [CF_U4] = stream_u4};
+    by_dtype[strip->b.dtype](strip, (tile_run){.count = 1, .rows = (int)strip->rows});
 }
 
 const cf_tile_kernels CF_ISA_NAME(cf_tiles) = {PANEL_BYTES, multiply, stream, saturates};

@@ -237,35 +237,32 @@ static void transpose(cf_target to, cf_lines from, int64_t lines, int64_t count)
     }
 }
 
-SPECIALISED void dequantize_bits(int bits, char *to, const cf_coded_panel *from) {
+SPECIALISED void dequantize_bits(int bits, bool has_zeros, char *restrict to, cf_coded_panel from) {
     const int per_word = 32 / bits;
-    const vec middle = (vec){0} + (float)(1 << (bits - 1));
-    const char *words = from->words;
-    int64_t block_line = 0, left = from->block - from->k % from->block;
-    for (int64_t k = 0; k < from->depth; k += per_word) {
+    for (int64_t k = 0; k < from.depth; k += per_word) {
         for (int at = 0; at < PANEL_BYTES; at += VECTOR_BYTES) {
-            vec_u32 word = (vec_u32)load(words + at);
-            vec scale = load(from->scales + block_line + at);
-            vec zero = from->zeros ? load(from->zeros + block_line + at) : middle;
+            vec_u32 word = (vec_u32)load(from.words + at);
             UNROLLED for (int i = 0; i < per_word; i++) {
-                vec_i32 code = (vec_i32)(word >> i * bits & ((1u << bits) - 1));
                 store(to + (k + i) * PANEL_BYTES + at,
-                      (__builtin_convertvector(code, vec) - zero) * scale);
+                      dequantized(bits, word >> i * bits, &from, has_zeros, at));
             }
         }
-        words += PANEL_BYTES;
-        if ((left -= per_word) == 0) {
-            left = from->block;
-            block_line += PANEL_BYTES;
-        }
+        next_words(&from, per_word, has_zeros);
     }
+}
+
+SPECIALISED void dequantize_panel(int bits, char *to, const cf_coded_panel *from) {
+    if (from->zeros)
+        dequantize_bits(bits, true, to, *from);
+    else
+        dequantize_bits(bits, false, to, *from);
 }
 
 static void dequantize(char *to, const cf_coded_panel *from) {
     switch (from->bits) {
-    case 2: dequantize_bits(2, to, from); break;
-    case 4: dequantize_bits(4, to, from); break;
-    default: dequantize_bits(8, to, from); break;
+    case 2: dequantize_panel(2, to, from); break;
+    case 4: dequantize_panel(4, to, from); break;
+    default: dequantize_panel(8, to, from); break;
     }
 }
 
