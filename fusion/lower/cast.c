@@ -140,6 +140,14 @@ static cf_val shorten_integer(cf_ir_builder *b, cf_value x, cf_ir_type lane) {
     return cf_ir_select(b, is_short, x.number, drop_bits(b, x.number, width - digits));
 }
 
+/* Each half goes into the fraction of a power of two, which then comes off exactly. */
+static cf_val u64_to_f64(cf_ir_builder *b, cf_val x) {
+    cf_val high = cf_ir_reinterpret(b, cf_ir_with(b, CF_IR_SHR_U, x, 32));
+    cf_val low = cf_ir_reinterpret(b, cf_ir_with_bits(b, CF_IR_AND, x, UINT32_MAX));
+    high = cf_ir_with(b, CF_IR_SUB, cf_ir_with(b, CF_IR_OR, high, 0x1p84), 0x1p84 + 0x1p52);
+    return cf_ir_binary(b, CF_IR_ADD, high, cf_ir_with(b, CF_IR_OR, low, 0x1p52));
+}
+
 static cf_val nearest_float(cf_ir_builder *b, cf_dtype from, cf_val x, cf_ir_type lane) {
     if (!cf_fills_lane(from)) return convert(b, lane, x);
     if (cf_ir_type_of(b, x) == CF_IR_I32) {
@@ -147,6 +155,7 @@ static cf_val nearest_float(cf_ir_builder *b, cf_dtype from, cf_val x, cf_ir_typ
         cf_val low = convert(b, lane, cf_ir_with(b, CF_IR_AND, x, 0xFFFF));
         return cf_ir_fma(b, high, cf_ir_number(b, lane, 0x10000), low);
     }
+    if (lane == CF_IR_F64) return u64_to_f64(b, x);
     cf_val large = cf_ir_with(b, CF_IR_LT, x, 0);
     cf_val half =
         cf_ir_binary(b, CF_IR_OR, cf_ir_with(b, CF_IR_SHR_U, x, 1), cf_ir_with(b, CF_IR_AND, x, 1));
