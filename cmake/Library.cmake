@@ -68,4 +68,7 @@ add_library(castfuse::castfuse ALIAS castfuse_shared)
 # The portable executor leaves its loops to the vectoriser, which will not touch a comparison or a
 # rounding that might raise a flag. No value changes.
 file(GLOB step_sources ${PROJECT_SOURCE_DIR}/exec/portable/*_isa.c)
-set_source_files_properties(${step_sources} PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-O3")
+# Under a sanitizer nothing vectorises, and unrolling the checks takes a minute to compile.
+if(NOT CASTFUSE_SANITIZE)
+  set_source_files_properties(${step_sources} PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-O3")
+endif()

@@ -10,13 +10,13 @@ Array = NDArray[np.float64]
 
 def minimax(basis: Array, target: Array) -> Array:
     """Lawson's iteration: least squares, with weight moving to the points of largest error."""
-    scale = np.abs(basis).max(axis=0)
+    scale = np.linalg.norm(basis, axis=0)
     emphasis = np.ones(len(target))
     for _ in range(200):
         root = np.sqrt(emphasis)
         solution = np.linalg.lstsq(basis / scale * root[:, None], target * root, rcond=None)[0]
         emphasis *= np.abs(basis / scale @ solution - target) + 1e-30
-        emphasis /= emphasis.max()
+        emphasis /= np.max(emphasis)
     return np.asarray(solution / scale)
 
 

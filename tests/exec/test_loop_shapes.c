@@ -78,9 +78,10 @@ static void check_accesses(int backend, int rows, int cols, int gap) {
                           new_rows(CF_F32, rows, cols, gap), new_rows(CF_I16, rows, cols, gap)};
     put(args[3], CF_F32, 0, 0, 0.5);
     for (int i = 0; i < rows * cols; i++) {
-        put(args[0], CF_I8, i / cols, i % cols, i % 251 - 125);
-        put(args[1], CF_F16, 0, i % cols, i % cols);
-        put(args[2], CF_F64, i / cols, 0, i / cols + 1);
+        int row = i / cols, col = i % cols;
+        put(args[0], CF_I8, row, col, i % 251 - 125);
+        put(args[1], CF_F16, 0, col, col);
+        put(args[2], CF_F64, row, 0, row + 1);
     }
     cf_loop_call call = {.args = args, .rows = rows, .cols = cols, .streaming = cols % 2 == 0};
     ck_assert(!test_run_terms(backend, terms, CF_COUNT(terms), call));
