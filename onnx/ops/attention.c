@@ -66,7 +66,7 @@ static cf_tensor *softmax_with_sink(cf_tensor *scores, cf_tensor *sink) {
 static const double HIDDEN_SCORE = -FLT_MAX;
 
 static cf_tensor *attend_in_steps(const cf_attending *a, double scale) {
-    cf_tensor *query = a->in_f64 ? cf_cast(a->query, CF_F64) : widened(a->query);
+    cf_tensor *query = a->in_f64 ? converted(a->query, CF_F64) : widened(a->query);
     cf_tensor *raw = scaled(grouped_product(query, cf_transpose(a->key)), scale);
     cf_tensor *biased = plus_optional(a->caps_before_bias ? capped(raw, a->softcap) : raw, a->bias);
     cf_tensor *last = a->caps_before_bias ? biased : capped(biased, a->softcap);

@@ -57,11 +57,16 @@ static inline cf_dtype working_dtype(const cf_tensor *x) {
     return cf_dtype_holds(CF_F32, cf_tensor_dtype(x)) ? CF_F32 : CF_F64;
 }
 
-static inline cf_tensor *widened(cf_tensor *x) { return cf_cast(x, working_dtype(x)); }
+/* Records nothing if x has the dtype, or a dump would count a cast that the model never had. */
+static inline cf_tensor *converted(cf_tensor *x, cf_dtype dtype) {
+    return cf_tensor_dtype(x) == dtype ? x : cf_cast(x, dtype);
+}
+
+static inline cf_tensor *widened(cf_tensor *x) { return converted(x, working_dtype(x)); }
 
 /* NULL stays NULL, for an optional operand. */
 static inline cf_tensor *cast_like(cf_tensor *x, const cf_tensor *model) {
-    return x ? cf_cast(x, cf_tensor_dtype(model)) : NULL;
+    return x ? converted(x, cf_tensor_dtype(model)) : NULL;
 }
 
 /* x + addend in x's dtype, or x alone if `addend` is NULL. */

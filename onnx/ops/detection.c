@@ -18,7 +18,7 @@ typedef struct {
 static bool read_maps(cf_import *node, feature_maps *maps) {
     if (!cf_expect_floats(node, 0, 4, 4)) return false;
     cf_tensor *x = cf_input(node, 0);
-    *maps = (feature_maps){cf_host_data(node, cf_cast(cf_move_axis(x, 1, 3), CF_F64)),
+    *maps = (feature_maps){cf_host_data(node, converted(cf_move_axis(x, 1, 3), CF_F64)),
                            extent_of(x, 0), extent_of(x, 1), extent_of(x, 2), extent_of(x, 3)};
     if (cf_tensor_size(x) == 0) cf_refuse(node, CF_ERR_SHAPE, "the feature maps are empty");
     return !cf_import_failed(node);
@@ -42,7 +42,7 @@ static double *pooled_values(cf_import *node, cf_dims shape) {
 
 static cf_tensor *pooled_tensor(cf_import *node, cf_dims shape, const double *values) {
     cf_tensor *y = cf_from_data(cf_import_device(node), CF_F64, shape, values);
-    return cf_cast(cf_move_axis(y, 3, 1), cf_input_dtype(node, 0));
+    return converted(cf_move_axis(y, 3, 1), cf_input_dtype(node, 0));
 }
 
 static void add_weighted(double *out, const unaligned_double *in, double weight, int64_t count) {

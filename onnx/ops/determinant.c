@@ -24,7 +24,7 @@ static cf_tensor *import_det(cf_import *node) {
     if (extent_of(x, -1) != extent_of(x, -2))
         return cf_refuse(node, CF_ERR_SHAPE, "the matrices are not square");
     int batch_axes = rank_of(x) - 2;
-    cf_tensor *a = merge_axes(cf_cast(x, CF_F64), 0, batch_axes);
+    cf_tensor *a = merge_axes(converted(x, CF_F64), 0, batch_axes);
     cf_tensor *product = cf_ones(cf_import_device(node), CF_F64, CF_DIMS(extent_of(a, 0), 1, 1));
     while (cf_tensor_status(a) == CF_OK && cf_tensor_size(a) > 0)
         a = eliminate(node, a, &product);

@@ -11,7 +11,7 @@ static cf_tensor *index_vector(cf_import *node, const int64_t *values, int64_t c
 
 /* The row-major positions of the elements that are not zero, or NULL. */
 static int64_t *true_positions(cf_import *node, cf_tensor *x, int64_t *count) {
-    const unsigned char *flags = cf_host_data(node, cf_cast(x, CF_BOOL));
+    const unsigned char *flags = cf_host_data(node, converted(x, CF_BOOL));
     if (cf_import_failed(node)) return NULL;
     int64_t size = cf_tensor_size(x), found = 0;
     for (int64_t i = 0; i < size; i++)
@@ -106,7 +106,7 @@ static int by_row_then_position(const void *left, const void *right, void *table
 static row_table rows_along(cf_import *node, cf_tensor *x, int axis) {
     cf_dtype dtype = cf_tensor_dtype(x);
     if (dtype != CF_STRING && dtype != CF_U64) dtype = cf_dtype_is_float(dtype) ? CF_F64 : CF_I64;
-    cf_tensor *rows = cf_cast(cf_move_axis(x, axis, 0), dtype);
+    cf_tensor *rows = converted(cf_move_axis(x, axis, 0), dtype);
     return (row_table){cf_host_data(node, rows), dtype, cf_product_of(extents_from(rows, 1))};
 }
 

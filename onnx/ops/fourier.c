@@ -48,7 +48,7 @@ static complex_pair resized(complex_pair x, int64_t length) {
  * keeps the first and the middle bin of a real signal real. */
 static complex_pair roots_of_unity(cf_tensor *steps, int64_t n) {
     steps = cf_remainder(steps, cf_int(n));
-    cf_tensor *angle = scaled(cf_cast(steps, CF_F64), -2 * M_PI / (double)n);
+    cf_tensor *angle = scaled(converted(steps, CF_F64), -2 * M_PI / (double)n);
     cf_tensor *half_turn = cf_equal(cf_add(steps, steps), cf_int(n));
     return (complex_pair){cf_cos(angle), cf_where(half_turn, cf_float(0), cf_sin(angle))};
 }
@@ -130,7 +130,7 @@ static cf_tensor *join_parts(complex_pair x) {
 static complex_pair count_mirrored_bins(cf_import *node, complex_pair x, int64_t n) {
     cf_tensor *bin = cf_positions_along(node, n / 2 + 1, 0, 1);
     cf_tensor *mirrored = cf_not_equal(cf_remainder(cf_add(bin, bin), cf_int(n)), cf_int(0));
-    cf_tensor *weight = cf_add(cf_cast(mirrored, CF_F64), cf_float(1));
+    cf_tensor *weight = cf_add(converted(mirrored, CF_F64), cf_float(1));
     x = resized(x, n / 2 + 1);
     return (complex_pair){cf_mul(x.real, weight), x.imaginary ? cf_mul(x.imaginary, weight) : NULL};
 }
@@ -149,7 +149,7 @@ static cf_tensor *import_dft(cf_import *node) {
     if (n < 1 || n > 1 << 29)
         return cf_refuse(node, CF_ERR_VALUE, "a length of %" PRId64 " is out of range", n);
     complex_pair x;
-    if (!split_parts(node, cf_move_axis(cf_cast(input, CF_F64), axis, last), &x)) return NULL;
+    if (!split_parts(node, cf_move_axis(converted(input, CF_F64), axis, last), &x)) return NULL;
     if (inverse) x = conjugate(onesided ? count_mirrored_bins(node, x, n) : x);
     x = transform_last(node, resized(x, n));
     if (inverse) x = onesided ? (complex_pair){x.real, NULL} : conjugate(x);
@@ -166,7 +166,7 @@ static cf_tensor *import_stft(cf_import *node) {
     if (n < 1 || n > cf_min64(extent_of(input, 1), 1 << 29))
         return cf_refuse(node, CF_ERR_SHAPE, "frames of %" PRId64 " do not fit the signal", n);
     if (!cf_expect_extents(node, 2, CF_DIMS(n))) return NULL;
-    cf_tensor *signal = cf_cast(rank_of(input) == 2 ? insert_axis(input, 2) : input, CF_F64);
+    cf_tensor *signal = converted(rank_of(input) == 2 ? insert_axis(input, 2) : input, CF_F64);
     cf_tensor *frames = cf_unfold(signal, 1, n, hop);
     if (window) frames = cf_mul(frames, cast_like(window, frames));
     complex_pair x;

@@ -31,13 +31,13 @@ static cf_tensor *sums_of(cf_quantized a, cf_quantized b) {
 
 /* The scale of sums_of(a, b). A left operand that is a vector leaves them no axis of rows. */
 static cf_tensor *scale_of(cf_quantized a, cf_quantized b) {
-    cf_tensor *scale = cf_mul(cf_cast(a.scale, CF_F32), cf_cast(b.scale, CF_F32));
+    cf_tensor *scale = cf_mul(converted(a.scale, CF_F32), converted(b.scale, CF_F32));
     int rank = rank_of(scale);
     return rank_of(a.values) == 1 && rank > 1 ? entry_of(scale, rank - 2, 0) : scale;
 }
 
 cf_tensor *cf_quantized_product(cf_quantized a, cf_quantized b) {
-    return cf_mul(cf_cast(sums_of(a, b), CF_F32), scale_of(a, b));
+    return cf_mul(converted(sums_of(a, b), CF_F32), scale_of(a, b));
 }
 
 static cf_tensor *import_matmul_integer(cf_import *node) {
@@ -52,7 +52,7 @@ static cf_tensor *import_qlinear_matmul(cf_import *node) {
 static cf_tensor *import_matmul_integer_to_float(cf_import *node) {
     cf_tensor *y =
         cf_quantized_product(cf_left_operand(node, 0, 2, 4), cf_right_operand(node, 1, 3, 5));
-    return cf_cast(plus_optional(y, cf_input(node, 6)), cf_input_dtype(node, 2));
+    return converted(plus_optional(y, cf_input(node, 6)), cf_input_dtype(node, 2));
 }
 
 static cf_tensor *import_dynamic_quantize_matmul(cf_import *node) {
@@ -72,7 +72,7 @@ static cf_tensor *import_qgemm(cf_import *node) {
     cf_tensor *sums = plus_optional(sums_of(a, b), cf_input(node, 6));
     cf_tensor *scale = scaled(scale_of(a, b), cf_attr_float(node, "alpha", 1));
     if (cf_has_input(node, 7)) return cf_requantize(node, sums, scale, 7);
-    return cf_mul(cf_cast(sums, CF_F32), scale);
+    return cf_mul(converted(sums, CF_F32), scale);
 }
 
 /* accuracy_level allows the activations to be rounded, and exact ones meet every level. */
@@ -126,12 +126,12 @@ static cf_tensor *import_matmul_bnb4(cf_import *node) {
         cf_from_data(cf_import_device(node), CF_F32, CF_DIMS(CODES * CODES, 2), pairs);
     cf_tensor *flat = merge_axes(cf_select(table, 0, cf_input(node, 1)), 0, 2);
     flat = cf_pad_one_axis(flat, 0, 0, blocks * block - extent_of(flat, 0), NULL);
-    cf_tensor *scales = insert_axis(cf_cast(cf_input(node, 2), CF_F32), 1);
+    cf_tensor *scales = insert_axis(converted(cf_input(node, 2), CF_F32), 1);
     flat = merge_axes(cf_mul(split_axis(flat, 0, CF_DIMS(blocks, block)), scales), 0, 2);
     cf_tensor *weights = split_axis(part_of(flat, 0, 0, n * k), 0, CF_DIMS(n, k));
     if (cf_attr_flag(node, "transB", true)) weights = cf_transpose(weights);
     cf_tensor *a = cf_input(node, 0);
-    return cast_like(cf_matmul(cf_cast(a, CF_F32), weights), a);
+    return cast_like(cf_matmul(converted(a, CF_F32), weights), a);
 }
 
 /* Transposing the batch moves the first axis to just before the last. */

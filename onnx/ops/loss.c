@@ -16,7 +16,7 @@ static cf_tensor *import_loss(cf_import *node) {
         logs = cf_log_softmax(logs, 1);
         cf_set_output(node, 1, cast_like(logs, x));
     }
-    cf_tensor *labels = cf_cast(cf_input(node, 1), CF_I64);
+    cf_tensor *labels = converted(cf_input(node, 1), CF_I64);
     cf_tensor *counted = cf_ones(cf_import_device(node), CF_BOOL, as_dims(&samples));
     if (cf_has_attr(node, "ignore_index")) {
         counted = cf_not_equal(labels, cf_int(cf_attr_int(node, "ignore_index", 0)));

@@ -13,7 +13,7 @@ static void apply_key_mask(cf_import *node, cf_attending *attending, int index) 
     int64_t count = cf_tensor_size(mask);
     if (rank_of(mask) == 1 && (count == batch || count == 2 * batch)) {
         cf_tensor *key = cf_positions_along(node, keys, 3, 4);
-        cf_tensor *bounds = cf_along_axis(cf_cast(mask, CF_I64), 0, 4);
+        cf_tensor *bounds = cf_along_axis(converted(mask, CF_I64), 0, 4);
         kept = cf_less(key, part_of(bounds, 0, 0, batch));
         if (count > batch)
             kept = cf_logical_and(kept, cf_greater_equal(key, part_of(bounds, 0, batch, batch)));
@@ -196,7 +196,7 @@ static cf_tensor *import_group_query_attention(cf_import *node) {
     /* A first prompt starts at 0, and is padded on the right; later tokens end at seqlens_k. */
     cf_tensor *positions = cf_positions_along(node, count, 1, 2);
     if (total != count) {
-        cf_tensor *last = cf_cast(cf_input(node, GROUP_LAST_POSITIONS), CF_I64);
+        cf_tensor *last = converted(cf_input(node, GROUP_LAST_POSITIONS), CF_I64);
         positions =
             cf_add(cf_sub(cf_reshape(last, CF_DIMS(batch, 1)), cf_int(count - 1)), positions);
         positions = cf_checked_positions(node, positions, total);

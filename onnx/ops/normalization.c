@@ -13,7 +13,7 @@ static cf_tensor *per_channel(cf_import *node, int index, cf_tensor *x) {
 
 /* x in the precision that stash_type asks the statistics to have, or in a better one. */
 static cf_tensor *stashed(cf_import *node, cf_tensor *x) {
-    return cf_attr_dtype(node, "stash_type", CF_F32) == CF_F64 ? cf_cast(x, CF_F64) : widened(x);
+    return cf_attr_dtype(node, "stash_type", CF_F32) == CF_F64 ? converted(x, CF_F64) : widened(x);
 }
 
 static cf_tensor *mean_square(cf_tensor *x, cf_dims axes) {
@@ -82,7 +82,7 @@ static cf_tensor *import_group_norm(cf_import *node) {
 }
 
 static cf_tensor *inverse_deviation(cf_tensor *centred, cf_dims axes, double epsilon) {
-    return cf_cast(cf_rsqrt(cf_add(mean_square(centred, axes), cf_float(epsilon))), CF_F32);
+    return converted(cf_rsqrt(cf_add(mean_square(centred, axes), cf_float(epsilon))), CF_F32);
 }
 
 static cf_tensor *import_rms_norm(cf_import *node) {
@@ -103,7 +103,7 @@ static cf_tensor *import_skip_norm(cf_import *node) {
     double epsilon = cf_attr_float(node, "epsilon", 1e-12);
     if (cf_wants_output(node, 1) || cf_wants_output(node, 2)) {
         cf_tensor *mean = cf_mean(sum, CF_DIMS(-1), true);
-        cf_set_output(node, 1, cf_cast(mean, CF_F32));
+        cf_set_output(node, 1, converted(mean, CF_F32));
         cf_set_output(node, 2,
                       inverse_deviation(centred ? cf_sub(sum, mean) : sum, CF_DIMS(-1), epsilon));
     }
@@ -131,10 +131,10 @@ static cf_tensor *import_embed_norm(cf_import *node) {
     if (cf_has_input(node, SEGMENT_IDS))
         sum =
             plus_optional(sum, cf_select(cf_input(node, SEGMENTS), 0, cf_input(node, SEGMENT_IDS)));
-    cf_tensor *lengths =
-        cf_has_input(node, MASK)
-            ? cf_sum(cf_cast(cf_equal(cf_input(node, MASK), cf_int(1)), CF_I32), CF_DIMS(1), false)
-            : cf_zeros(cf_import_device(node), CF_I32, extents_of(ids, 0, 1));
+    cf_tensor *lengths = cf_has_input(node, MASK)
+                             ? cf_sum(converted(cf_equal(cf_input(node, MASK), cf_int(1)), CF_I32),
+                                      CF_DIMS(1), false)
+                             : cf_zeros(cf_import_device(node), CF_I32, extents_of(ids, 0, 1));
     cf_set_output(node, 1, lengths);
     cf_set_output(node, 2, cast_like(sum, words));
     cf_tensor *y =

@@ -37,7 +37,7 @@ static cf_tensor *import_reverse_sequence(cf_import *node) {
     if (time == batch)
         return cf_refuse(node, CF_ERR_ARGUMENT, "time_axis and batch_axis are equal");
     if (!cf_expect_extents(node, 1, CF_DIMS(extent_of(x, batch)))) return NULL;
-    cf_tensor *lengths = cf_along_axis(cf_cast(cf_input(node, 1), CF_I64), batch, rank_of(x));
+    cf_tensor *lengths = cf_along_axis(converted(cf_input(node, 1), CF_I64), batch, rank_of(x));
     cf_tensor *step = cf_positions_along(node, extent_of(x, time), time, rank_of(x));
     cf_tensor *source =
         cf_where(cf_less(step, lengths), cf_sub(cf_sub(lengths, cf_int(1)), step), step);
@@ -65,7 +65,7 @@ static cf_tensor *import_tensor_scatter(cf_import *node) {
 }
 
 static cf_tensor *import_one_hot(cf_import *node) {
-    cf_tensor *indices = cf_cast(cf_input(node, 0), CF_I64), *values = cf_input(node, 2);
+    cf_tensor *indices = converted(cf_input(node, 0), CF_I64), *values = cf_input(node, 2);
     int rank = rank_of(indices) + 1, axis = cf_axis_in(node, cf_attr_int(node, "axis", -1), rank);
     double given = cf_input_real(node, 1, 1);
     if (!(given >= 1 && given <= INT32_MAX))
@@ -75,7 +75,7 @@ static cf_tensor *import_one_hot(cf_import *node) {
     indices = cf_where(cf_less(indices, cf_int(0)), cf_add(indices, cf_int(depth)), indices);
     cf_tensor *hot =
         cf_equal(insert_axis(indices, axis), cf_positions_along(node, depth, axis, rank));
-    if (cf_tensor_dtype(values) == CF_STRING) return cf_select(values, 0, cf_cast(hot, CF_I64));
+    if (cf_tensor_dtype(values) == CF_STRING) return cf_select(values, 0, converted(hot, CF_I64));
     return cf_where(hot, entry_of(values, 0, 1), entry_of(values, 0, 0));
 }
 
@@ -84,8 +84,8 @@ static cf_tensor *import_eye_like(cf_import *node) {
     const int64_t *shape = cf_input_shape(node, 0).at;
     cf_tensor *diagonal =
         cf_sub(cf_positions_along(node, shape[1], 1, 2), cf_positions_along(node, shape[0], 0, 2));
-    return cf_cast(cf_equal(diagonal, cf_int(cf_attr_int(node, "k", 0))),
-                   cf_attr_dtype(node, "dtype", cf_input_dtype(node, 0)));
+    return converted(cf_equal(diagonal, cf_int(cf_attr_int(node, "k", 0))),
+                     cf_attr_dtype(node, "dtype", cf_input_dtype(node, 0)));
 }
 
 /* Before opset 13, the axis and all that follow it count as one. */

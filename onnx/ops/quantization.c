@@ -23,7 +23,7 @@ cf_tensor *cf_axis_parameter(cf_import *node, int index, const cf_tensor *x, int
 }
 
 cf_tensor *cf_centred(cf_tensor *q, cf_tensor *zero) {
-    return zero ? cf_sub(cf_cast(q, CF_I32), cf_cast(zero, CF_I32)) : cf_cast(q, CF_I32);
+    return zero ? cf_sub(converted(q, CF_I32), converted(zero, CF_I32)) : converted(q, CF_I32);
 }
 
 cf_tensor *cf_requantize(cf_import *node, cf_tensor *sums, cf_tensor *scale, int index) {
@@ -35,14 +35,14 @@ cf_tensor *cf_requantize(cf_import *node, cf_tensor *sums, cf_tensor *scale, int
 }
 
 cf_quantized cf_quantize_to_range(cf_tensor *x) {
-    x = cf_cast(x, CF_F32);
+    x = converted(x, CF_F32);
     cf_tensor *zero = cf_float(0);
     cf_tensor *values = cf_tensor_size(x) ? x : cf_sum(x, CF_NO_DIMS, false);
     cf_tensor *low = cf_minimum(cf_min(values, CF_NO_DIMS, false), zero);
     cf_tensor *high = cf_maximum(cf_max(values, CF_NO_DIMS, false), zero);
     cf_quantized q;
     q.scale = cf_where(cf_equal(low, high), cf_float(1), cf_div(cf_sub(high, low), cf_float(255)));
-    q.zero = cf_cast(cf_round(cf_neg(cf_div(low, q.scale))), CF_U8);
+    q.zero = converted(cf_round(cf_neg(cf_div(low, q.scale))), CF_U8);
     q.values = cf_quantize(x, q.scale, q.zero, CF_U8);
     return q;
 }
@@ -83,16 +83,16 @@ static cf_tensor *quantize(cf_import *node, cf_quantized q) {
     cf_dtype usual = cf_tensor_dtype(q.scale);
     if (usual == CF_F8E8M0 || !cf_dtype_is_float(usual)) usual = working_dtype(q.scale);
     cf_dtype precision = cf_attr_dtype(node, "precision", usual);
-    cf_tensor *x = cf_cast(q.values, precision), *scale = cf_cast(q.scale, precision);
+    cf_tensor *x = converted(q.values, precision), *scale = converted(q.scale, precision);
     if (!cf_dtype_is_float(to) || cf_attr_flag(node, "saturate", true))
         return cf_quantize(x, scale, q.zero, to);
-    return cf_cast(plus_optional(cf_div(widened(x), widened(scale)), q.zero), to);
+    return converted(plus_optional(cf_div(widened(x), widened(scale)), q.zero), to);
 }
 
 static cf_tensor *dequantize(cf_import *node, cf_quantized q) {
     cf_dtype given = cf_tensor_dtype(q.scale);
     cf_dtype to = cf_attr_dtype(node, "output_dtype", given == CF_F8E8M0 ? CF_F32 : given);
-    return cf_cast(cf_dequantize(q.values, to == given ? q.scale : widened(q.scale), q.zero), to);
+    return converted(cf_dequantize(q.values, to == given ? q.scale : widened(q.scale), q.zero), to);
 }
 
 /* QuantizeLinear if the variant is true, and else DequantizeLinear. */

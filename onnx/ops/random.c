@@ -37,14 +37,14 @@ static cf_tensor *import_bernoulli(cf_import *node) {
 /* A draw is the number of classes whose cumulative weight a uniform value has reached. */
 static cf_tensor *import_multinomial(cf_import *node) {
     if (!cf_expect_floats(node, 0, 2, 2)) return NULL;
-    cf_tensor *logits = cf_cast(cf_input(node, 0), CF_F64);
+    cf_tensor *logits = converted(cf_input(node, 0), CF_F64);
     cf_tensor *bounds = insert_axis(cf_cumsum(cf_softmax(logits, 1), 1), 1);
     cf_dims shape = CF_DIMS(extent_of(logits, 0), count_attr(node, "sample_size", 1), 1);
     cf_tensor *draws = cf_random(cf_import_device(node), CF_F64, shape, seed_of(node));
     draws = cf_mul(draws, cf_slice(bounds, 2, -1, INT64_MAX, 1));
     cf_tensor *reached = cf_less_equal(cf_slice(bounds, 2, 0, -1, 1), draws);
-    return cf_cast(cf_sum(cf_cast(reached, CF_I64), CF_DIMS(2), false),
-                   cf_attr_dtype(node, "dtype", CF_I32));
+    return converted(cf_sum(converted(reached, CF_I64), CF_DIMS(2), false),
+                     cf_attr_dtype(node, "dtype", CF_I32));
 }
 
 #define SEEDED "dtype:i seed:f"

@@ -49,7 +49,7 @@ static taps axis_taps(cf_import *node, const sampler *s, cf_tensor *position, in
     }
     if (s->edges == REFLECTION) pixel = reflect(s, pixel, extent);
     cf_tensor *clamped = clamp_to(pixel, extent);
-    return (taps){cf_cast(clamped, CF_I64), weight,
+    return (taps){converted(clamped, CF_I64), weight,
                   s->edges == ZEROS ? cf_equal(clamped, pixel) : NULL};
 }
 
@@ -126,7 +126,7 @@ static cf_tensor *import_affine_grid(cf_import *node) {
     for (int column = 0; column < axes; column++) {
         int axis = axes - column;
         int64_t extent = cf_bounded(node, "a size", size.at[axis + 1], 0);
-        cf_tensor *steps = cf_cast(cf_positions_along(node, extent, axis, axes + 2), CF_F64);
+        cf_tensor *steps = converted(cf_positions_along(node, extent, axis, axes + 2), CF_F64);
         double pitch = 2 / (double)cf_max64(extent - corners, 1);
         cf_tensor *line = cf_add(scaled(steps, pitch), cf_float(corners ? -1 : pitch / 2 - 1));
         grid = plus_optional(cf_mul(cast_like(line, columns), entry_of(columns, axes + 2, column)),

@@ -6,7 +6,7 @@
 enum { HANN, HAMMING, BLACKMAN };
 
 static cf_tensor *in_output_dtype(cf_import *node, cf_tensor *x) {
-    return cf_cast(x, cf_attr_dtype(node, "output_datatype", CF_F32));
+    return converted(x, cf_attr_dtype(node, "output_datatype", CF_F32));
 }
 
 static cf_tensor *import_window(cf_import *node) {
@@ -44,7 +44,7 @@ static cf_tensor *import_mel_weights(cf_import *node) {
                            (double)rate);
     cf_tensor *all = cf_from_data(cf_import_device(node), CF_F64, CF_DIMS(filters + 2), corners);
     cf_tensor *peak = part_of(all, 0, 1, filters);
-    cf_tensor *bin = cf_cast(cf_positions_along(node, length / 2 + 1, 0, 2), CF_F64);
+    cf_tensor *bin = converted(cf_positions_along(node, length / 2 + 1, 0, 2), CF_F64);
     cf_tensor *foot =
         cf_where(cf_less(bin, peak), part_of(all, 0, 0, filters), part_of(all, 0, 2, filters));
     cf_tensor *width = cf_maximum(cf_abs(cf_sub(foot, peak)), cf_float(1));
