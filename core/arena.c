@@ -1,22 +1,27 @@
 #include "core/arena.h"
 
 #include "core/memory.h"
+#include "core/pool.h"
 
 #include <string.h>
 
 struct cf_arena_block {
     struct cf_arena_block *previous;
+    size_t mapping; /* The size of its pages in the pool, or 0. */
     char bytes[];
 };
 
-enum { SMALLEST_BLOCK = 2 << 10, LARGEST_BLOCK = 64 << 10 };
+enum { SMALLEST_BLOCK = 2 << 10, LARGEST_BLOCK = 1 << 20 };
 
 static char *add_block(cf_arena *arena, size_t bytes) {
-    struct cf_arena_block *block = cf_malloc(bytes > PTRDIFF_MAX ? bytes : sizeof *block + bytes);
+    size_t whole = bytes > PTRDIFF_MAX ? bytes : sizeof(struct cf_arena_block) + bytes;
+    bool pooled = cf_pool_suits(whole);
+    struct cf_arena_block *block = pooled ? cf_pool_take(&whole) : cf_malloc(whole);
     if (!block) {
         if (arena->escape) longjmp(*arena->escape, 1);
         return NULL;
     }
+    block->mapping = pooled ? whole : 0;
     block->previous = arena->blocks;
     arena->blocks = block;
     arena->total += bytes;
@@ -57,7 +62,10 @@ void cf_arena_free(cf_arena *arena) {
     while (arena->blocks) {
         struct cf_arena_block *block = arena->blocks;
         arena->blocks = block->previous;
-        cf_free(block);
+        if (block->mapping)
+            cf_pool_give(block, block->mapping);
+        else
+            cf_free(block);
     }
     *arena = (cf_arena){0};
 }

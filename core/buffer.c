@@ -19,13 +19,6 @@ struct cf_derived {
     char key[];
 };
 
-/* AddressSanitizer cannot see an overrun inside pooled pages. */
-#ifdef __SANITIZE_ADDRESS__
-static const size_t pooled_from = SIZE_MAX;
-#else
-static const size_t pooled_from = 96 << 10;
-#endif
-
 enum { PAGE = 4096, STAGGER = 5 * CF_ALIGNMENT };
 
 static bool charge(cf_device *device, size_t bytes) {
@@ -56,7 +49,7 @@ cf_buffer *cf_buffer_new(cf_device *device, size_t bytes) {
     cf_buffer *buffer;
     if (bytes > PTRDIFF_MAX) {
         buffer = cf_malloc(bytes);
-    } else if (bytes >= pooled_from) {
+    } else if (cf_pool_suits(bytes)) {
         mapping = bytes + PAGE + sizeof *buffer + CF_ALIGNMENT;
         buffer = cf_pool_take(&mapping);
         skip = atomic_fetch_add_explicit(&turn, STAGGER, memory_order_relaxed) % PAGE;

@@ -16,7 +16,8 @@ enum { FIRST_ROOM = 32, DEPTH_BITS = 24 };
 static _Thread_local struct scopes {
     size_t depth, count, spill_room;
     cf_text *label;
-    held *spill; /* What does not fit in `first`; freed with the outermost scope. */
+    cf_slabs nodes, labels; /* Apart, because a function keeps the labels and not the nodes. */
+    held *spill;            /* What does not fit in `first`; freed with the outermost scope. */
     held first[FIRST_ROOM];
 } scopes;
 
@@ -58,11 +59,12 @@ void cf_scope_close(cf_scope *scope) {
         }
     }
     own->depth = depth - 1;
-    if (own->depth == 0 && own->spill) {
-        cf_free(own->spill);
-        own->spill = NULL;
-        own->spill_room = 0;
-    }
+    if (own->depth > 0) return;
+    cf_slabs_close(&own->nodes);
+    cf_slabs_close(&own->labels);
+    cf_free(own->spill);
+    own->spill = NULL;
+    own->spill_room = 0;
 }
 
 cf_tensor *cf_scope_adopt(cf_tensor *tensor) {
@@ -85,7 +87,9 @@ cf_tensor *cf_scope_return(cf_scope *scope, cf_tensor *result) {
 void cf_scope_label(const char *label) {
     struct scopes *own = &scopes;
     if (own->depth > 0 && push(own, (held){.outer_label = own->label}))
-        own->label = label ? cf_text_new(label) : NULL;
+        own->label = label ? cf_text_new(&own->labels, label) : NULL;
 }
+
+cf_slabs *cf_scope_slabs(void) { return scopes.depth ? &scopes.nodes : NULL; }
 
 cf_text *cf_scope_current_label(void) { return scopes.label; }

@@ -93,7 +93,8 @@ static cf_status append_node(cf_snapshot *snapshot, cf_tensor *tensor) {
         *word++ = tensor->in[i]->mark - 1;
 
     snapshot->nodes[snapshot->count++] =
-        (cf_snapshot_node){cf_retain(tensor), cf_text_retain(tensor->label), leaf};
+        (cf_snapshot_node){tensor->symbolic ? tensor : cf_retain(tensor),
+                           cf_text_retain(tensor->label), leaf, tensor->symbolic};
     snapshot->leaf_count += leaf;
     tensor->mark = (int)snapshot->count;
     return CF_OK;
@@ -160,7 +161,7 @@ cf_status cf_snapshot_take(cf_tensor *const *outputs, size_t count, const cf_set
 void cf_snapshot_free(cf_snapshot *snapshot) {
     for (size_t i = snapshot->count; i-- > 0;) {
         cf_text_release(snapshot->nodes[i].label);
-        cf_release(snapshot->nodes[i].tensor);
+        if (!snapshot->nodes[i].symbolic) cf_release(snapshot->nodes[i].tensor);
     }
     cf_free(snapshot->nodes);
     cf_free(snapshot->words);

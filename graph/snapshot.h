@@ -12,12 +12,13 @@ typedef struct {
     cf_text *label; /* Or NULL. */
     /* Evaluated, a placeholder, or on its way from another device. The kth leaf has slot k. */
     bool leaf;
+    bool symbolic; /* Then nothing can free it before the outputs, so it is only borrowed. */
 } cf_snapshot_node;
 
 typedef struct {
     int64_t *words;
     size_t word_count, word_room;
-    cf_snapshot_node *nodes; /* Operands first. It holds references to the tensors and labels. */
+    cf_snapshot_node *nodes; /* Operands first. Each holds its tensor and its label. */
     size_t count, room;
     int leaf_count, output_count;
 } cf_snapshot;

@@ -3,7 +3,6 @@
 
 #include "core/error.h"
 #include "core/lock.h"
-#include "core/memory.h"
 #include "core/refs.h"
 
 #include <stdarg.h>
@@ -16,8 +15,8 @@ cf_tensor *cf_out_of_memory(void) { return &out_of_memory; }
 
 cf_tensor *cf_poison_last(void) {
     cf_status status = cf_last_status();
-    cf_text *message = cf_text_new(cf_last_error());
-    cf_tensor *tensor = message ? cf_malloc(sizeof *tensor) : NULL;
+    cf_text *message = cf_text_new(NULL, cf_last_error());
+    cf_tensor *tensor = message ? cf_slab_alloc(NULL, sizeof *tensor) : NULL;
     if (!tensor) {
         cf_text_release(message);
         return &out_of_memory;
@@ -102,13 +101,24 @@ static bool is_computed(const cf_recipe *recipe) {
     return !moves;
 }
 
+/* What is recorded from a placeholder never lets go of it, and so needs no reference of its own. */
+static bool holds_device(const cf_tensor *tensor) {
+    return !tensor->symbolic || tensor->op == CF_OP_PLACEHOLDER;
+}
+
 cf_tensor *cf_node_new(const cf_recipe *recipe) {
     int64_t size = 0;
     if (cf_check_shape(cf_ops[recipe->op].name, recipe->dtype, recipe->shape, &size) != CF_OK)
         return NULL;
     size_t words = (size_t)recipe->shape.count + (size_t)recipe->attrs.count;
-    cf_tensor *tensor = cf_malloc(sizeof *tensor + words * sizeof(int64_t) +
-                                  (size_t)recipe->input_count * sizeof(cf_tensor *));
+    bool derived = false;
+    for (int i = 0; i < recipe->input_count; i++)
+        derived |= recipe->in[i]->symbolic;
+    /* What a function is recorded from dies together. Any other node may be evaluated and kept, and
+     * would then keep a whole slab. */
+    cf_tensor *tensor = cf_slab_alloc(derived ? cf_scope_slabs() : NULL,
+                                      sizeof *tensor + words * sizeof(int64_t) +
+                                          (size_t)recipe->input_count * sizeof(cf_tensor *));
     if (!tensor) return NULL;
     int64_t *room = (int64_t *)(tensor + 1);
     cf_dims shape = copy_dims(recipe->shape, &room), attrs = copy_dims(recipe->attrs, &room);
@@ -118,18 +128,17 @@ cf_tensor *cf_node_new(const cf_recipe *recipe) {
                           .mode = recipe->op == CF_OP_BITCAST ? recipe->in[0]->computed
                                                               : (uint8_t)recipe->mode,
                           .computed = is_computed(recipe),
-                          .symbolic = recipe->op == CF_OP_PLACEHOLDER,
+                          .symbolic = derived || recipe->op == CF_OP_PLACEHOLDER,
                           .shape = shape,
                           .attrs = attrs,
                           .size = size,
-                          .device = cf_device_retain(recipe->device),
+                          .device = recipe->device,
                           .label = cf_text_retain(cf_scope_current_label()),
                           .input_count = recipe->input_count,
                           .in = (cf_tensor **)room};
-    for (int i = 0; i < recipe->input_count; i++) {
+    for (int i = 0; i < recipe->input_count; i++)
         tensor->in[i] = cf_retain(recipe->in[i]);
-        tensor->symbolic |= recipe->in[i]->symbolic;
-    }
+    if (holds_device(tensor)) cf_device_retain(tensor->device);
     return tensor;
 }
 
@@ -172,8 +181,8 @@ void cf_release(cf_tensor *tensor) {
         for (int i = 0; i < tensor->input_count; i++)
             dead = drop(tensor->in[i], dead);
         cf_buffer_release(cf_tensor_buffer(tensor));
-        cf_device_release(tensor->device);
-        cf_free(tensor);
+        if (holds_device(tensor)) cf_device_release(tensor->device);
+        cf_slab_free(tensor);
     }
 }
 
@@ -191,7 +200,7 @@ void cf_publish(cf_tensor *tensor, cf_buffer *buffer) {
 
 cf_tensor *cf_label(cf_tensor *tensor, const char *label) {
     if (!tensor || tensor->status != CF_OK) return tensor;
-    cf_text *text = label ? cf_text_new(label) : NULL;
+    cf_text *text = label ? cf_text_new(NULL, label) : NULL;
     cf_lock(CF_LOCK_GRAPH);
     cf_text *old = tensor->label;
     tensor->label = text;

@@ -4,6 +4,7 @@
 
 #include "castfuse/tensor.h"
 #include "core/buffer.h"
+#include "core/slab.h"
 #include "graph/op.h"
 
 /* Immutable, shared text. */
@@ -12,8 +13,8 @@ typedef struct cf_text {
     char chars[];
 } cf_text;
 
-cf_text *cf_text_new(const char *chars); /* NULL on failure. */
-cf_text *cf_text_retain(cf_text *text);  /* These two accept NULL. */
+cf_text *cf_text_new(cf_slabs *slabs, const char *chars); /* NULL on failure. */
+cf_text *cf_text_retain(cf_text *text);                   /* These two accept NULL. */
 void cf_text_release(cf_text *text);
 
 struct cf_tensor {
@@ -81,6 +82,9 @@ cf_tensor *cf_scope_adopt(cf_tensor *tensor);
 
 /* Makes sure that the next `count` tensors can be adopted. */
 cf_status cf_scope_reserve(size_t count);
+
+/* Where this thread's open scopes make their nodes; NULL if none is open. */
+cf_slabs *cf_scope_slabs(void);
 
 /* The label that cf_scope_label set, borrowed; or NULL. */
 cf_text *cf_scope_current_label(void);

@@ -1,4 +1,3 @@
-#include "core/memory.h"
 #include "core/refs.h"
 #include "graph/tensor.h"
 
@@ -6,9 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
-cf_text *cf_text_new(const char *chars) {
+cf_text *cf_text_new(cf_slabs *slabs, const char *chars) {
     size_t bytes = strlen(chars) + 1;
-    cf_text *text = cf_malloc(sizeof *text + bytes);
+    cf_text *text = cf_slab_alloc(slabs, sizeof *text + bytes);
     if (!text) return NULL;
     atomic_init(&text->refs, 1);
     memcpy(text->chars, chars, bytes);
@@ -21,7 +20,7 @@ cf_text *cf_text_retain(cf_text *text) {
 }
 
 void cf_text_release(cf_text *text) {
-    if (text && cf_refs_drop(&text->refs)) cf_free(text);
+    if (text && cf_refs_drop(&text->refs)) cf_slab_free(text);
 }
 
 cf_description cf_describe_shape(cf_dtype dtype, cf_dims shape) {

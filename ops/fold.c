@@ -43,8 +43,7 @@ cf_status cf_fold_constants(const cf_snapshot *snapshot, const cf_graph *graph,
     for (int n = graph->count - 1; n >= 0; n--) {
         const cf_node *node = &graph->nodes[n];
         if (!needed[n] || node->slot >= 0) continue;
-        folded[n] =
-            !snapshot->nodes[n].tensor->symbolic && worth_keeping(graph, node, read[n], settings);
+        folded[n] = !snapshot->nodes[n].symbolic && worth_keeping(graph, node, read[n], settings);
         for (int i = 0; i < node->input_count && !folded[n]; i++)
             needed[node->in[i]] = true;
     }

@@ -104,7 +104,7 @@ static cf_status bind_constants(cf_function *function, const cf_snapshot *snapsh
     return CF_OK;
 }
 
-static cf_status fill(cf_function *function, const cf_snapshot *snapshot, cf_tensor *const *inputs,
+static cf_status fill(cf_function *function, cf_snapshot *snapshot, cf_tensor *const *inputs,
                       cf_tensor *const *outputs, bool fold) {
     cf_compiled *compiled = function->compiled = cf_compiled_new(snapshot);
     if (!compiled) return CF_ERR_MEMORY;
@@ -112,8 +112,10 @@ static cf_status fill(cf_function *function, const cf_snapshot *snapshot, cf_ten
     function->outputs = signatures_of(&compiled->arena, outputs, function->output_count);
     cf_text **labels = CF_NEW(&compiled->arena, cf_text *, snapshot->count);
     if (!function->inputs || !function->outputs || !labels) return CF_ERR_MEMORY;
-    for (size_t n = 0; n < snapshot->count; n++)
-        labels[n] = cf_text_retain(snapshot->nodes[n].label);
+    for (size_t n = 0; n < snapshot->count; n++) {
+        labels[n] = snapshot->nodes[n].label;
+        snapshot->nodes[n].label = NULL;
+    }
     function->labels = labels;
     CF_TRY(bind_inputs(snapshot, &compiled->graph, inputs, function->input_count));
 
