@@ -25,6 +25,7 @@ static cf_status compile_steps(cf_program *program) {
     program->loops = cf_calloc((size_t)plan->loop_count, sizeof *program->loops);
     if (!program->loops) return CF_ERR_MEMORY;
     for (const cf_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        CF_TRY(compile_kernel(program, step->prologue, true));
         CF_TRY(compile_kernel(program, step->weighing, true));
         CF_TRY(compile_kernel(program, step->kernel, step->call != NULL));
     }

@@ -33,9 +33,13 @@ static inline char *cf_run_address(const cf_run *run, int node) {
 /* Runs all of a kernel, on as many threads as it is worth. */
 void cf_kernel_run(cf_run *run, const cf_kernel *kernel);
 
-/* Runs the part of a kernel that reads one tile of its matmul. `weights` is for attention's. */
+/* Runs the part of a kernel that reads one tile of its matmul. `weights` takes the result of one
+ * that makes a matmul's operand. */
 void cf_kernel_run_tile(cf_run *run, const cf_kernel *kernel, int thread, const cf_tile *tile,
                         void *weights);
+
+/* Runs a matmul step that has a prologue. Of product->b, only the dtype and the walks count. */
+cf_status cf_run_by_panels(cf_run *run, const cf_step *step, const cf_matmul_call *product);
 
 cf_status cf_step_run(cf_run *run, const cf_step *step);
 

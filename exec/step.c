@@ -30,7 +30,8 @@ static cf_status run_routine(cf_run *run, const cf_call *call) {
 static cf_matrix matrix_of(const cf_run *run, const cf_source *source) {
     cf_buffer *constant = cf_run_constant(run, source->node);
     bool weight = constant && (run->frame->constants_last || constant->flags & CF_BORROW_WEIGHT);
-    return (cf_matrix){.data = source_address(run, source),
+    bool stored = run->program->plan->places[source->node].storage != CF_IN_REGISTERS;
+    return (cf_matrix){.data = stored ? source_address(run, source) : NULL,
                        .dtype = node_at(run, source->node)->dtype,
                        .batch = source->batch,
                        .outer = source->outer,
@@ -38,20 +39,18 @@ static cf_matrix matrix_of(const cf_run *run, const cf_source *source) {
                        .weight = weight ? constant : NULL};
 }
 
-static cf_matmul_call product_of(const cf_run *run, const cf_call *call, bool left_in_memory) {
+static cf_matmul_call product_of(const cf_run *run, const cf_call *call) {
     const cf_node *node = node_at(run, call->node);
     const int64_t *attrs = node->attrs.at;
-    cf_matmul_call product = {
-        .batch = attrs[0],
-        .m = attrs[1],
-        .n = attrs[2],
-        .k = attrs[3],
-        .dtype = node->dtype,
-        .a = left_in_memory ? matrix_of(run, &call->in[0])
-                            : (cf_matrix){.dtype = node_at(run, call->in[0].node)->dtype},
-        .b = matrix_of(run, &call->in[1]),
-        .extra_count = node->input_count - 2,
-        .attrs = cf_dims_of(attrs + 4, node->attrs.count - 4)};
+    cf_matmul_call product = {.batch = attrs[0],
+                              .m = attrs[1],
+                              .n = attrs[2],
+                              .k = attrs[3],
+                              .dtype = node->dtype,
+                              .a = matrix_of(run, &call->in[0]),
+                              .b = matrix_of(run, &call->in[1]),
+                              .extra_count = node->input_count - 2,
+                              .attrs = cf_dims_of(attrs + 4, node->attrs.count - 4)};
     for (int i = 0; i < product.extra_count; i++)
         product.extras[i] = matrix_of(run, &call->in[2 + i]);
     return product;
@@ -75,9 +74,10 @@ static cf_status run_product(cf_run *run, const cf_step *step) {
     follower after = {run, step->kernel}, between = {run, step->weighing};
     cf_epilogue epilogue = step->kernel ? (cf_epilogue){.finish = finish_tile, .shared = &after}
                                         : (cf_epilogue){.out = cf_run_address(run, step->root)};
-    cf_matmul_call product = product_of(run, step->call, !step->scores);
+    cf_matmul_call product = product_of(run, step->call);
+    if (step->prologue) return cf_run_by_panels(run, step, &product);
     if (!step->scores) return cf_matmul_run(&product, &epilogue, &run->context);
-    cf_matmul_call scores = product_of(run, step->scores, true);
+    cf_matmul_call scores = product_of(run, step->scores);
     return cf_attention_run(&scores, &(cf_weighing){weigh_tile, &between}, &product, &epilogue,
                             &run->context);
 }

@@ -265,8 +265,8 @@ static cf_reason add_product(grouper *self, cf_item *item, bool stored) {
                                  ? use_matrix(self, group, item->node, i)
                                  : use_whole(self, group, node->in[i], item->node);
     group->product = item;
-    if (second) second->scores = group;
-    group->is_scores = second != NULL;
+    if (second) second->feeder = group;
+    group->handed_on = second != NULL;
     settle(item, CF_ITEM_PRODUCT);
     return CF_WHY_NONE;
 }
@@ -304,7 +304,7 @@ static cf_reason join_reader(grouper *self, cf_item *item, bool stored) {
     if (node->op == CF_OP_REDUCE && node->attrs.count > 3) return CF_WHY_LONG_ROW;
     if (node->op == CF_OP_REDUCE && group->in_parts) return CF_WHY_OTHER_ROWS;
     if (group->weight >= MAX_WEIGHT) return CF_WHY_KERNEL_FULL;
-    if (stored && group->is_scores) return CF_WHY_SHARED;
+    if (stored && group->handed_on) return CF_WHY_SHARED;
 
     const cf_space *space = &group->space;
     cf_axes moving = cf_map_axes(space, item->map), still = cf_space_all(space) & ~moving;

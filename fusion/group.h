@@ -52,10 +52,17 @@ typedef struct cf_group {
     cf_item *operands[CF_MAX_SOURCES]; /* Of its matmul or routine; NULL for an empty one. */
     struct cf_group *owner;            /* For an operand, the group that reads it. */
     cf_item *sole_use;                 /* Of its root, if that has just one. */
-    struct cf_group *scores;           /* In attention, the half that runs inside this one. */
-    bool is_scores;
+    /* A group that makes an operand of this one's matmul, and runs inside this one: the first half
+     * of attention, or a dequantisation. */
+    struct cf_group *feeder;
+    bool handed_on;        /* It is another's feeder. */
     struct cf_group *next; /* In the order that they run. */
 } cf_group;
+
+/* Whether a matmul decides which part of it runs when. */
+static inline bool cf_group_is_tiled(const cf_group *group) {
+    return group->product || group->handed_on;
+}
 
 static inline cf_item *cf_item_value(cf_item *item) {
     while (item->kind == CF_ITEM_ALIAS)

@@ -25,7 +25,7 @@ typedef enum {
     CF_HOME_MEMORY,  /* A node's storage. */
     CF_HOME_SCRATCH, /* The thread's own, for one block. */
     CF_HOME_PRODUCT, /* The tile that a matmul has just finished. */
-    CF_HOME_WEIGHTS  /* The rows that attention's second matmul is about to read. */
+    CF_HOME_WEIGHTS  /* The part of an operand that a matmul is about to read. */
 } cf_home;
 
 /* One argument of a pass's loop. */

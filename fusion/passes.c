@@ -211,7 +211,7 @@ static cf_operand memory_operand(lowering *self, int node, const cf_map *map) {
 /* A short row that is broadcast looks the same in every block, if blocks start where it does. */
 static bool repeats(const lowering *self, const cf_operand *operand) {
     const cf_kernel *kernel = self->kernel;
-    if (self->group->row_extent || self->group->product || operand->written ||
+    if (self->group->row_extent || cf_group_is_tiled(self->group) || operand->written ||
         !is_still(operand->batch) || !is_still(operand->p))
         return false;
     const cf_axis *outermost = operand->q.axes;
@@ -297,7 +297,7 @@ static void accumulate(lowering *self, const value *v) {
 static void write_result(lowering *self, const value *v) {
     const cf_item *item = v->item;
     uint16_t term = term_of(self, value_of(self, v->item));
-    cf_operand to = self->group->is_scores ? tile_operand(self, v, CF_HOME_WEIGHTS)
+    cf_operand to = self->group->handed_on ? tile_operand(self, v, CF_HOME_WEIGHTS)
                                            : memory_operand(self, item->stored_in, item->store_map);
     if (self->group->in_parts && item->kind == CF_ITEM_REDUCE)
         to.part_stride = node_of(self, v)->shape.at[2];

@@ -51,7 +51,9 @@ static void run_passes(cf_planner *planner) {
     }
     if (plan->settings.precision == CF_PRECISION_WIDE) graph = cf_widen(planner, &graph);
     cf_rewrite(planner, &graph);
-    cf_make_steps(planner, cf_group_nodes(planner));
+    cf_group *groups = cf_group_nodes(planner);
+    cf_attach_prologues(planner, groups);
+    cf_make_steps(planner, groups);
     cf_plan_memory(planner);
     settle_fates(planner);
 }

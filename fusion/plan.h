@@ -63,6 +63,7 @@ typedef struct {
 typedef struct {
     cf_step_kind kind;
     cf_kernel *kernel, *weighing;
+    cf_kernel *prologue; /* Makes a matmul's right operand, a panel at a time; or NULL. */
     cf_call *call, *scores;
     int root; /* The planned node that it ends at. Its cf_place says why. */
     /* The planned nodes that it computes, in order. A view or a widening cast may be in several. */

@@ -21,6 +21,9 @@ void cf_rewrite(cf_planner *planner, const cf_graph *graph);
 /* The fusion groups in the order that they run. Sets the reasons in plan->places. */
 cf_group *cf_group_nodes(cf_planner *planner);
 
+/* Lets matmuls take in the groups that only widen their right operands. */
+void cf_attach_prologues(cf_planner *planner, cf_group *groups);
+
 /* Sets plan->steps. */
 void cf_make_steps(cf_planner *planner, cf_group *groups);
 

@@ -101,9 +101,9 @@ static collector new_collector(cf_planner *planner) {
 }
 
 static void take_census(cf_planner *planner, census *self, const cf_group *group) {
-    int inside = group->scores ? group->scores->root : -1;
-    if (group->scores) {
-        count_group(self, group->scores, inside);
+    int inside = group->feeder ? group->feeder->root : -1;
+    if (group->feeder) {
+        count_group(self, group->feeder, inside);
         planner->plan->places[inside] = (cf_place){.reader = -1};
     }
     count_group(self, group, inside);
@@ -118,17 +118,19 @@ static bool is_bare_product(const cf_group *group) {
 }
 
 static cf_step make_step(cf_planner *planner, cf_group *group) {
+    bool attends = group->feeder && group->feeder->product;
     cf_step step = {.kind = group->kind == CF_GROUP_ROUTINE ? CF_STEP_ROUTINE
-                            : group->scores                 ? CF_STEP_ATTENTION
+                            : attends                       ? CF_STEP_ATTENTION
                             : group->product                ? CF_STEP_MATMUL
                                                             : CF_STEP_KERNEL,
                     .root = group->root};
-    if (group->scores) {
-        step.scores = bind_call(planner, group->scores);
-        step.weighing = cf_make_kernel(planner, group->scores);
+    if (group->feeder && !attends) step.prologue = cf_make_kernel(planner, group->feeder);
+    if (attends) {
+        step.scores = bind_call(planner, group->feeder);
+        step.weighing = cf_make_kernel(planner, group->feeder);
     }
     if (step.kind != CF_STEP_KERNEL) step.call = bind_call(planner, group);
-    if (step.kind != CF_STEP_ROUTINE && !is_bare_product(group))
+    if (step.kind != CF_STEP_ROUTINE && (step.prologue || !is_bare_product(group)))
         step.kernel = cf_make_kernel(planner, group);
     return step;
 }
@@ -141,7 +143,7 @@ void cf_make_steps(cf_planner *planner, cf_group *groups) {
                     .reads = new_collector(planner),
                     .writes = new_collector(planner)};
     for (cf_group *group = groups; group; group = group->next) {
-        if (group->is_scores) continue;
+        if (group->handed_on) continue;
         tally.step = &plan->steps[plan->step_count];
         tally.number = ++plan->step_count;
         *tally.step = make_step(planner, group);

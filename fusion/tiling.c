@@ -72,6 +72,7 @@ static cf_axes row_axes(const touches *all, cf_axes axes, cf_axes vector) {
 /* A matmul counts its positions in its own order, whatever views lie between it and the root. */
 static cf_axis_list product_axes(const cf_group *group, unsigned role) {
     cf_axis_list list = cf_axis_list_of(cf_space_axes(&group->space, role));
+    if (!group->product) return list;
     const int64_t *stride = group->product->map->stride;
     for (int i = 1; i < list.count; i++) {
         uint8_t axis = list.at[i];
@@ -84,7 +85,7 @@ static cf_axis_list product_axes(const cf_group *group, unsigned role) {
 }
 
 cf_tiling cf_choose_tiling(const cf_group *group, const cf_map *const *maps, int map_count) {
-    if (group->product)
+    if (cf_group_is_tiled(group))
         return (cf_tiling){product_axes(group, CF_ROLE_BATCH), product_axes(group, CF_ROLE_M),
                            product_axes(group, CF_ROLE_N), 1};
     touches all = {&group->space, maps, map_count};
@@ -123,11 +124,11 @@ static int64_t direct_block(const cf_block_load *load, const cf_kernel *kernel) 
 
 static void elementwise_blocks(const cf_group *group, const cf_tiling *tiling,
                                const cf_block_load *load, cf_kernel *kernel) {
-    if (!load->staged && group->product) { /* The matmul's tiles are the blocks. */
+    if (!load->staged && cf_group_is_tiled(group)) { /* The matmul's tiles are the blocks. */
         kernel->block_p = kernel->p;
         kernel->block_q = kernel->q;
-    } else if (load->staged && tiling->period == 1 && (load->transposed || group->product) &&
-               kernel->p >= SHORT_RUN) {
+    } else if (load->staged && tiling->period == 1 &&
+               (load->transposed || cf_group_is_tiled(group)) && kernel->p >= SHORT_RUN) {
         kernel->block_p = TRANSPOSE_P;
         kernel->block_q = TRANSPOSE_Q;
     } else {

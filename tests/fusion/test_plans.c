@@ -97,6 +97,40 @@ START_TEST(a_matmul_takes_casts_and_an_epilogue) {
 }
 END_TEST
 
+/* Small integers keep every sum exact, so plain loops give the very same floats. */
+START_TEST(a_matmul_dequantises_a_panel_at_a_time) {
+    enum { K = 320, N = 449 };
+    bool transposed = _i & 1;
+    int64_t m = _i & 2 ? 37 : 1, block = _i & 4 ? 32 : K;
+    static int8_t q[K * N];
+    static float a[37 * K], scales[K / 32 * N], want[37 * N];
+    for (int i = 0; i < K * N; i++)
+        q[i] = (int8_t)(i * 7 % 23 - 11);
+    for (int i = 0; i < m * K; i++)
+        a[i] = (float)(i * 5 % 9 - 4);
+    for (int i = 0; i < K / block * N; i++)
+        scales[i] = (float)(1 + i % 5);
+    for (int64_t i = 0; i < m * N * K; i++) {
+        int64_t k = i % K, n = i / K % N, row = i / K / N;
+        float weight = transposed ? (float)q[n * K + k] * scales[n * (K / block) + k / block]
+                                  : (float)q[k * N + n] * scales[k / block * N + n];
+        want[row * N + n] = (k ? want[row * N + n] : 0) + a[row * K + k] * weight;
+    }
+    cf_tensor *b = cf_dequantize(
+        cf_from_data(device, CF_I8,
+                     transposed ? CF_DIMS(N, K / block, block) : CF_DIMS(K / block, block, N), q),
+        cf_from_data(device, CF_F32,
+                     transposed ? CF_DIMS(N, K / block, 1) : CF_DIMS(K / block, 1, N), scales),
+        NULL);
+    b = transposed ? cf_transpose(cf_reshape(b, CF_DIMS(N, K))) : cf_reshape(b, CF_DIMS(K, N));
+    cf_tensor *y = cf_matmul(cf_from_data(device, CF_F32, CF_DIMS(m, K), a), b);
+    test_plan_facts facts = PLAN(y);
+    ck_assert_int_eq(facts.kernels, 1);
+    ck_assert_int_eq(facts.workspace, 0);
+    test_has_floats(y, want, (size_t)m * N);
+}
+END_TEST
+
 START_TEST(attention_that_is_spelled_out_stores_no_scores) {
     cf_tensor *q = test_zeros(device, CF_F16, CF_DIMS(2, 3, 50, 8));
     cf_tensor *mask = test_zeros(device, CF_F16, CF_DIMS(2, 1, 1, 50));
@@ -182,6 +216,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, views_broadcasts_and_several_outputs_make_one_kernel);
     tcase_add_test(tests, softmax_and_norms_are_one_kernel_each);
     tcase_add_test(tests, a_matmul_takes_casts_and_an_epilogue);
+    tcase_add_loop_test(tests, a_matmul_dequantises_a_panel_at_a_time, 0, 8);
     tcase_add_test(tests, attention_that_is_spelled_out_stores_no_scores);
     tcase_add_test(tests, parts_are_written_straight_into_a_concatenation);
     tcase_add_test(tests, each_boundary_says_why);
