@@ -27,12 +27,14 @@ static const cli_help help = {
     "Shows a model's graph as recorded and as planned: what became of each cast and why, and for\n"
     "each kernel its ops, the bytes that it moves and why it ends where it does.",
     "  castfuse dump model.onnx --shape batch=1,seq=16\n"
+    "  castfuse dump model.onnx -o plan.html\n"
     "  castfuse dump model.onnx --node /encoder/layer.0/Cast --ir\n"
     "  castfuse dump model.onnx --profile -o plan.json\n"
     "  castfuse dump model.onnx --format trace -o trace.json\n"};
 
 static const cli_option options[] = {
-    {"format", 'f', "text|json|trace", cli_as_text, offsetof(dump_flags, options.format),
+    {"format", 'f', "text|json|html|svg|dot|trace", cli_as_text,
+     offsetof(dump_flags, options.format),
      "Default: as the output file's name ends, or else text. trace is kernel times for Perfetto."},
     {"output", 'o', "FILE", cli_as_text, offsetof(dump_flags, output_path),
      "Write it here, not to standard output."},
@@ -49,7 +51,9 @@ static const cli_option options[] = {
 };
 
 static const char *format_for(const char *path) {
-    static const char *const endings[][2] = {{".trace.json", "trace"}, {".json", "json"}};
+    static const char *const endings[][2] = {
+        {".trace.json", "trace"}, {".json", "json"}, {".html", "html"}, {".htm", "html"},
+        {".svg", "svg"},          {".dot", "dot"},   {".gv", "dot"}};
     for (size_t i = 0; path && i < CLI_COUNT(endings); i++)
         if (cli_ends_with(path, endings[i][0])) return endings[i][1];
     return NULL;

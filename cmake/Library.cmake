@@ -12,6 +12,18 @@ if(NOT castfuse_x86)
   list(APPEND common_sources ${PROJECT_SOURCE_DIR}/exec/x86/native.c)
 endif()
 
+# The HTML dump's page goes into the library as strings: cf_page_html, cf_page_css and cf_page_js.
+set(page_source "")
+foreach(part html css js)
+  set(path ${PROJECT_SOURCE_DIR}/dump/page/page.${part})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} digits HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${digits}")
+  string(APPEND page_source "const unsigned char cf_page_${part}[] = {${bytes}0};\n")
+endforeach()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/dump_page.c CONTENT "${page_source}")
+list(APPEND common_sources ${PROJECT_BINARY_DIR}/dump_page.c)
+
 set(castfuse_object_files "")
 macro(castfuse_objects name)
   add_library(${name} OBJECT ${ARGN})

@@ -6,18 +6,21 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define DEFAULT_PROFILE_SECONDS 0.2
+/* Not svg, which would start a process for each plan, and fail where there is no Graphviz. */
+#define DEFAULT_FOLDER_FORMATS "text,json,dot,html"
 /* A decoder makes a plan for every token, and must not fill the disk with them. */
 enum { MOST_FOLDER_DUMPS = 1000 };
 
 typedef struct {
     const char *name;
     cf_renderer *render;
-    const char *ending; /* Of its file in CASTFUSE_DUMP's folder; NULL to write none. */
+    const char *ending; /* Of its file in CASTFUSE_DUMP's folder; NULL if it cannot go there. */
     bool needs_profile;
 } format;
 
@@ -25,6 +28,9 @@ static const format formats[] = {
     {"text", cf_render_text, "txt", false},
     {"json", cf_render_json, "json", false},
     {"trace", cf_render_trace, NULL, true},
+    {"dot", cf_render_dot, "dot", false},
+    {"svg", cf_render_svg, "svg", false},
+    {"html", cf_render_html, "html", false},
     {0},
 };
 
@@ -109,6 +115,20 @@ static cf_status write_format(const json_t *report, const format *as,
     return status;
 }
 
+/* Takes the first name off a list with commas. */
+static const format *take_folder_format(const char **list) {
+    char name[48];
+    size_t length = strcspn(*list, ",");
+    (void)snprintf(name, sizeof name, "%.*s", (int)length, *list);
+    *list += length + ((*list)[length] != '\0');
+    const format *found = format_named(name);
+    if (found && found->ending) return found;
+    cf_fail(CF_ERR_ARGUMENT, "CASTFUSE_DUMP_FORMATS: %s",
+            found ? "a trace needs a profile, which only a call or the command takes"
+                  : cf_last_error());
+    return NULL;
+}
+
 cf_status cf_dump_to_folder(const cf_program *program, const cf_frame *frame) {
     static atomic_int written;
     if (atomic_load(&written) >= MOST_FOLDER_DUMPS) return CF_OK;
@@ -117,9 +137,13 @@ cf_status cf_dump_to_folder(const cf_program *program, const cf_frame *frame) {
     if (number == MOST_FOLDER_DUMPS) options.note = "this is the last plan that this process dumps";
     json_t *report;
     cf_status status = cf_report_new(program, frame, NULL, &options, &report);
-    for (const format *f = formats; f->name && status == CF_OK; f++)
-        if (f->ending)
-            status = write_format(report, f, &options, frame->device->dump_folder, number);
+    const char *list = getenv("CASTFUSE_DUMP_FORMATS");
+    if (!list || !*list) list = DEFAULT_FOLDER_FORMATS;
+    while (*list && status == CF_OK) {
+        const format *as = take_folder_format(&list);
+        status = as ? write_format(report, as, &options, frame->device->dump_folder, number)
+                    : CF_ERR_ARGUMENT;
+    }
     json_decref(report);
     return status;
 }

@@ -2,14 +2,19 @@
 #include "dump/report.h"
 
 #include <math.h>
+#include <string.h>
 
 static int append(const char *bytes, size_t size, void *out) {
+    for (const char *bracket; (bracket = memchr(bytes, '<', size)); bytes = bracket + 1) {
+        cf_write_bytes(out, bytes, (size_t)(bracket - bytes));
+        cf_write(out, "\\u003c");
+        size -= (size_t)(bracket - bytes) + 1;
+    }
     cf_write_bytes(out, bytes, size);
     return 0;
 }
 
-/* In ASCII, so that no name can steer a terminal that the JSON is printed on. */
-static void write_value(cf_writer *out, const json_t *value) {
+void cf_write_json(cf_writer *out, const json_t *value) {
     size_t flags = JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6);
     if (json_dump_callback(value, append, out, flags) != 0) out->failed = true;
 }
@@ -25,12 +30,12 @@ cf_status cf_render_json(const json_t *report, const cf_dump_options *options, c
         size_t count = json_array_size(value);
         for (size_t i = 0; i < count; i++) {
             cf_write(out, i ? ",\n  " : "[\n  ");
-            write_value(out, json_array_get(value, i));
+            cf_write_json(out, json_array_get(value, i));
         }
         if (count)
             cf_write(out, "\n ]");
         else
-            write_value(out, value);
+            cf_write_json(out, value);
     }
     cf_write(out, "\n}\n");
     return CF_OK;
@@ -53,12 +58,12 @@ cf_status cf_render_trace(const json_t *report, const cf_dump_options *options, 
         long long duration = llround(cf_member_number(kernel, "seconds") * 1e9);
         cf_write(out, "%s\n{\"ph\": \"X\", \"pid\": 1, \"tid\": 1, \"cat\": \"%s\", \"name\": ",
                  i ? "," : "", cf_member_text(kernel, "kind"));
-        write_value(out, json_object_get(kernel, "name"));
+        cf_write_json(out, json_object_get(kernel, "name"));
         write_microseconds(out, "ts", start);
         write_microseconds(out, "dur", duration);
         for (size_t d = 0; d < sizeof details / sizeof *details; d++) {
             cf_write(out, "%s\"%s\": ", d ? ", " : ", \"args\": {", details[d]);
-            write_value(out, json_object_get(kernel, details[d]));
+            cf_write_json(out, json_object_get(kernel, details[d]));
         }
         cf_write(out, "}}");
         start += duration;

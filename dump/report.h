@@ -24,13 +24,22 @@ static inline double cf_member_number(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));
 }
 
+/* NULL if the array is empty. */
+static inline const json_t *cf_last_of(const json_t *array) {
+    return json_array_get(array, json_array_size(array) - 1);
+}
+
 /* The entry of "recorded", "planned", "casts" or "kernels" whose "id" this is. NULL if `node` in
  * the options left it out. */
 const json_t *cf_report_find(const json_t *report, const char *list, const json_t *id);
 
 /* Writes one format. A failure of `out` need not be returned. */
 typedef cf_status cf_renderer(const json_t *report, const cf_dump_options *options, cf_writer *out);
-cf_renderer cf_render_text, cf_render_json, cf_render_trace;
+cf_renderer cf_render_text, cf_render_json, cf_render_trace, cf_render_dot, cf_render_svg,
+    cf_render_html;
+
+/* In ASCII and with no "<", so that no name can steer a terminal or end a script element. */
+void cf_write_json(cf_writer *out, const json_t *value);
 
 /* "f32[2,3]", of an entry with a dtype and a shape. */
 void cf_write_type(cf_writer *out, const json_t *node);

@@ -3,7 +3,7 @@
 build_packages=(build-essential cmake ninja-build pkg-config libjansson-dev libjemalloc-dev
                 libsleef-dev libxxhash-dev)
 if [[ $(uname -m) == x86_64 ]]; then build_packages+=(libzydis-dev); fi
-test_packages=(check graphviz libdlpack-dev python3-dev python3-venv)
+test_packages=(check chromium graphviz libdlpack-dev python3-dev python3-venv)
 
 # need_packages NAME...: installs the Debian packages that are missing. Where it cannot, it lists
 # them and goes on, since they may have come by other means and CMake names any that did not.

@@ -17,7 +17,7 @@ def dump(
     """Show how `evaluate` would compute the tensors, and leave them unevaluated.
 
     Args:
-        format: Any that `castfuse dump --format` takes, such as "text" or "json".
+        format: "text", "json", "html", "dot", "trace", or "svg", which needs Graphviz.
         node: Show only the nodes of this label, their neighbours and their kernels.
         profile_seconds: Run the plan for about this long, and add each kernel's time.
         ir: Add each kernel's IR.

@@ -14,16 +14,15 @@ static int as_dump_options(PyObject *tuple, void *result) {
     return 1;
 }
 
-static PyObject *dump(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *handles;
-    cf_dump_options options;
+/* The tensors are the inputs of `session`, or with none they are what is dumped. */
+static PyObject *dump_of(cf_session *session, PyObject *handles, const cf_dump_options *options) {
     size_t count;
-    if (!PyArg_ParseTuple(args, "OO&", &handles, as_dump_options, &options)) return NULL;
     cf_tensor **tensors = tensor_list(handles, &count);
     if (!tensors) return NULL;
     char *text;
     PyThreadState *thread = PyEval_SaveThread();
-    cf_status status = cf_dump(tensors, count, &options, &text);
+    cf_status status = session ? cf_session_dump(session, tensors, options, &text)
+                               : cf_dump(tensors, count, options, &text);
     PyEval_RestoreThread(thread);
     PyObject *result = status == CF_OK ? text_object(text) : raise_status(status);
     cf_free(text);
@@ -31,4 +30,24 @@ static PyObject *dump(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-PyMethodDef dump_functions[] = {{"dump", dump, METH_VARARGS, NULL}, {0}};
+static PyObject *dump(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *handles;
+    cf_dump_options options;
+    if (!PyArg_ParseTuple(args, "OO&", &handles, as_dump_options, &options)) return NULL;
+    return dump_of(NULL, handles, &options);
+}
+
+static PyObject *session_dump(PyObject *Py_UNUSED(module), PyObject *args) {
+    cf_session *session;
+    PyObject *inputs;
+    cf_dump_options options;
+    if (!PyArg_ParseTuple(args, "O&OO&", as_session, &session, &inputs, as_dump_options, &options))
+        return NULL;
+    return dump_of(session, inputs, &options);
+}
+
+PyMethodDef dump_functions[] = {
+    {"dump", dump, METH_VARARGS, NULL},
+    {"session_dump", session_dump, METH_VARARGS, NULL},
+    {0},
+};
