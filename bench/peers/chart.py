@@ -4,7 +4,7 @@ import statistics
 from typing import NamedTuple
 from xml.sax.saxutils import escape
 
-LEFT, TOP, PANEL, BAR_ROOM, ROW = 130, 88, 250, 120, 26
+LEFT, TOP, PANEL, BAR_ROOM, ROW = 136, 88, 270, 120, 26
 FASTER, SLOWER, INK, FAINT = "#1f6feb", "#cf5c00", "#1f2328", "#59636e"
 
 
@@ -32,7 +32,7 @@ def draw_bar(bar: Bar, x: float, y: float, scale: float) -> list[str]:
     return [
         f'<rect x="{x}" y="{y + 4}" width="{length:.1f}" height="{ROW - 8}" fill="{colour}"/>',
         text(after, y + 17, f"{bar.speedup:.1f}×", 'font-weight="600"'),
-        text(after + 38, y + 17, bar.peer, f'font-size="11" fill="{FAINT}"'),
+        text(after + 46, y + 17, bar.peer, f'font-size="11" fill="{FAINT}"'),
     ]
 
 
@@ -44,7 +44,7 @@ def draw(bars: list[Bar], caption: str) -> str:
     width, height = LEFT + PANEL * max(len(sizes), 3), bottom + 30
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
-        f'font-family="system-ui, sans-serif" font-size="13" fill="{INK}" role="img">',
+        f'height="{height}" font-family="system-ui, sans-serif" font-size="13" fill="{INK}">',
         f"<title>{escape(headline(bars))}</title>",
         f'<rect width="{width}" height="{height}" rx="6" fill="#fff"/>',
         text(16, 28, headline(bars), 'font-size="16" font-weight="600"'),
