@@ -69,8 +69,8 @@ def median_seconds(call: Callable[[], Any], budget: float) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.peers.matmul", description=__doc__)
     parser.add_argument("shapes", nargs="*", type=parse_shape, metavar="MxNxK")
-    parser.add_argument("--rounds", type=int, default=3, help="the best counts")
-    parser.add_argument("--time", type=float, default=0.2, help="seconds for a case in a round")
+    parser.add_argument("--rounds", type=int, default=7, help="the median counts")
+    parser.add_argument("--time", type=float, default=0.1, help="seconds for a case in a round")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
     print(f"{'GFLOP/s':16}", *(f"{engine:>12}" for engine in ENGINES), " speed-up")
@@ -79,9 +79,11 @@ def main() -> None:
         if not np.allclose(calls[0](), calls[1](), rtol=1e-3, atol=1e-3):
             sys.exit(f"{name}: the engines disagree")
         rounds = [[median_seconds(c, options.time) for c in calls] for _ in range(options.rounds)]
-        ours, theirs = map(min, zip(*rounds, strict=True))
+        ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+        # Neighbours in time run at the same clock and load, so the ratio is taken round by round.
+        speedup = statistics.median(peer / subject for subject, peer in rounds)
         work = 2e-9 * float(np.prod(shape))
-        print(f"{name:16} {work / ours:12.1f} {work / theirs:12.1f} {theirs / ours:9.2f}")
+        print(f"{name:16} {work / ours:12.1f} {work / theirs:12.1f} {speedup:9.2f}", flush=True)
 
 
 if __name__ == "__main__":

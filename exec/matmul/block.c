@@ -31,7 +31,8 @@ static workspace divide(const cf_product *product, char *memory) {
     workspace w = {0};
     int64_t panel = product->chunk * product->tiles->panel_bytes;
     w.rows = cf_carve(memory, &w.bytes, product->max_rows * (int64_t)sizeof *w.rows);
-    w.offsets = cf_carve(memory, &w.bytes, product->slice * (int64_t)sizeof *w.offsets);
+    w.offsets = cf_carve(memory, &w.bytes,
+                         cf_max64(product->slice, product->max_rows) * (int64_t)sizeof *w.offsets);
     w.panel = cf_carve(memory, &w.bytes, panel + CF_SPARE_BYTES);
     for (size_t i = 0; product->bits && i < CF_COUNT(w.coded); i++)
         w.coded[i] = cf_carve(memory, &w.bytes, panel / 4 + CF_SPARE_BYTES);
@@ -51,8 +52,9 @@ static void address_left(const cf_product *product, cf_patch patch, const worksp
     const int size = cf_dtypes[product->dtype].size;
     if (is_read_in_place(left)) {
         const char *base = cf_factor_entry(left, patch.entry);
+        cf_walk_offsets(left->matrix.outer, patch.outer, patch.count, size, w->offsets);
         for (int64_t i = 0; i < patch.count; i++)
-            w->rows[i] = base + cf_walk_offset(left->matrix.outer, patch.outer + i) * size;
+            w->rows[i] = base + w->offsets[i];
         cf_walk_offsets(left->matrix.inner, patch.k, patch.depth, size, w->offsets);
         return;
     }

@@ -33,7 +33,7 @@ enum { CF_BLOCK_ROWS = 32 * CF_TILE_ROWS };
 _Static_assert(CF_BLOCK_ROWS <= 1 << CF_OUTLIER_ROW_BITS,
                "an outlier must be able to name its row");
 
-/* Sizes the steps along k for blocks of up to CF_BLOCK_ROWS rows, and of whole panels. */
+/* Sizes the steps along k for blocks of whole panels. Of bytes, CF_BLOCK_ROWS is the most. */
 void cf_product_fit(cf_product *product, int64_t max_rows, int64_t max_cols);
 
 /* Whether 4-bit weights go straight into registers. A chunk is then a whole slice. */

@@ -9,6 +9,8 @@ enum {
 
     BLOCK_BYTES = 256 << 10, /* Of sums. */
     WIDEST_BLOCK = 4096,
+    NARROW_COLUMNS = 128,
+    TALL_BLOCK_ROWS = 84 * CF_TILE_ROWS,
     /* Fetching a block's operands costs as much as this many more rows and columns would. */
     EDGE_COST = 8,
 };
@@ -66,7 +68,10 @@ static double finishing_time(int64_t batch, cut rows, cut cols, int threads) {
 static void cut_blocks(job *j, int threads) {
     const cf_product *product = &j->product;
     int64_t m = product->left.extent, n = product->right.extent, width = product->right.width;
-    cut rows = {m, CF_TILE_ROWS, cf_ceil_div(m, CF_BLOCK_ROWS)}, cols = {n, width, 1};
+    /* Swapped, rows become the runs that the epilogue writes, and memory is slow on short runs. */
+    bool tall = j->swapped && !product->on_bytes && n <= NARROW_COLUMNS;
+    cut rows = {m, CF_TILE_ROWS, cf_ceil_div(m, tall ? TALL_BLOCK_ROWS : CF_BLOCK_ROWS)},
+        cols = {n, width, 1};
     int64_t fitting = cf_quotient(BLOCK_BYTES, longest_part(rows) * cf_dtypes[product->dtype].size);
     int64_t least_cols = cf_ceil_div(n, cf_round_up(cf_min64(fitting, WIDEST_BLOCK), width));
     cols.parts = least_cols;

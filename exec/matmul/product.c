@@ -12,6 +12,7 @@ enum {
     LONG_CHUNK_BYTES = 256 << 10,
     FEW_ROWS = 6 * CF_TILE_ROWS,
     LONGEST_SLICE = 4096,
+    WINDOW_SHARING = 4,
     /* With few rows, lines of k are swept side by side: as many as the hardware can prefetch. */
     SWEPT_LINES = 16,
 };
@@ -89,7 +90,11 @@ void cf_product_fit(cf_product *product, int64_t max_rows, int64_t max_cols) {
     product->max_cols = max_cols;
     const cf_factor *right = &product->right;
     int64_t size = cf_dtypes[product->dtype].size;
-    int64_t slice = cf_min64(LONGEST_SLICE, cf_quotient(LEFT_BYTES, max_rows * size));
+    /* Windows that are read in place overlap, and so take far less of the cache than their count.
+     */
+    const cf_matrix *left = &product->left.matrix;
+    int64_t sharing = left->inner.rank > 1 && left->dtype == product->dtype ? WINDOW_SHARING : 1;
+    int64_t slice = cf_min64(LONGEST_SLICE, cf_quotient(sharing * LEFT_BYTES, max_rows * size));
     /* Many tiles do better on one long run than with their panel in the first-level cache. */
     int64_t chunk_bytes = max_rows > FEW_ROWS ? LONG_CHUNK_BYTES : SHORT_CHUNK_BYTES;
     if (product->on_bytes) {

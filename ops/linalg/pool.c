@@ -12,15 +12,28 @@ static cf_tensor *lowest(cf_dtype dtype) {
     return cf_float(info->has & CF_HAS_INF ? -INFINITY : -info->largest);
 }
 
+/* A maximum does not depend on the order, so it can be taken along one axis after another. That
+ * reads fewer elements, and all but the last axis's lie side by side whatever the strides. */
+static cf_tensor *max_along(cf_tensor *x, const cf_sliding *sliding, int axis) {
+    cf_sliding line = *sliding;
+    for (int i = 0; i < line.rank; i++) {
+        if (i != axis) line.kernel[i] = line.strides[i] = 1;
+        if (axis > 0) line.before[i] = line.after[i] = 0;
+    }
+    cf_extents axes = cf_kernel_axes(&line, 2);
+    return cf_max(cf_windows("max_pool", x, &line, lowest(x->dtype)), cf_extents_dims(&axes),
+                  false);
+}
+
 cf_tensor *cf_max_pool(cf_tensor *x, cf_dims kernel, const cf_window *window) {
     cf_tensor *failed = cf_reject("max_pool", x, CF_TAKES_NUMBERS);
     if (failed) return failed;
     cf_sliding sliding;
     if (cf_sliding_init(&sliding, "max_pool", x, kernel, window) != CF_OK) return cf_poison_last();
     cf_scope *scope = cf_scope_open();
-    cf_extents axes = cf_kernel_axes(&sliding, 2);
-    cf_tensor *windows = cf_windows("max_pool", x, &sliding, lowest(x->dtype));
-    return cf_scope_return(scope, cf_max(windows, cf_extents_dims(&axes), false));
+    for (int axis = 0; axis < sliding.rank && x->status == CF_OK; axis++)
+        x = max_along(x, &sliding, axis);
+    return cf_scope_return(scope, x);
 }
 
 static cf_tensor *sum_windows(cf_tensor *x, const cf_sliding *sliding) {
