@@ -28,7 +28,7 @@ static char *add_block(cf_arena *arena, size_t bytes) {
     return block->bytes;
 }
 
-static void *take(cf_arena *arena, size_t count, size_t size) {
+void *cf_arena_reserve(cf_arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX)
         return add_block(arena, SIZE_MAX);
@@ -49,12 +49,12 @@ static void *take(cf_arena *arena, size_t count, size_t size) {
 }
 
 void *cf_arena_alloc(cf_arena *arena, size_t count, size_t size) {
-    void *memory = take(arena, count, size);
+    void *memory = cf_arena_reserve(arena, count, size);
     return memory ? memset(memory, 0, count * size) : NULL;
 }
 
 void *cf_arena_copy(cf_arena *arena, const void *items, size_t count, size_t size) {
-    void *memory = take(arena, count, size);
+    void *memory = cf_arena_reserve(arena, count, size);
     return memory && count ? memcpy(memory, items, count * size) : memory;
 }
 

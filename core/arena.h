@@ -16,6 +16,8 @@ typedef struct cf_arena {
 
 /* Zeroed, and aligned to 8. */
 void *cf_arena_alloc(cf_arena *arena, size_t count, size_t size);
+/* The same, not zeroed, for a large array that is written before it is read. */
+void *cf_arena_reserve(cf_arena *arena, size_t count, size_t size);
 void *cf_arena_copy(cf_arena *arena, const void *items, size_t count, size_t size);
 void cf_arena_free(cf_arena *arena);
 

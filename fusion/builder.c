@@ -6,8 +6,10 @@
 
 cf_builder cf_builder_new(cf_arena *temp, cf_arena *keep, int expected) {
     int room = expected + expected / 4 + 8;
-    return (cf_builder){
-        .graph.nodes = CF_NEW(temp, cf_node, room), .room = room, .temp = temp, .keep = keep};
+    return (cf_builder){.graph.nodes = cf_arena_reserve(temp, (size_t)room, sizeof(cf_node)),
+                        .room = room,
+                        .temp = temp,
+                        .keep = keep};
 }
 
 int cf_build(cf_builder *builder, const cf_node *node) {

@@ -77,7 +77,7 @@ static const cf_map *dense_map(cf_group *group) {
 }
 
 static cf_item *new_item(grouper *self, cf_group *group, int node, const cf_map *map, int reader) {
-    cf_item *item = CF_NEW(self->arena, cf_item, 1);
+    cf_item *item = cf_arena_reserve(self->arena, 1, sizeof *item);
     *item = (cf_item){.node = node, .reader = reader, .group = group, .map = map, .stored_in = -1};
     group->weight++;
     return item;

@@ -151,7 +151,7 @@ static int *keep_live_nodes(rewriter *self) {
     for (int n = 0; n < built->count; n++)
         index[n] = live[n] ? count++ : -1;
 
-    cf_node *nodes = CF_NEW(self->planner->keep, cf_node, count);
+    cf_node *nodes = cf_arena_reserve(self->planner->keep, (size_t)count, sizeof *nodes);
     for (int n = 0; n < built->count; n++) {
         if (!live[n]) continue;
         int *in = (int *)built->nodes[n].in; /* The builder's own copy. */

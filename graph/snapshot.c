@@ -177,7 +177,7 @@ static int *read_indices(cf_arena *arena, const int64_t *words, int count) {
 
 cf_status cf_snapshot_graph(const cf_snapshot *snapshot, cf_arena *arena, cf_graph *graph) {
     const int64_t *word = cf_arena_copy(arena, snapshot->words, snapshot->word_count, sizeof *word);
-    cf_node *nodes = CF_NEW(arena, cf_node, snapshot->count);
+    cf_node *nodes = cf_arena_reserve(arena, snapshot->count, sizeof *nodes);
     if (!word || !nodes) return CF_ERR_MEMORY;
     word++;
     for (int n = 0, slots = 0; n < (int)snapshot->count; n++) {
