@@ -92,7 +92,9 @@ static void write_box(cf_writer *out, const json_t *report, const char *side, co
 static void open_kernel(cf_writer *out, const json_t *kernel) {
     size_t id = (size_t)cf_member_number(kernel, "id");
     const char *const *colors = kernel_colors[id % (sizeof kernel_colors / sizeof *kernel_colors)];
-    cf_write(out, "   subgraph cluster_kernel%zu {\n    style=\"rounded,filled\" labeljust=l", id);
+    cf_write(out,
+             "   subgraph cluster_kernel%zu {\n    style=\"rounded,filled\" labelloc=b labeljust=l",
+             id);
     cf_write(out, " fillcolor=\"%s\" color=\"%s\" fontsize=11\n", colors[0], colors[1]);
     cf_write(out, "    label=<<b>%s kernel, moves ", cf_member_text(kernel, "kind"));
     cf_write_size(out, cf_member_number(kernel, "bytes"));
@@ -150,7 +152,7 @@ cf_status cf_render_dot(const json_t *report, const cf_dump_options *options, cf
                   " labelloc=t pad=0.1]\n"
                   "  node [shape=box style=\"rounded,filled\" fillcolor=white color=\"#6b7280\""
                   " fontname=Helvetica fontsize=12 height=0.4 margin=\"0.14,0.05\"]\n"
-                  "  edge [color=\"#6b7280\" arrowsize=0.5]\n");
+                  "  edge [color=\"#8b93a1\" arrowsize=0.5]\n");
     if (*cf_member_text(report, "title")) {
         cf_write(out, "  label=<<b>");
         write_name(out, cf_member_text(report, "title"));

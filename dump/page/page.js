@@ -163,11 +163,14 @@ function addLink(parent, text, target) {
   add(parent, "button", "", text).onclick = () => select(target);
 }
 
+// The panel's heading gives the path, so the names under it need not repeat it.
 function explainNode(panel, node) {
+  const path = node.label.slice(0, node.label.lastIndexOf("/") + 1);
+  const brief = (text) => (path.length > 1 ? text.replaceAll(path, "") : text);
   const entry = add(panel, "div", `entry ${castOf(node)?.fate ?? ""}`);
-  add(add(entry, "p"), "b", "", node.name);
-  add(entry, "code", "", definition(node));
-  for (const reason of reasons(node)) add(entry, "p", "", reason);
+  add(add(entry, "p"), "b", "", brief(node.name));
+  add(entry, "code", "", brief(definition(node)));
+  for (const reason of reasons(node)) add(entry, "p", "", brief(reason));
 }
 
 function explainKernel(panel, kernel) {
@@ -186,6 +189,12 @@ function explainKernel(panel, kernel) {
 
 function explainBox(panel, box, twins) {
   add(panel, "h3", "", box.label);
+  for (const id of new Set((box.side === "planned" ? [box] : twins).map((b) => b.kernel))) {
+    if (!kernels.has(id)) continue;
+    const kernel = kernels.get(id), line = add(panel, "p", "", "Runs in ");
+    addLink(line, `this ${kernel.kind} kernel`, kernel);
+    add(line, "span", "", `, which ends because ${kernel.why}`);
+  }
   for (const node of box.members) explainNode(panel, node);
   const boxes = picture[box.side], row = boxes.indexOf(box);
   const neighbours = [["Reads", box.from.map((from) => boxes[from])],
@@ -193,9 +202,8 @@ function explainBox(panel, box, twins) {
   for (const [role, others] of neighbours)
     for (const other of others) addLink(add(panel, "p", "", `${role} `), other.label, other);
   for (const node of box.constants.filter((constant) => !("value" in constant)))
-    add(panel, "p", "", `Reads the constant ${node.name}: ${node.dtype}[${node.shape}]`);
-  for (const id of new Set((box.side === "planned" ? [box] : twins).map((b) => b.kernel)))
-    if (kernels.has(id)) explainKernel(panel, kernels.get(id));
+    add(panel, "p", "", `Reads the constant ${node.name}: ${node.dtype}[${node.shape}]` +
+      (node.removed ? `; ${node.removed.why}` : ""));
 }
 
 // The boxes on the other side that stand for the same recorded nodes.
@@ -212,7 +220,7 @@ function select(target) {
     for (const part of [element, ...edges]) part.classList.add("selected");
   const pane = byId(target.side), top = target.element.offsetTop - pane.scrollTop;
   if (top < 0 || top + target.element.offsetHeight > pane.clientHeight)
-    target.element.scrollIntoView({ block: "center" });
+    pane.scrollTop = target.element.offsetTop - pane.clientHeight / 2;
   if (twins.length)
     byId(twins[0].side).scrollTop =
       twins[0].element.offsetTop - (target.element.offsetTop - pane.scrollTop);
@@ -263,7 +271,7 @@ function showOverview() {
     .map((box) => [box.label, box]));
   addRanking(panel, "The costliest kernels", report.kernels.filter((kernel) => kernel.element)
     .sort((a, b) => cost(b) - cost(a)).slice(0, 8)
-    .map((kernel) => [`${kernel.name}: ${size(kernel.bytes)}${timeOf(kernel)}`, kernel]));
+    .map((kernel) => [`${size(kernel.bytes)}${timeOf(kernel)}: ${kernel.name}`, kernel]));
 }
 
 function start() {

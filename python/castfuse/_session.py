@@ -158,7 +158,28 @@ class InferenceSession(_core.Session):
         A feed that is a `Tensor` must be on `self.device`; any other is copied there. An absent
         optional output is None.
         """
-        for port in self._inputs + self._outputs:
+        outputs = _core.session_record(self, self._as_handles(input_feed, self._outputs))
+        return [None if handle is None else Tensor(handle, self.device) for handle in outputs]
+
+    def dump(
+        self,
+        input_feed: Mapping[str, Any],
+        *,
+        format: str = "text",
+        node: str | None = None,
+        profile_seconds: float = 0.0,
+        ir: bool = False,
+        assembly: bool = False,
+    ) -> str:
+        """Show the plan for these feeds. The options are those of `castfuse.dump`."""
+        options = format, node, profile_seconds, ir, assembly
+        return _core.session_dump(self, self._as_handles(input_feed), options)
+
+    def _as_handles(
+        self, input_feed: Mapping[str, Any], results: Sequence[NodeArg] = ()
+    ) -> "tuple[_core.TensorHandle | None, ...]":
+        """Return a tensor for each input. Neither they nor `results` may be sequences."""
+        for port in (*self._inputs, *results):
             if port._sequence:
                 raise UnsupportedError(f"{port.name!r} is a sequence, which only run can carry")
         positions = {port.name: position for position, port in enumerate(self._inputs)}
@@ -171,8 +192,7 @@ class InferenceSession(_core.Session):
             elif value is not None:
                 array = self._convert_feed(positions[name], value).copy()
                 handles[positions[name]] = _core.from_array(self.device._handle, array, False)
-        outputs = _core.session_record(self, tuple(handles))
-        return [None if handle is None else Tensor(handle, self.device) for handle in outputs]
+        return tuple(handles)
 
     def run_with_ort_values(
         self,

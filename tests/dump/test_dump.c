@@ -141,7 +141,7 @@ END_TEST
 START_TEST(any_allocation_may_fail) {
     cf_tensor *y = cf_softmax(chain(data(CF_F16)), 0);
     cf_dump_options options = CF_DUMP_OPTIONS_INIT;
-    options.format = _i ? "json" : "text";
+    options.format = (const char *[]){"text", "json", "dot", "html"}[_i];
     options.ir = true;
     char *whole, *text;
     ck_assert_ok(cf_dump(&y, 1, &options, &whole));
@@ -169,6 +169,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_profile_needs_values_for_placeholders);
     tcase_add_test(tests, a_long_graph_of_small_tensors_is_compiled_only_as_a_function);
     tcase_add_test(tests, bad_arguments_are_errors);
-    tcase_add_loop_test(tests, any_allocation_may_fail, 0, 2);
+    tcase_add_loop_test(tests, any_allocation_may_fail, 0, 4);
     return suite;
 }

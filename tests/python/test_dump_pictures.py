@@ -1,0 +1,203 @@
+"""The drawn formats of a dump: DOT, SVG, and the HTML page in a real browser."""
+
+import json
+import re
+import subprocess
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import castfuse as cf
+from browser import Browser
+from command import castfuse, refusal, save_model
+
+LAYERS = """(float16[8, 64] x, float[64, 64] w) => (float[8, 64] y)
+    <float[1] gain = {2}, int64[1] zero = {0}> {
+    wide = Cast<to=1>(x)  same = Cast<to=1>(wide)  first = MatMul(same, w)  active = Relu(first)
+    second = MatMul(active, w)  root = Sqrt(gain)  scaled = Mul(second, root)
+    extents = Shape(x)  rows = Gather(extents, zero)  count = Cast<to=1>(rows)
+    mean = Div(scaled, count)  y = Softmax(mean) }"""
+DRAWN = ["x", "wide", "same", "w", "first", "active", "second", "scaled", "mean", "y"]
+# Each name, and how it must read.
+HOSTILE = {
+    '"quoted\\"] \\N \\G \\n \\': '"quoted\\"] \\N \\G \\n \\',
+    "</script><script>document.title='hit'</script>": None,
+    "<!--<script> <img src=x onerror=\"document.title='hit'\">": None,
+    "</b>>]; a -> b ]]> &amp; &#0; &nothing; --": None,
+    "two\nlines\x1b[2J\x9b\uffff": r"two\x0alines\x1b[2J\u009b\uffff",
+    "%s%n\u202e猫 ${x} `y`": r"%s%n\u202e猫 ${x} `y`",
+    "not UTF8!": r"not \xff\xc0\xed\xa0\x80",
+    "__proto__": None,
+}
+SHOWN = [shown or name for name, shown in HOSTILE.items()]
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def save_chain(path, names):
+    """Casts from f16 to f32 and back, with these names."""
+    nodes = " ".join(f"v{i + 1} = Cast<to={10 if i % 2 else 1}>(v{i})" for i in range(len(names)))
+    graph = f"(float16[64] v0) => (float16[64] y) {{ {nodes} y = Neg(v{len(names)}) }}"
+    return save_model(path, graph, {f"v{i + 1}": name for i, name in enumerate(names)})
+
+
+@pytest.fixture
+def hostile(tmp_path):
+    model = save_chain(tmp_path / '<i>&"title.onnx', list(HOSTILE))
+    model.write_bytes(model.read_bytes().replace(b"UTF8!", b"\xff\xc0\xed\xa0\x80"))
+    return model
+
+
+@pytest.fixture
+def layers(tmp_path):
+    return save_model(tmp_path / "layers.onnx", LAYERS)
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    browser = Browser(tmp_path_factory.mktemp("profile"))
+    yield browser
+    browser.close()
+
+
+@pytest.fixture
+def open_page(chromium, tmp_path):
+    def dump_and_open(model, *options):
+        castfuse("dump", model, *options, "-o", tmp_path / "plan.html", env={"PATH": ""})
+        chromium.open(tmp_path / "plan.html")
+        return chromium
+
+    yield dump_and_open
+    assert chromium.reported("Runtime.exceptionThrown") == []
+    assert len(chromium.reported("Network.requestWillBeSent")) == 1  # The page itself.
+
+
+def read_dot(text):
+    """By Graphviz's own parser: each cluster's names, and the recorded side's edges."""
+    done = subprocess.run(["dot", "-Tdot_json"], input=text.encode(), capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    graph = json.loads(done.stdout)
+    objects = graph["objects"]
+    names = [re.match("<b>(.*?)</b>", entry["label"])[1] for entry in objects]
+    clusters = {
+        entry["name"].removeprefix("cluster_"): [names[n] for n in entry["nodes"]]
+        for entry in objects
+        if "nodes" in entry
+    }
+    edges = [
+        (names[edge["tail"]], names[edge["head"]])
+        for edge in graph["edges"]
+        if objects[edge["tail"]]["name"].startswith("recorded")
+    ]
+    return clusters, sorted(edges)
+
+
+def svg_texts(text):
+    return [element.text for element in ElementTree.fromstring(text).iter(f"{SVG}text")]
+
+
+def test_dot_clusters_kernels_and_folds_constants_and_shapes_away(layers):
+    clusters, edges = read_dot(castfuse("dump", layers, "--format", "dot").stdout)
+    assert clusters["recorded"] == DRAWN
+    assert clusters["kernel0"] == ["wide", "first", "active"]
+    assert set(clusters["planned"]) == set(DRAWN) - {"same"}
+    path = [name for name in DRAWN if name != "w"]
+    assert edges == sorted([*zip(path, path[1:], strict=False), ("w", "first"), ("w", "second")])
+
+
+def test_a_picture_of_one_neighbourhood(layers):
+    clusters, edges = read_dot(castfuse("dump", layers, "-f", "dot", "--node", "same").stdout)
+    assert edges == [("same", "first"), ("wide", "same")]
+    assert list(clusters) == ["recorded", "planned", "kernel0"]
+
+
+def test_a_label_given_twice_draws_no_cycle(tmp_path):
+    model = save_chain(tmp_path / "m.onnx", ["a", "b", "a", "a"])
+    clusters, edges = read_dot(castfuse("dump", model, "--format", "dot").stdout)
+    assert clusters["recorded"] == ["v0", "a", "b", "a", "y"] and len(edges) == 4
+
+
+def test_hostile_names_stay_text_in_svg(hostile, tmp_path):
+    castfuse("dump", hostile, "-o", tmp_path / "plan.svg")
+    texts = svg_texts((tmp_path / "plan.svg").read_bytes())
+    assert [text for text in texts if text in SHOWN] == SHOWN and hostile.name in texts
+
+
+def test_blank_and_long_names_are_drawn(tmp_path):
+    model = save_chain(tmp_path / "m.onnx", [" ", "猫" * 20000 + "end"])
+    assert "..." + "猫" * 61 + "end" in svg_texts(castfuse("dump", model, "-f", "svg").stdout)
+
+
+def test_a_missing_or_failing_dot_is_explained(layers, tmp_path):
+    only_here = {"PATH": str(tmp_path)}
+    assert "apt-get install graphviz" in refusal("dump", layers, "-f", "svg", env=only_here)
+    (tmp_path / "dot").write_text("#!/bin/sh\necho 'no fonts' >&2\nexit 1\n")
+    (tmp_path / "dot").chmod(0o755)
+    assert "`dot` failed: no fonts" in refusal("dump", layers, "-f", "svg", env=only_here)
+
+
+def test_the_environment_chooses_formats(layers, tmp_path):
+    def endings(folder, formats):
+        env = {"CASTFUSE_DUMP": str(tmp_path / folder), "CASTFUSE_DUMP_FORMATS": formats}
+        castfuse("run", layers, env=env)
+        return {path.suffix for path in (tmp_path / folder).iterdir()}
+
+    assert endings("usual", "") == {".txt", ".json", ".dot", ".html"}
+    assert endings("chosen", "svg,text") == {".svg", ".txt"}
+    assert any("active" in svg_texts(path.read_bytes()) for path in tmp_path.glob("chosen/*.svg"))
+    for formats, words in [("pdf", "no format 'pdf'"), ("trace", "needs a profile")]:
+        env = {"CASTFUSE_DUMP": str(tmp_path), "CASTFUSE_DUMP_FORMATS": formats}
+        assert words in refusal("run", layers, env=env)
+
+
+def test_python_draws_sessions_and_lazy_tensors(layers):
+    session = cf.InferenceSession(layers)
+    feeds = {"x": np.ones((8, 64), np.float16), "w": np.ones((64, 64), np.float32)}
+    assert read_dot(session.dump(feeds, format="dot"))[0]["recorded"] == DRAWN
+    assert "GFLOP/s" in session.dump(feeds, node="first", profile_seconds=1e-6)
+    with pytest.raises(cf.Error, match="'w'"):
+        session.dump({"x": feeds["x"]})
+    y = (cf.asarray(feeds["w"]).label("start") * 3).label("tripled")
+    assert read_dot(cf.dump(y, format="dot"))[1] == [("start", "tripled")]
+    assert "tripled" in svg_texts(y._repr_mimebundle_()["image/svg+xml"])
+
+
+def test_a_click_gives_the_reason(open_page, layers):
+    page = open_page(layers, "--profile", "--ir")
+    assert page.texts("#recorded .box b") == DRAWN
+    assert page.texts("#planned .kernel .box b")[:3] == ["wide", "first", "active"]
+    colors = "[...document.querySelectorAll('.kernel')].map(k => getComputedStyle(k).background)"
+    assert len(set(page.evaluate(colors))) == len(page.texts(".kernel")) > 1
+    assert len(page.texts("#recorded path")) == 10
+    page.click("#recorded .box", DRAWN.index("same"))
+    assert "eliminated: its operand already has this dtype" in page.texts("#details")[0]
+    page.click("#recorded .box", DRAWN.index("active"))
+    assert page.texts(".box.selected b") == ["active", "active"]
+    assert "many times (read by second)" in page.texts("#details")[0]
+    page.click("#planned .heading")
+    assert page.texts("#recorded .selected b") == ["wide", "first", "active"]
+    assert "GFLOP/s" in page.texts("#details")[0] and page.texts("#details pre")
+
+
+def test_hostile_names_can_be_searched_and_clicked(open_page, hostile):
+    page = open_page(hostile)
+    assert page.texts("#recorded .box b") == ["v0", *SHOWN, "y"]
+    for row, name in enumerate(SHOWN, 1):
+        page.type("#search", name)
+        assert page.texts("#recorded .match b") == [name]
+        page.click("#recorded .box", 0)
+        page.click("#recorded .box", row)
+        assert page.texts("#details h3") == [name] and "eliminated" in page.texts("#details")[0]
+    assert page.evaluate("document.title") == hostile.name
+    assert len(page.texts("script")) == 3 and page.texts("img, i") == []
+
+
+def test_search_steps_through_a_large_graph(open_page, tmp_path):
+    page = open_page(save_chain(tmp_path / "m.onnx", [f"step{i}." for i in range(700)]))
+    page.type("#search", "STEP69")
+    page.press("Enter")
+    assert page.texts("#found") == ["2 of 11"]
+    page.click("#recorded .match", 2)  # Which the search has scrolled into view.
+    assert page.texts("#details h3") == ["step691."]
+    page.type("#search", "absent")
+    assert page.texts("#found") == ["no match"] and page.texts(".match") == []
