@@ -94,8 +94,16 @@ static cf_reason narrowing_proof(const cf_node *op, cf_dtype narrow) {
                : CF_WHY_NONE;
 }
 
-/* cast(op(a, b), narrow) => op(cast(a, narrow), cast(b, narrow)), where a and b fit narrow. It pays
- * only if the new casts cost nothing: each cancels or replaces one, or is of a scalar. */
+/* Whether an operand can be had in the narrow dtype at no cost: it is a scalar, or its cast
+ * cancels, or that cast can go straight to f32. Anything narrower is computed as f32 anyway, so a
+ * cast that was only redirected to it would add a rounding step. */
+static bool narrows_freely(const cf_builder *builder, const cf_node *operand, cf_dtype narrow) {
+    if (!fits(operand, narrow)) return false;
+    if (!cf_node_is_exact_cast(&builder->graph, operand)) return operand->size == 1;
+    return narrow == CF_F32 || at(builder, operand->in[0])->dtype == narrow;
+}
+
+/* cast(op(a, b), narrow) => op(cast(a, narrow), cast(b, narrow)), where a and b fit narrow. */
 static int narrow_op(cf_builder *builder, cf_fate *fates, const cf_node *cast) {
     cf_node op = *at(builder, cast->in[0]);
     cf_reason proof = narrowing_proof(&op, cast->dtype);
@@ -103,11 +111,8 @@ static int narrow_op(cf_builder *builder, cf_fate *fates, const cf_node *cast) {
         cf_dtypes[cast->dtype].size >= cf_dtypes[op.dtype].size)
         return -1;
     int first = op.op == CF_OP_WHERE, in[3] = {op.in[0]};
-    for (int i = first; i < op.input_count; i++) {
-        const cf_node *operand = at(builder, op.in[i]);
-        bool free = cf_node_is_exact_cast(&builder->graph, operand) || operand->size == 1;
-        if (!free || !fits(operand, cast->dtype)) return -1;
-    }
+    for (int i = first; i < op.input_count; i++)
+        if (!narrows_freely(builder, at(builder, op.in[i]), cast->dtype)) return -1;
     for (int i = first; i < op.input_count; i++) {
         const cf_node *operand = at(builder, op.in[i]);
         int origin = operand->origin;

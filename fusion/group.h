@@ -70,11 +70,12 @@ static inline cf_item *cf_item_value(cf_item *item) {
     return item;
 }
 
-/* A widening cast is cheaper to repeat wherever it is read than to store. */
+/* A widening cast, or an exact one of a scalar, is cheaper to repeat wherever it is read than to
+ * store. */
 static inline bool cf_is_cheap_cast(const cf_graph *graph, const cf_node *node) {
     if (node->op != CF_OP_CAST || node->probe || cf_node_can_fail(node)) return false;
     int from = cf_dtypes[graph->nodes[node->in[0]].dtype].size, to = cf_dtypes[node->dtype].size;
-    return from < to || (from == to && cf_node_is_exact_cast(graph, node));
+    return from < to || ((from == to || node->size == 1) && cf_node_is_exact_cast(graph, node));
 }
 
 #endif

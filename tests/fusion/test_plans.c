@@ -59,6 +59,24 @@ START_TEST(an_op_narrows_when_rounding_twice_is_harmless) {
 }
 END_TEST
 
+START_TEST(a_ladder_of_casts_keeps_its_two_ends) {
+    cf_tensor *wide = via(via(matrix(CF_I8), CF_I32, CF_F32), CF_F64, CF_F32);
+    test_plan_facts facts = PLAN(via(cf_mul(wide, cf_float(0.125)), CF_F32, CF_F16));
+    ck_assert_int_eq(facts.casts[CF_CAST_ELIMINATED], 4);
+    ck_assert_int_eq(facts.casts[CF_CAST_FUSED], 2);
+    ck_assert_int_eq(facts.kernels, 1);
+}
+END_TEST
+
+START_TEST(a_narrowed_op_keeps_its_scalar_in_its_kernel) {
+    cf_dtype narrow = _i ? CF_F32 : CF_F16, wide = _i ? CF_F64 : CF_F32;
+    test_plan_facts facts =
+        PLAN(cf_cast(cf_mul(cf_cast(matrix(narrow), wide), cf_float(0.5)), narrow));
+    ck_assert_int_eq(facts.casts[CF_CAST_ELIMINATED], 2);
+    ck_assert_int_eq(facts.kernels, 1);
+}
+END_TEST
+
 START_TEST(duplicates_are_computed_once) {
     cf_tensor *x = matrix(CF_F32), *y = matrix(CF_F32);
     test_plan_facts facts = PLAN(cf_sub(cf_cumsum(cf_add(x, y), 0), cf_cumsum(cf_add(y, x), 0)));
@@ -212,6 +230,8 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_cast_goes_only_with_a_proof, 0, CF_COUNT(chains));
     tcase_add_test(tests, values_are_tracked_through_views_gathers_and_choices);
     tcase_add_test(tests, an_op_narrows_when_rounding_twice_is_harmless);
+    tcase_add_test(tests, a_ladder_of_casts_keeps_its_two_ends);
+    tcase_add_loop_test(tests, a_narrowed_op_keeps_its_scalar_in_its_kernel, 0, 2);
     tcase_add_test(tests, duplicates_are_computed_once);
     tcase_add_test(tests, views_broadcasts_and_several_outputs_make_one_kernel);
     tcase_add_test(tests, softmax_and_norms_are_one_kernel_each);
