@@ -10,6 +10,7 @@ from pathlib import Path
 ENGINE = ["include", "core", "graph", "fusion", "exec", "dump", "ops"]
 MAY_INCLUDE = {folder: ENGINE[:level] for level, folder in enumerate(ENGINE)} | {
     "onnx": ["include", "core"],
+    "drift": ["include", "core", "dump", "onnx"],
     "cli": ["include"],
     "python": ["include"],
     "examples": ["include"],

@@ -12,6 +12,7 @@ static const struct {
 } commands[] = {
     {"run", cli_run, "Run an ONNX model, and save its outputs or check them"},
     {"dump", cli_dump, "Show what became of each cast, and why each kernel ends where it does"},
+    {"drift", cli_drift, "Find the nodes at which half precision overflows or loses accuracy"},
     {"bench", cli_bench, "Time models, and compare them with a baseline or with each other"},
 };
 
@@ -23,7 +24,8 @@ static void print_usage(FILE *out) {
         fprintf(out, "  %-7s %s\n", commands[i].name, commands[i].about);
     fputs("\n`castfuse COMMAND --help` lists a command's options, and `castfuse --version` "
           "describes this build.\n"
-          "Exit status: 0 success, 1 a finding (a mismatch, a regression), 2 bad usage or input.\n",
+          "Exit status: 0 success, 1 a finding (mismatch, overflow, regression), 2 bad usage or "
+          "input.\n",
           out);
 }
 

@@ -17,14 +17,6 @@ static bool inspect_inputs(cf_import *import) {
     return true;
 }
 
-static void show_to_observer(cf_import *import, int index, cf_value *value) {
-    const cf_observer *observer = import->recorder->observer;
-    if (value->kind != CF_VALUE_TENSOR) return;
-    cf_tensor *tensor = cf_value_tensor(import, value);
-    if (!cf_import_failed(import))
-        cf_import_check(import, observer->output(observer->context, import->node, index, tensor));
-}
-
 /* Through subgraphs this recurses, at most CF_ONNX_MOST_DEPTH deep. */
 static bool record_node(cf_recorder *recorder, const cf_onnx_node *node) {
     cf_import import = {recorder, node, 0};
@@ -33,13 +25,14 @@ static bool record_node(cf_recorder *recorder, const cf_onnx_node *node) {
     for (int i = 0; i < node->output_count; i++)
         recorder->slots[node->outputs[i]] = NULL;
     if (!inspect_inputs(&import)) return false;
-    cf_tensor *result = node->row->import(&import);
-    if (result) cf_set_output(&import, 0, result);
+    if (recorder->interceptor)
+        recorder->interceptor->import(recorder->interceptor->context, &import);
+    else
+        cf_set_output(&import, 0, node->row->import(&import));
     for (int i = 0; i < node->output_count && recorder->status == CF_OK; i++) {
         cf_value *value = recorder->slots[node->outputs[i]];
         if (!value && cf_wants_output(&import, i))
             cf_refuse(&import, CF_ERR_UNSUPPORTED, "its output %d is not implemented", i);
-        if (value && recorder->observer) show_to_observer(&import, i, value);
     }
     return recorder->status == CF_OK;
 }

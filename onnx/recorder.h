@@ -17,11 +17,12 @@ typedef enum {
     CF_RECORD_ONCE       /* For one run, evaluating wherever a value is needed. */
 } cf_record_mode;
 
-/* Sees each tensor that a node gives. The tensor is borrowed, and may be retained. */
+/* Stands in for each node's importer, which it may call any number of times. It sets the node's
+ * outputs, or fails the node. */
 typedef struct {
-    cf_status (*output)(void *context, const cf_onnx_node *node, int index, cf_tensor *tensor);
+    void (*import)(void *context, cf_import *node);
     void *context;
-} cf_observer;
+} cf_interceptor;
 
 /* A graph that is being recorded. */
 typedef struct cf_frame {
@@ -36,8 +37,8 @@ typedef struct {
     const cf_model *model;
     cf_record_mode mode;
     cf_arena *arena;
-    const cf_run_options *options; /* May be NULL, as may the observer. */
-    const cf_observer *observer;
+    const cf_run_options *options; /* May be NULL, as may the interceptor. */
+    const cf_interceptor *interceptor;
     bool afresh; /* Record the constant nodes too. */
 
     cf_value **slots;

@@ -5,6 +5,7 @@
 
 #include "castfuse/base.h"
 #include "castfuse/device.h"
+#include "castfuse/drift.h"
 #include "castfuse/dtype.h"
 #include "castfuse/dump.h"
 #include "castfuse/function.h"

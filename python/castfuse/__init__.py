@@ -10,6 +10,7 @@ from castfuse._binding import *
 from castfuse._core import trim_memory as trim_memory
 from castfuse._creation import *
 from castfuse._device import *
+from castfuse._drift import *
 from castfuse._dump import *
 from castfuse._elementwise import *
 from castfuse._function import *

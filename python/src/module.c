@@ -2,9 +2,9 @@
 #define IMPORTS_NUMPY
 #include "module.h"
 
-static PyMethodDef *const function_tables[] = {device_functions, dlpack_functions,
-                                               dump_functions,   function_functions,
-                                               record_functions, tensor_functions};
+static PyMethodDef *const function_tables[] = {
+    device_functions,   dlpack_functions, drift_functions, dump_functions,
+    function_functions, record_functions, tensor_functions};
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,

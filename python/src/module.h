@@ -71,7 +71,7 @@ int as_session(PyObject *object, void *session);
 PyObject *session_run(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 
 /* The module's functions, file by file. */
-extern PyMethodDef device_functions[], dlpack_functions[], dump_functions[], function_functions[],
-    record_functions[], tensor_functions[];
+extern PyMethodDef device_functions[], dlpack_functions[], drift_functions[], dump_functions[],
+    function_functions[], record_functions[], tensor_functions[];
 
 #endif
