@@ -104,7 +104,8 @@ def _exact_session(
     if isinstance(model, InferenceSession):
         if model.device.precision == "exact":
             return model
-        model, options = model._source, model.get_session_options()
+        options = model.get_session_options()
+        model = model._source
     options.precision = "exact"
     return InferenceSession(model, options)
 
