@@ -10,10 +10,10 @@ typedef struct {
 
 /* As m, n and k. bench/peers/matmul.py times the same shapes in ONNX Runtime. */
 static const shape shapes[] = {
-    {"square", 128, 128, 128},       {"square", 512, 512, 512},
-    {"square", 1024, 1024, 1024},    {"transformer", 1, 4096, 4096},
-    {"transformer", 16, 3072, 768},  {"transformer", 128, 768, 3072},
-    {"transformer", 197, 768, 192},  {"transformer", 1024, 1536, 384},
+    {"square", 128, 128, 128},      {"square", 512, 512, 512},
+    {"square", 1024, 1024, 1024},   {"transformer", 1, 4096, 4096},
+    {"transformer", 16, 3072, 768}, {"transformer", 128, 768, 3072},
+    {"transformer", 197, 768, 192}, {"transformer", 1024, 1536, 384},
 };
 
 static const shape narrow_shapes[] = {{"decode", 1, 4096, 4096}, {"prefill", 128, 3072, 768}};
@@ -73,7 +73,8 @@ static cf_tensor *narrow_product(cf_tensor *a, cf_dtype dtype, shape s) {
 }
 
 static void add_narrow(cf_dtype dtype, shape s) {
-    bench_row *row = bench_begin("matmul/%s/%s/%dx%dx%d", cf_dtype_name(dtype), s.kind, s.m, s.n, s.k);
+    bench_row *row =
+        bench_begin("matmul/%s/%s/%dx%dx%d", cf_dtype_name(dtype), s.kind, s.m, s.n, s.k);
     if (!row) return;
     cf_tensor *a = bench_input(row, bench_random(CF_F32, CF_DIMS(s.m, s.k)));
     bench_output(row, narrow_product(a, dtype, s));
@@ -82,7 +83,8 @@ static void add_narrow(cf_dtype dtype, shape s) {
 
 BENCH_ROWS(matmul) {
     static const cf_dtype dtypes[] = {CF_F16, CF_BF16, CF_F8E4M3FN, CF_I8, CF_U4};
-    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) add_f32(shapes[i]);
+    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++)
+        add_f32(shapes[i]);
     for (size_t d = 0; d < sizeof dtypes / sizeof *dtypes; d++)
         for (size_t i = 0; i < sizeof narrow_shapes / sizeof *narrow_shapes; i++)
             add_narrow(dtypes[d], narrow_shapes[i]);

@@ -20,9 +20,10 @@ CF_API cf_tensor *cf_matmul_integer(cf_tensor *a, cf_tensor *a_zero, cf_tensor *
                                     cf_tensor *b_zero);
 
 /** a[..., k] times the transpose of n x k weights, (q - zero) * scale, that stay packed.
- *  `packed` is u8 [n, blocks, block * bits / 8], low bits first, with `bits` 2, 4 or 8 and
- *  blocks = ceil(k / block). `scales` is [n, blocks], and so is `zeros`: u8, or a float dtype, or
- *  NULL for the middle of the range. */
+ *  `packed` is u8 [n, blocks, block * bits / 8], low bits first, with `bits` 2, 4 or 8,
+ *  `block` a multiple of 16 and blocks = ceil(k / block). Floats have 32 bits or fewer.
+ *  `scales` is [n, blocks], and so is `zeros`: u8, or a float dtype, or NULL for the middle of the
+ *  range. */
 CF_API cf_tensor *cf_matmul_blocks(cf_tensor *a, cf_tensor *packed, cf_tensor *scales,
                                    cf_tensor *zeros, int bits, int64_t block);
 

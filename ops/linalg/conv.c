@@ -31,14 +31,39 @@ static cf_status check(convolution *c, cf_tensor *const in[3], const cf_window *
     return cf_product_dtype(c->name, in, 3, CF_TAKES_NUMBERS, &c->dtype);
 }
 
-/* A group of one input and one output channel has no matrices to speak of. */
-static cf_tensor *convolve_depthwise(const convolution *c, cf_tensor *windows, cf_tensor *weights) {
-    cf_extents shape = {1, {c->groups}}, axes = cf_kernel_axes(&c->sliding, 2);
-    cf_extents_add_all(&shape, c->sliding.kernel, c->sliding.rank);
-    for (int i = 0; i < c->sliding.rank; i++)
+/* A loop of more taps would run out of registers, and one over shorter rows would spend its time
+ * moving that many pointers on. */
+enum { MOST_WRITTEN_TAPS = 32, SHORTEST_WRITTEN_ROW = 24 };
+
+/* One tap of a tensor whose kernel axes start at axis 2, which it keeps with extents of 1. */
+static cf_tensor *tap_of(cf_tensor *x, const cf_sliding *sliding, int64_t tap) {
+    cf_region region;
+    if (x->status != CF_OK) return x;
+    cf_region_whole(&region, x->shape);
+    for (int i = sliding->rank - 1; i >= 0; tap /= sliding->kernel[i--])
+        cf_region_narrow(&region, 2 + i, tap % sliding->kernel[i], 1, 1);
+    return cf_view(x, &region);
+}
+
+/* A group of one input and one output channel has no matrices to speak of. Written out tap by tap,
+ * it is one elementwise loop, which keeps its sum in a register. */
+static cf_tensor *convolve_depthwise(const convolution *c, cf_tensor *windows, cf_tensor *weights,
+                                     cf_dims result) {
+    const cf_sliding *sliding = &c->sliding;
+    cf_extents shape = {2, {1, c->groups}}, axes = cf_kernel_axes(sliding, 2);
+    cf_extents_add_all(&shape, sliding->kernel, sliding->rank);
+    for (int i = 0; i < sliding->rank; i++)
         cf_extents_add(&shape, 1);
-    cf_tensor *products = cf_mul(windows, cf_reshape(weights, cf_extents_dims(&shape)));
-    return cf_sum(products, cf_extents_dims(&axes), false);
+    int64_t taps = weights->size / c->groups;
+    weights = cf_reshape(weights, cf_extents_dims(&shape));
+    if (taps > MOST_WRITTEN_TAPS || result.at[result.count - 1] < SHORTEST_WRITTEN_ROW)
+        return cf_sum(cf_mul(windows, weights), cf_extents_dims(&axes), false);
+    cf_tensor *sum = NULL;
+    for (int64_t tap = 0; tap < taps; tap++) {
+        cf_tensor *term = cf_mul(tap_of(windows, sliding, tap), tap_of(weights, sliding, tap));
+        sum = sum ? cf_add(sum, term) : term;
+    }
+    return cf_reshape(sum, result);
 }
 
 /* Takes and gives the accumulator's dtype. */
@@ -48,9 +73,11 @@ static cf_tensor *convolve(const convolution *c, cf_tensor *x, cf_tensor *weight
     if (failed) return failed;
     const int rank = c->sliding.rank;
     const int64_t *w = weights->shape.at, images = x->shape.at[0];
-    if (w[0] == c->groups && w[1] == 1) return convolve_depthwise(c, windows, weights);
+
     cf_extents shape = {2, {images, w[0]}};
     cf_extents_add_all(&shape, windows->shape.at + 2 + rank, rank);
+    if (w[0] == c->groups && w[1] == 1)
+        return convolve_depthwise(c, windows, weights, cf_extents_dims(&shape));
     int64_t k = cf_extent_product(weights->shape, 1, rank + 2);
     if (images != 1) {
         cf_extents repeated = {1, {images}};

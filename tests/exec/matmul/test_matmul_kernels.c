@@ -230,16 +230,18 @@ END_TEST
 
 START_TEST(shapes_of_many_blocks_and_slices) {
     static const int64_t shapes[][4] = {{1, 200, 70, 400}, {1, 1, 4200, 40}, {2, 3, 330, 100},
-                                        {1, 7, 65, 4200},  {1, 410, 1, 50},  {1, 100, 720, 3}};
+                                        {1, 7, 65, 4200},  {1, 410, 1, 50},  {1, 100, 720, 3},
+                                        {1, 64, 1100, 18}};
     static const cf_dtype dtypes[][3] = {{CF_F32, CF_F32, CF_F32},
                                          {CF_F32, CF_F16, CF_F16},
                                          {CF_F32, CF_F32, CF_BF16},
                                          {CF_I32, CF_U8, CF_I8}};
+    static const layout layouts[] = {OUTER_FIRST, INNER_FIRST, WINDOWS};
     for (size_t s = 0; s < CF_COUNT(shapes); s++)
         for (size_t d = 0; d < CF_COUNT(dtypes); d++)
-            for (layout how = OUTER_FIRST; how <= INNER_FIRST; how++)
+            for (size_t i = 0; i < CF_COUNT(layouts); i++)
                 check_case(dtypes[d][0], dtypes[d][1], dtypes[d][2], shapes[s],
-                           (layout)below(LAYOUTS), how, _i);
+                           (layout)below(LAYOUTS), layouts[i], _i);
 }
 END_TEST
 

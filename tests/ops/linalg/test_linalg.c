@@ -10,7 +10,7 @@
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
-enum { MOST_ELEMENTS = 1 << 16, UNFUSED = TEST_BACKENDS, DEVICES };
+enum { MOST_ELEMENTS = 1 << 17, UNFUSED = TEST_BACKENDS, DEVICES };
 
 static cf_device *device;
 static cf_scope *scope;
@@ -245,7 +245,7 @@ static void random_geometry(geometry *g, int least_pad) {
         g->dilations[i] = between(1, 2);
         g->before[i] = between(least_pad, 2);
         g->after[i] = between(least_pad, 2);
-        g->in[i] = between(5, i ? 20 : 7);
+        g->in[i] = between(5, i ? 40 : 7);
     }
     g->window.strides = cf_dims_of(g->strides + first, g->rank);
     g->window.dilations = cf_dims_of(g->dilations + first, g->rank);
@@ -313,6 +313,23 @@ START_TEST(convolutions_match_their_definition) {
     start(_i);
     for (size_t i = 0; i < 8 * COUNT(dtypes); i++)
         check_convolution(dtypes[i % COUNT(dtypes)], i % 2);
+    finish();
+}
+END_TEST
+
+START_TEST(depthwise_convolutions_take_any_number_of_taps) {
+    enum { CHANNELS = 3, LENGTH = 70 };
+    start(_i);
+    for (int taps = 31; taps <= 34; taps++) {
+        cf_tensor *x = small(CF_F32, CF_DIMS(1, CHANNELS, LENGTH)),
+                  *w = small(CF_F32, CF_DIMS(CHANNELS, 1, taps));
+        int out = LENGTH - taps + 1;
+        memset(want, 0, sizeof want);
+        for (int i = 0; i < CHANNELS * out; i++)
+            for (int tap = 0; tap < taps; tap++)
+                want[i] += at(x, i / out * LENGTH + i % out + tap) * at(w, i / out * taps + tap);
+        expect(cf_conv(x, w, NULL, CHANNELS, NULL), CF_F32, CF_DIMS(1, CHANNELS, out), 0);
+    }
     finish();
 }
 END_TEST
@@ -418,6 +435,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, matmul_blocks_unpacks_low_bits_first, 0, DEVICES);
     tcase_add_loop_test(tests, attention_shares_key_heads_and_applies_masks, 0, DEVICES);
     tcase_add_loop_test(tests, convolutions_match_their_definition, 0, DEVICES);
+    tcase_add_loop_test(tests, depthwise_convolutions_take_any_number_of_taps, 0, DEVICES);
     tcase_add_loop_test(tests, pooling_matches_its_definition, 0, DEVICES);
     tcase_add_loop_test(tests, quantising_rounds_to_even_and_saturates, 0, DEVICES);
     tcase_add_test(tests, mistakes_are_named);
