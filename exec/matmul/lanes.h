@@ -28,9 +28,20 @@ enum { VECTOR_BYTES = 16, PANEL_VECTORS = 2 };
 
 enum { LANES = VECTOR_BYTES / 4, PANEL_BYTES = PANEL_VECTORS * VECTOR_BYTES };
 
-/* For a function whose callers pass constants, each to get a copy with no tests left in it. */
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+
+/* SPECIALISED is for a function whose callers pass constants, each to get a copy with no tests left
+ * in it. A sanitizer would take minutes to instrument all the copies. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) ||                               \
+    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define SPECIALISED static inline
+#define UNROLLED
+#else
 #define SPECIALISED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 /* A `vec` stands for any bits; the others are views of it. */
 typedef float vec __attribute__((vector_size(VECTOR_BYTES)));
