@@ -111,7 +111,7 @@ cf_tensor *cf_to_device(cf_tensor *tensor, cf_device *device) {
         return cf_poison(CF_ERR_DEVICE, "to_device: a function runs on one device, so what depends "
                                         "on a placeholder cannot move");
     cf_buffer *buffer = cf_tensor_buffer(tensor);
-    if (buffer)
+    if (buffer && !tensor->computed) /* A leaf would forget that, and a bitcast would differ. */
         return cf_from_buffer(device, tensor->dtype, tensor->shape, cf_buffer_retain(buffer));
     return cf_record(&(cf_recipe){.op = CF_OP_TRANSFER,
                                   .dtype = tensor->dtype,
