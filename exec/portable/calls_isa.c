@@ -62,7 +62,7 @@ static doubles power_of_doubles(doubles base, doubles exponent) {
     X(ASIN, asin, *a)   X(ACOS, acos, *a)   X(ATAN, atan, *a)   X(ATAN2, atan2, *a, *b)            \
     X(SINH, sinh, *a)   X(COSH, cosh, *a)                                                          \
     X(ASINH, asinh, *a) X(ACOSH, acosh, *a) X(ATANH, atanh, *a)
-#define IN_F64_ALONE(X) X(EXP, exp, *a) X(LOG, log, *a) X(TANH, tanh, *a) X(ERF, erf, *a)
+#define IN_F64_ALONE(X) X(LOG, log, *a) X(ERF, erf, *a)
 
 #define F32_CALL(op, name, ...) CALL(name##_f32, f32, floats, SLEEF_F32(name)(__VA_ARGS__))
 #define F64_CALL(op, name, ...) CALL(name##_f64, f64, doubles, SLEEF_F64(name)(__VA_ARGS__))

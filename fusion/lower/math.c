@@ -1,5 +1,5 @@
-/* The float functions. The hot ones of f32 are written out here, with polynomials from fit.py. The
- * rest are calls, wrapped where the library stops short of the whole range. */
+/* The float functions. The hot ones are written out here, those of f32 with polynomials from
+ * fit.py. The rest are calls, wrapped where the library stops short of the whole range. */
 #include "fusion/lower/value.h"
 
 #include "core/integers.h"
@@ -13,15 +13,15 @@
 
 /* c[0] + c[1] x + c[2] x^2 ... by Horner's rule. */
 static cf_val polynomial(cf_ir_builder *b, cf_val x, const double *c, size_t count) {
-    cf_val sum = cf_ir_number(b, CF_IR_F32, c[--count]);
+    cf_val sum = cf_ir_number(b, cf_ir_type_of(b, x), c[--count]);
     while (count--)
-        sum = cf_ir_fma(b, sum, x, cf_ir_number(b, CF_IR_F32, c[count]));
+        sum = cf_ir_fma(b, sum, x, cf_ir_number(b, cf_ir_type_of(b, x), c[count]));
     return sum;
 }
 
 /* x * factor + y */
 static cf_val scale_add(cf_ir_builder *b, cf_val x, double factor, cf_val y) {
-    return cf_ir_fma(b, x, cf_ir_number(b, CF_IR_F32, factor), y);
+    return cf_ir_fma(b, x, cf_ir_number(b, cf_ir_type_of(b, x), factor), y);
 }
 
 static cf_val shifted(cf_ir_builder *b, cf_val x, double factor) {
@@ -96,6 +96,49 @@ static cf_val log_f32(cf_ir_builder *b, cf_val x) {
     return cf_ir_replace(b, cf_ir_with(b, CF_IR_LT, x, 0), NAN, y);
 }
 
+/* As SHIFTER, for an F64. */
+#define WIDE_SHIFTER (0x1.8p52 + 1023)
+
+/* x * factor, rounded to a whole number. */
+static cf_val whole_multiple(cf_ir_builder *b, cf_val x, double factor) {
+    cf_val sum = scale_add(b, x, factor, cf_ir_number(b, CF_IR_F64, WIDE_SHIFTER));
+    return cf_ir_with(b, CF_IR_SUB, sum, WIDE_SHIFTER);
+}
+
+/* For a whole n that gives a normal number. */
+static cf_val power_of_two(cf_ir_builder *b, cf_val n) {
+    cf_val bits = cf_ir_reinterpret(b, cf_ir_with(b, CF_IR_ADD, n, WIDE_SHIFTER));
+    return cf_ir_reinterpret(b, cf_ir_with(b, CF_IR_SHL, bits, 52));
+}
+
+/* e^r - 1 for r = x - n ln 2, by its series, whose first 13 terms leave out under 2^-56 of it. */
+static cf_val reduced_expm1(cf_ir_builder *b, cf_val x, cf_val n) {
+    const double rest_of_ln2 = 0x1.abc9e3b39803fp-56;
+    double c[12], factorial = 1;
+    for (size_t i = 0; i < CF_COUNT(c); i++)
+        c[i] = 1 / (factorial *= (double)i + 2);
+    cf_val r = scale_add(b, n, -rest_of_ln2, scale_add(b, n, -M_LN2, x));
+    return cf_ir_fma(b, cf_ir_binary(b, CF_IR_MUL, r, r), polynomial(b, r, c, CF_COUNT(c)), r);
+}
+
+/* 2^n is applied in two halves, each of them normal, so only the last product can round. */
+static cf_val exp_f64(cf_ir_builder *b, cf_val x, double limit) {
+    x = cf_ir_at_least(b, cf_ir_at_most(b, x, limit), -1100);
+    cf_val n = whole_multiple(b, x, M_LOG2E), half = whole_multiple(b, n, 0.5);
+    cf_val first = power_of_two(b, half),
+           second = power_of_two(b, cf_ir_binary(b, CF_IR_SUB, n, half));
+    return cf_ir_binary(b, CF_IR_MUL, cf_ir_fma(b, reduced_expm1(b, x, n), first, first), second);
+}
+
+static cf_val tanh_f64(cf_ir_builder *b, cf_val x) {
+    cf_val twice = cf_ir_with(b, CF_IR_MUL, cf_ir_at_most(b, cf_ir_abs(b, x), 20), 2);
+    cf_val n = whole_multiple(b, twice, M_LOG2E), power = power_of_two(b, n);
+    cf_val grown =
+        cf_ir_fma(b, power, reduced_expm1(b, twice, n), cf_ir_with(b, CF_IR_SUB, power, 1));
+    return cf_ir_with_sign_of(
+        b, cf_ir_binary(b, CF_IR_DIV, grown, cf_ir_with(b, CF_IR_ADD, grown, 2)), x);
+}
+
 static cf_val call(cf_ir_builder *b, cf_op op, cf_val x) {
     cf_draft draft = {.op = CF_IR_CALL1, .type = cf_ir_type_of(b, x), .variant = op, .in = {x}};
     return cf_ir_emit(b, draft);
@@ -113,10 +156,10 @@ static cf_val call_logarithmic(cf_ir_builder *b, cf_op op, cf_val x, double fact
     return op == CF_OP_ASINH ? cf_ir_with_sign_of(b, y, x) : y;
 }
 
-/* SLEEF's exp, sinh and cosh overflow a little before their results do. There, a step of 2 toward
+/* SLEEF's sinh and cosh overflow a little before their results do. There, a step of 2 toward
  * zero divides each by e^2. */
-static cf_val call_exponential(cf_ir_builder *b, cf_op op, cf_val x) {
-    cf_val size = op == CF_OP_EXP ? x : cf_ir_abs(b, x);
+static cf_val call_hyperbolic(cf_ir_builder *b, cf_op op, cf_val x) {
+    cf_val size = cf_ir_abs(b, x);
     cf_val far = cf_ir_above(b, size, cf_ir_type_of(b, x) == CF_IR_F32 ? 88.5 : 709);
     cf_val y = call(b, op, cf_ir_select(b, far, cf_ir_with(b, CF_IR_SUB, size, 2), size));
     y = cf_ir_select(b, far, cf_ir_with(b, CF_IR_MUL, y, M_E * M_E), y);
@@ -135,20 +178,18 @@ cf_val cf_lower_function(cf_ir_builder *b, cf_op op, cf_val x, cf_val y) {
         return cf_ir_emit(b,
                           (cf_draft){.op = CF_IR_CALL2, .type = type, .variant = op, .in = {x, y}});
     switch (op) {
-    case CF_OP_EXP: return f32 ? exp_f32(b, x, 89) : call_exponential(b, op, x);
+    case CF_OP_EXP: return f32 ? exp_f32(b, x, 89) : exp_f64(b, x, 710);
     case CF_OP_LOG: return f32 ? log_f32(b, x) : call(b, op, x);
-    case CF_OP_TANH: return f32 ? tanh_f32(b, x) : call(b, op, x);
+    case CF_OP_TANH: return f32 ? tanh_f32(b, x) : tanh_f64(b, x);
     case CF_OP_ERF: return f32 ? erf_f32(b, x) : call(b, op, x);
     /* Unlike 1 / (1 + e^-x), this form keeps the subnormal results of a very negative x. */
-    case CF_OP_SIGMOID:
-        return over_one_more(b,
-                             f32 ? exp_f32(b, x, 20) : call(b, CF_OP_EXP, cf_ir_at_most(b, x, 40)));
+    case CF_OP_SIGMOID: return over_one_more(b, f32 ? exp_f32(b, x, 20) : exp_f64(b, x, 40));
     case CF_OP_ASINH:
     case CF_OP_ACOSH: return call_logarithmic(b, op, x, 2);
     case CF_OP_LOG1P: return identity_near_zero(b, x, call_logarithmic(b, op, x, 1));
     case CF_OP_TAN: return identity_near_zero(b, x, call(b, op, x));
     case CF_OP_SINH:
-    case CF_OP_COSH: return call_exponential(b, op, x);
+    case CF_OP_COSH: return call_hyperbolic(b, op, x);
     default: return call(b, op, x);
     }
 }
