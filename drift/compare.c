@@ -192,9 +192,14 @@ static void note_error(const visit *self, cf_drift_node *entry, const cf_measure
     if (added <= entry->added) return;
     entry->added = added;
     entry->flushed = found->flushed;
-    entry->cause = magnified > found->rounding ? cause_of_magnifying(entry->op)
-                   : found->mostly_underflow   ? CF_BY_UNDERFLOW
-                                               : CF_BY_ROUNDING;
+    /* More than one rounding can explain: it magnifies that of a weight or of a model's input. */
+    bool excessive = found->rounding > ldexp(1, 1 - cf_dtypes[entry->dtype].digits);
+    if (magnified <= found->rounding && found->mostly_underflow)
+        entry->cause = CF_BY_UNDERFLOW;
+    else if (magnified > found->rounding || excessive)
+        entry->cause = cause_of_magnifying(entry->op);
+    else
+        entry->cause = CF_BY_ROUNDING;
 }
 
 static void note_range(const visit *self, cf_drift_node *entry, const cf_measures *found) {

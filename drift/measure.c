@@ -101,8 +101,10 @@ cf_status cf_measure(const cf_versions *versions, cf_dtype dtype, bool reads_mas
         add_pair(&drift, exact, wide);
         add_pair(&rounding, exact, local);
         add_pair(&response, float_at(probes, i), wide);
-        if (fabs(exact) < least_normal) add_pair(&underflow, exact, local);
-        found.flushed += exact == 0 && local != 0;
+        if (fabs(local) < least_normal) {
+            add_pair(&underflow, exact, local);
+            found.flushed += exact == 0 && local != 0;
+        }
         counted++;
     }
     found.drift = relative(drift);

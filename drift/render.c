@@ -79,7 +79,7 @@ static void write_loss(cf_writer *out, const cf_drift_node *node) {
     cf_write(out, "It adds an error of ");
     write_percent(out, node->added, 0);
     cf_write(out, " by %s", cause_names[node->cause]);
-    if (node->cause >= CF_BY_CANCELLATION)
+    if (node->cause >= CF_BY_CANCELLATION && node->gain >= 2)
         cf_write(out, ": it magnifies the rounding of its inputs %.0f times", node->gain);
     if (node->cause == CF_BY_UNDERFLOW && node->flushed)
         cf_write(out, ": %" PRId64 " values become 0", node->flushed);

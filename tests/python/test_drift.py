@@ -130,6 +130,12 @@ def test_cancellation(dtype):
     assert report.keep_in_f32 == ["a", "moved", "planted"]
 
 
+def test_cancellation_of_weights_that_would_be_rounded():
+    report = examine("planted = Sub(j, k)  z = Mul(planted, h)", "f32", j=4001, k=4000)
+    assert named(report) == [("planted", "precision")]
+    assert (report.nodes[0].cause, report.nodes[0].added_error) == ("cancellation", 1)
+
+
 @both_ways
 def test_underflow(dtype):
     body = """a = Mul(h, tiny)  planted = Mul(a, tiny)  moved = Identity(planted)
