@@ -12,8 +12,8 @@
 #include <string.h>
 
 #define DEFAULT_SECONDS 2.0
-#define PROFILE_SHARE 0.1 /* Of the time for measuring, spent again to find the slowest kernels.   \
-                           */
+/* Of the time for measuring, spent again to find the slowest kernels. */
+#define PROFILE_SHARE 0.1
 
 typedef struct {
     harness harness;

@@ -51,7 +51,8 @@ enum {
  *           cf_update << CF_UPDATE_SHIFT; any but assignment needs a wide dtype.
  * SCAN      mode and attrs are a REDUCE's, and the middle axis stays. The dtype is wide.
  * SORT      Along the last axis of a wide dtype, stably. mode = CF_SORT_ flags. With
- *           CF_SORT_INDICES the result is i64, and its last extent may be less: the first so many. */
+ *           CF_SORT_INDICES the result is i64, and its last extent may be less: the first so
+ *           many. */
 // clang-format off
 #define CF_OPS(X) /* id, name, operands (-1 for any number), traits */                             \
     X(DATA,        "data",        0, CF_LEAF)                                                      \

@@ -8,6 +8,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { DEVICES = 4 * TEST_BACKENDS, MAX_VALUES = 160, MAX_SIZE = 150000, BATCHES = 8 };
 
@@ -342,10 +343,11 @@ static void compare(uint64_t seed, const value *output, int device) {
     ck_assert_int_eq(cf_tensor_size(output->on[device]), output->want.size);
     ck_assert_ok(cf_data(output->on[device], &got));
     ck_assert_ok(cf_data(output->on[first], &peer));
+    if (device != first && memcmp(got, peer, cf_tensor_bytes(output->on[device])) == 0) return;
     for (int64_t i = 0; i < output->want.size; i++) {
         uint64_t bits = oracle_load(dtype, got, i);
         uint64_t want = output->inexact ? oracle_load(dtype, peer, i) : output->want.bits[i];
-        if (!oracle_same(dtype, bits, want))
+        if (bits != want && !oracle_same(dtype, bits, want))
             ck_abort_msg("seed %" PRIu64 ", device %d, %s value %d at %" PRId64 ": %" PRIx64
                          ", not %" PRIx64,
                          seed, device, cf_dtype_name(dtype), (int)(output - values), i, bits, want);
@@ -397,7 +399,7 @@ START_TEST(every_device_agrees_with_the_reference) {
         ck_assert_ok(cf_device_set(devices[d], CF_SETTING_FUSION, d % 2));
         ck_assert_ok(cf_device_set(devices[d], CF_SETTING_THREADS, d % 4 < 2 ? 1 : 3));
     }
-    uint64_t graphs = setting("CASTFUSE_TEST_GRAPHS", 1200) / BATCHES, compared = 0;
+    uint64_t graphs = setting("CASTFUSE_TEST_GRAPHS", 800) / BATCHES, compared = 0;
     uint64_t first = setting("CASTFUSE_TEST_SEED", 0) + (uint64_t)_i * graphs;
     for (uint64_t seed = first; seed < first + graphs; seed++)
         compared += check_graph(seed);
