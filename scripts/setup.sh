@@ -49,3 +49,10 @@ configure() {
 build() {
     cmake --build "$@" --parallel "$(nproc)"
 }
+
+# with_fixed_addresses COMMAND...: the sanitizers cannot place their shadow memory under a recent
+# kernel's address randomness.
+with_fixed_addresses() {
+    if setarch --addr-no-randomize true 2>/dev/null; then set -- setarch --addr-no-randomize "$@"; fi
+    "$@"
+}
