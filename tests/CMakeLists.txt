@@ -20,3 +20,5 @@ foreach(source ${programs})
   endif()
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+add_subdirectory(fuzz)

@@ -1,0 +1,61 @@
+"""Write the fuzzers' seeds into seeds/. They are committed, so that the C tests need no Python."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx.parser
+
+HERE = Path(__file__).parent
+Seeds = Iterator[tuple[str, bytes]]
+
+
+def models() -> Seeds:
+    for text in (HERE / "seeds.onnxtxt").read_text().split("\n\n")[1:]:
+        domains = "".join(f', "{name}": 1' for name in ("com.microsoft", "local") if name in text)
+        model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 23{domains}]> {text}')
+        yield model.graph.name, model.SerializeToString()
+
+
+def arrays() -> Seeds:
+    numbers = np.arange(6).reshape(2, 3)
+    for name, array, version in [
+        ("floats", numbers.astype("<f4"), 1),
+        ("big_endian_fortran", np.asfortranarray(numbers.astype(">i8")), 2),
+        ("scalar", np.array(True), 3),
+        ("empty", np.zeros((0, 2), "<f2"), 1),
+        ("untyped", numbers.astype("<u2").view("V2"), 1),
+        ("bytes", np.array([b"1.5", b""]), 1),
+        ("unicode", np.array([["é", "\U0001f600x"]], ">U2"), 1),
+    ]:
+        file = io.BytesIO()
+        np.lib.format.write_array(file, array, (version, 0))
+        yield name, file.getvalue()
+
+
+def strings() -> Seeds:
+    texts = ["-0", "+INF", "NaN", "65519.99", "4.9e-324", "18446744073709551615", ".5E+39"]
+    for text in texts:
+        yield "number_" + re.sub(r"\W", "", text), text.encode()
+
+
+def baselines() -> Seeds:
+    plan = {"kernels": 2, "casts_standalone": 1, "bytes_moved": 64, "workspace_bytes": 0}
+    rounds = dict.fromkeys(["seconds", "compute", "memory", "waiting"], [0.5, 0.25] * 4)
+    timed = {"name": "a/m.onnx", "inputs": "x f32[2]", "seconds": {"value": 0.4}, "rounds": rounds}
+    planned = {"name": "chain", "plan": plan | {"groups": [["a", "b"], ["c"]]}}
+    head = {"format": "castfuse-bench", "version": 1, "cpu": "any", "settings": {"threads": 2}}
+    yield "timed", json.dumps(head | {"rows": [timed, planned]}).encode("utf-8-sig")
+    yield "utf16", json.dumps(head | {"rows": [planned]}).encode("utf-16")
+
+
+if __name__ == "__main__":
+    targets = {"onnx": models, "npy": arrays, "strings": strings, "baseline": baselines}
+    for target, seeds in targets.items():
+        folder = HERE / "seeds" / target
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in seeds():
+            (folder / name).write_bytes(content)
