@@ -52,6 +52,13 @@ static void *allocated(cf_import *node, void *memory) {
 }
 
 void *cf_scratch(cf_import *node, size_t count, size_t size) {
+    /* A few bytes of a model can ask for a table of any length. */
+    size_t limit = (size_t)cf_device_get(node->recorder->model->device, CF_SETTING_MEMORY_LIMIT);
+    if (size && count > limit / size)
+        return cf_refuse(node, CF_ERR_MEMORY,
+                         "out of memory: a table of %zu entries would pass the device's memory "
+                         "limit of %zu bytes",
+                         count, limit);
     return allocated(node, cf_arena_alloc(node->recorder->arena, count, size));
 }
 

@@ -11,12 +11,13 @@
 static const struct {
     bool (*target)(const uint8_t *bytes, size_t size);
     const char *pattern;
-    bool valid;
+    const char *refusal; /* Words of the library's error, or NULL for a valid input. */
 } replays[] = {
-    {fuzz_onnx, "seeds/onnx/*", true},
-    {fuzz_npy, "seeds/npy/*", true},
-    {fuzz_strings, "seeds/strings/*", true},
-    {fuzz_baseline, "seeds/baseline/*", true},
+    {fuzz_onnx, "seeds/onnx/*", NULL},
+    {fuzz_npy, "seeds/npy/*", NULL},
+    {fuzz_strings, "seeds/strings/*", NULL},
+    {fuzz_baseline, "seeds/baseline/*", NULL},
+    {fuzz_onnx, "findings/onnx/*_table_past_memory_limit", "entries would pass the device's"},
 };
 
 START_TEST(inputs_are_accepted_or_refused_as_filed) {
@@ -27,8 +28,10 @@ START_TEST(inputs_are_accepted_or_refused_as_filed) {
     for (char **path = found.gl_pathv; *path; path++) {
         cli_blob file;
         ck_assert_msg(cli_read_file(*path, &file), "%s", cli_error());
-        if (replays[_i].target((const uint8_t *)file.bytes, file.size) != replays[_i].valid) {
-            fprintf(stderr, "%s: %s\n", *path, replays[_i].valid ? cf_last_error() : "accepted");
+        bool valid = replays[_i].target((const uint8_t *)file.bytes, file.size);
+        const char *refusal = replays[_i].refusal;
+        if (refusal ? valid || !strstr(cf_last_error(), refusal) : !valid) {
+            fprintf(stderr, "%s: %s\n", *path, valid ? "accepted" : cf_last_error());
             wrong++;
         }
         free(file.bytes);
