@@ -234,6 +234,9 @@ static void assign_slots(compiler *c) {
         cf_tile_step step = self->step;
         for (int k = 0; k < self->operands; k++)
             step.in[k] = use_slot(c, &c->nodes[step.in[k]]);
+        /* A step looks up all three slots, so those that it ignores must exist too. */
+        for (int k = inst->op == CF_IR_REDUCE ? 2 : 1; k < 3; k++)
+            if (k >= self->operands) step.in[k] = step.in[0];
         if (self->slot == NONE && inst->op != CF_IR_CHECK) self->slot = take_slot(c, inst);
         step.out = self->slot;
         program->steps[inst->access][program->step_counts[inst->access]++] = step;
