@@ -6,6 +6,7 @@
 #include "core/integers.h"
 #include "core/memory.h"
 #include "exec/loop.h"
+#include "tests/support/samples.h"
 #include "tests/support/suite.h"
 
 #include <math.h>
@@ -16,11 +17,7 @@ enum { REGION_BYTES = 64 << 10, MOST_ROWS = 3 };
 
 static uint64_t random_state;
 
-static inline uint64_t random_bits(void) {
-    random_state = random_state * 6364136223846793005 + 1442695040888963407;
-    uint64_t mixed = (random_state ^ random_state >> 32) * 0xd6e8feb86659fd93;
-    return mixed ^ mixed >> 32;
-}
+static inline uint64_t random_bits(void) { return test_random_bits(&random_state); }
 
 static inline int random_below(int count) { return (int)(random_bits() % (uint64_t)count); }
 
