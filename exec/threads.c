@@ -18,16 +18,28 @@ int cf_threads_for(const cf_context *context, int64_t nanoseconds) {
 /* A region cannot end before its last thread does, and one that shares its core with another
  * process may be kept away for milliseconds. So each calling thread keeps an account of what its
  * team has saved it. When stalls overdraw that, it works alone for a multiple of the time that it
- * lost. */
-enum { STALL = 300000, MOST_CREDIT = 20000000, SOLO_FACTOR = 4, LONGEST_SOLO = 200000000 };
+ * lost. The multiple doubles until the team has earned trust again, because each new attempt costs
+ * more than the account sees: OpenMP's idle threads go on spinning, perhaps on the caller's core.
+ */
+enum {
+    STALL = 300000, /* Nanoseconds, as are the next three. */
+    TRUSTED_CREDIT = 10000000,
+    MOST_CREDIT = 20000000,
+    LONGEST_SOLO = 400000000,
+    LEAST_MULTIPLE = 4,
+    MOST_DOUBLINGS = 6,
+};
 
-static _Thread_local struct { int64_t credit, alone_until; } account;
+static _Thread_local struct { int64_t credit, alone_until, doublings; } account;
 
 static void settle_account(int64_t saved, int64_t now) {
     if (saved < 0 && saved > -STALL) return; /* No more than waking a thread costs. */
     account.credit = cf_min64(account.credit + saved, MOST_CREDIT);
+    if (account.credit >= TRUSTED_CREDIT) account.doublings = 0;
     if (account.credit >= 0) return;
-    account.alone_until = now + cf_min64(-account.credit * SOLO_FACTOR, LONGEST_SOLO);
+    int64_t solo = -account.credit * (LEAST_MULTIPLE << account.doublings);
+    account.alone_until = now + cf_min64(solo, LONGEST_SOLO);
+    account.doublings = cf_min64(account.doublings + 1, MOST_DOUBLINGS);
     account.credit = 0;
 }
 
