@@ -1,6 +1,8 @@
 #include "exec/threads.h"
 
+#include "core/cancel.h"
 #include "core/clock.h"
+#include "core/error.h"
 #include "core/float_mode.h"
 #include "core/integers.h"
 #include "core/memory.h"
@@ -96,24 +98,43 @@ __attribute__((no_sanitize("thread"))) static void work_together(team *all, int 
     take_over(all);
 }
 
-void cf_parallel(int threads, int64_t tasks, cf_task_fn run, void *shared) {
+static void run_tasks(int threads, int64_t first, int64_t tasks, cf_task_fn run, void *shared) {
     threads = (int)cf_min64(threads, tasks);
     int64_t start = threads > 1 ? cf_nanoseconds() : 0;
     if (threads <= 1 || start < account.alone_until) {
-        for (int64_t task = 0; task < tasks; task++)
+        for (int64_t task = first; task < first + tasks; task++)
             run(shared, 0, task);
         return;
     }
     share shares[threads];
     for (int i = 0; i < threads; i++) {
-        atomic_init(&shares[i].next, tasks * i / threads);
-        shares[i].end = tasks * (i + 1) / threads;
+        atomic_init(&shares[i].next, first + tasks * i / threads);
+        shares[i].end = first + tasks * (i + 1) / threads;
     }
     team all = {shares, threads, run, shared, 0, 0};
     work_together(&all, threads);
     int64_t end = cf_nanoseconds();
     int64_t alone = all.own_tasks ? all.own_time / all.own_tasks * tasks : 0;
     settle_account(alone - (end - start), end);
+}
+
+void cf_parallel(int threads, int64_t tasks, cf_task_fn run, void *shared) {
+    run_tasks(threads, 0, tasks, run, shared);
+}
+
+/* Long enough to hide the wait for each slice's last task, and too short for a person to notice. */
+enum { SLICE_NANOSECONDS = 50000000 };
+
+cf_status cf_parallel_cancellable(int threads, int64_t tasks, int64_t nanoseconds, cf_task_fn run,
+                                  void *shared) {
+    int64_t slice = tasks;
+    if (nanoseconds > (int64_t)SLICE_NANOSECONDS * threads)
+        slice = threads * cf_ceil_div(tasks, nanoseconds / SLICE_NANOSECONDS);
+    for (int64_t first = 0; first < tasks; first += slice) {
+        if (first) CF_TRY(cf_check_cancelled());
+        run_tasks(threads, first, cf_min64(slice, tasks - first), run, shared);
+    }
+    return CF_OK;
 }
 
 /* libgomp's threads do not survive fork, and the child would wait for them for ever. A hard pause

@@ -19,6 +19,12 @@ typedef void (*cf_task_fn)(void *shared, int thread, int64_t task);
  */
 void cf_parallel(int threads, int64_t tasks, cf_task_fn run, void *shared);
 
+/* cf_parallel for work that memory does not bound, such as a sum over a broadcast. `nanoseconds` is
+ * an estimate of all of it on one thread. Long work runs in slices, and between them the caller may
+ * cancel it (core/cancel.h): then some tasks have not run. A task itself is never interrupted. */
+cf_status cf_parallel_cancellable(int threads, int64_t tasks, int64_t nanoseconds, cf_task_fn run,
+                                  void *shared);
+
 /* How many threads are worth waking for work that takes one about so many nanoseconds. */
 int cf_threads_for(const cf_context *context, int64_t nanoseconds);
 
