@@ -209,18 +209,23 @@ static void run_task(void *shared, int thread, int64_t task) {
  * worth taking over, since its data is in the other thread's cache. */
 enum { TASKS_PER_THREAD = 16, TASK_NANOSECONDS = 25000 };
 
-void cf_kernel_run(cf_run *run, const cf_kernel *kernel) {
+/* A run can be cancelled only between tasks. */
+enum { LONGEST_TASK_NANOSECONDS = 5000000 };
+
+cf_status cf_kernel_run(cf_run *run, const cf_kernel *kernel) {
     job all = {.run = run,
                .kernel = kernel,
                .p_blocks = cf_ceil_div(kernel->p, kernel->block_p),
                .q_blocks = cf_ceil_div(kernel->q, kernel->block_q)};
     all.blocks = all.blocks_per_task = kernel->batch * all.p_blocks * all.q_blocks;
     int threads = all.blocks > 1 ? cf_threads_for(&run->context, kernel->nanoseconds) : 1;
-    if (threads == 1) {
+    if (threads == 1 && kernel->nanoseconds <= LONGEST_TASK_NANOSECONDS) {
         run_task(&all, 0, 0);
-        return;
+        return CF_OK;
     }
     int64_t each = cf_min64(kernel->nanoseconds / TASK_NANOSECONDS / threads, TASKS_PER_THREAD);
-    all.blocks_per_task = cf_ceil_div(all.blocks, threads * cf_max64(each, 1));
-    cf_parallel(threads, cf_ceil_div(all.blocks, all.blocks_per_task), run_task, &all);
+    each = cf_max64(each, 1 + kernel->nanoseconds / LONGEST_TASK_NANOSECONDS / threads);
+    all.blocks_per_task = cf_ceil_div(all.blocks, threads * each);
+    return cf_parallel_cancellable(threads, cf_ceil_div(all.blocks, all.blocks_per_task),
+                                   kernel->nanoseconds, run_task, &all);
 }

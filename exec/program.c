@@ -1,3 +1,4 @@
+#include "core/cancel.h"
 #include "core/clock.h"
 #include "core/error.h"
 #include "core/memory.h"
@@ -67,8 +68,10 @@ cf_status cf_program_run_steps(const cf_program *program, const cf_frame *frame,
     cf_status status = CF_OK;
     for (int s = 0; s < plan->step_count && status == CF_OK; s++) {
         int64_t start = frame->seconds ? cf_nanoseconds() : 0;
-        status = cf_step_run(&run, &plan->steps[ *failed_step = s]);
+        *failed_step = s;
+        status = cf_step_run(&run, &plan->steps[s]);
         if (frame->seconds) frame->seconds[s] += (double)(cf_nanoseconds() - start) * 1e-9;
+        if (status == CF_OK && s + 1 < plan->step_count) status = cf_check_cancelled();
     }
     cf_buffer_release(heap);
     return status;

@@ -30,7 +30,8 @@ typedef struct {
     double *seconds;        /* If not NULL, each step's time is added to its entry. */
 } cf_frame;
 
-/* An error in the values is the same one whatever is fused, and at any thread count. */
+/* An error in the values is the same one whatever is fused, and at any thread count. The
+ * thread's watch (core/cancel.h) is asked between steps, and now and then during a long one. */
 cf_status cf_program_run(const cf_program *program, const cf_frame *frame);
 
 /* For exec/ alone: runs until a step fails, and says which. A loop's fault sets no message. */

@@ -30,8 +30,8 @@ static inline char *cf_run_address(const cf_run *run, int node) {
     return constant ? constant->data : (char *)run->frame->inputs[place->at];
 }
 
-/* Runs all of a kernel, on as many threads as it is worth. */
-void cf_kernel_run(cf_run *run, const cf_kernel *kernel);
+/* Runs all of a kernel, on as many threads as it is worth. Fails only if it is cancelled. */
+cf_status cf_kernel_run(cf_run *run, const cf_kernel *kernel);
 
 /* Runs the part of a kernel that reads one tile of its matmul. `weights` takes the result of one
  * that makes a matmul's operand. */

@@ -83,12 +83,9 @@ static cf_status run_product(cf_run *run, const cf_step *step) {
 }
 
 cf_status cf_step_run(cf_run *run, const cf_step *step) {
-    cf_status status = CF_OK;
-    if (step->kind == CF_STEP_KERNEL)
-        cf_kernel_run(run, step->kernel);
-    else
-        status =
-            step->kind == CF_STEP_ROUTINE ? run_routine(run, step->call) : run_product(run, step);
+    cf_status status = step->kind == CF_STEP_KERNEL    ? cf_kernel_run(run, step->kernel)
+                       : step->kind == CF_STEP_ROUTINE ? run_routine(run, step->call)
+                                                       : run_product(run, step);
     bool faulted = atomic_load_explicit(&run->faulted, memory_order_relaxed);
     return status == CF_OK && faulted ? CF_ERR_VALUE : status;
 }

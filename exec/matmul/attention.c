@@ -6,7 +6,6 @@
 enum {
     SCORES_BYTES = 128 << 10, /* Of a block, unless the fewest rows take more. */
     FEWEST_ROWS = 8 * CF_TILE_ROWS,
-
     /* The largest keys or values of one head that a thread keeps as panels. */
     KEPT_BYTES = 8 << 20,
 };
@@ -64,7 +63,7 @@ static void run_stage(const job *j, int index, char *memory, cf_tile *block) {
         product.left.matrix.data = memory + j->weights_at;
         part.row = 0;
     }
-    cf_product_block(&product, &part, memory + j->scratch_at);
+    cf_product_block(&product, &part, (cf_k_range){0, product.left.depth}, memory + j->scratch_at);
 }
 
 static void run_block(void *shared, int thread, int64_t task) {
@@ -115,8 +114,8 @@ cf_status cf_attention_run(const cf_matmul_call *first, const cf_weighing *weigh
                            const cf_matmul_call *second, const cf_epilogue *epilogue,
                            const cf_context *context) {
     job j = {.second = second, .weighing = weighing, .epilogue = epilogue};
-    int threads =
-        cf_threads_for(context, cf_matmul_nanoseconds(first) + cf_matmul_nanoseconds(second));
+    int64_t nanoseconds = cf_matmul_nanoseconds(first) + cf_matmul_nanoseconds(second);
+    int threads = cf_threads_for(context, nanoseconds);
     cut_rows(&j, first, threads);
     threads = (int)cf_min64(threads, first->batch * j.blocks);
 
@@ -138,7 +137,8 @@ cf_status cf_attention_run(const cf_matmul_call *first, const cf_weighing *weigh
     j.memory = memory->data;
     for (int i = 0; i < threads; i++)
         *(thread_state *)(j.memory + (size_t)i * j.thread_bytes) = (thread_state){{-1, -1}};
-    cf_parallel(threads, first->batch * j.blocks, run_block, &j);
+    cf_status status =
+        cf_parallel_cancellable(threads, first->batch * j.blocks, nanoseconds, run_block, &j);
     cf_buffer_release(memory);
-    return CF_OK;
+    return status;
 }

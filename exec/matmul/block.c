@@ -159,15 +159,16 @@ static cf_patch panel_after(const cf_product *product, const cf_tile *block, cf_
     return patch;
 }
 
-void cf_product_block(const cf_product *product, const cf_tile *block, char *scratch) {
+void cf_product_block(const cf_product *product, const cf_tile *block, cf_k_range range,
+                      char *scratch) {
     if (product->on_bytes) {
-        cf_bytes_block(product, block, scratch);
+        cf_bytes_block(product, block, range, scratch);
         return;
     }
     const workspace w = divide(product, scratch);
     const int64_t size = cf_dtypes[product->dtype].size, width = product->right.width;
     cf_strip strip = {.a_rows = w.rows, .rows = block->rows};
-    for (int64_t k = 0; k < product->left.depth; k += product->slice) {
+    for (int64_t k = range.first; k < range.end; k += product->slice) {
         int64_t depth = cf_min64(product->slice, product->left.depth - k);
         address_left(product, (cf_patch){block->batch, block->row, block->rows, k, depth}, &w);
         for (int64_t j = 0; j < block->cols; j += width) {

@@ -44,12 +44,20 @@ static inline bool cf_streams_codes(const cf_product *product) {
 /* The scratch memory that a thread needs; a multiple of CF_ALIGNMENT. */
 size_t cf_product_scratch(const cf_product *product);
 
-/* Fills in `block`, which starts on a panel's edge and has room up to the next. */
-void cf_product_block(const cf_product *product, const cf_tile *block, char *scratch);
+/* Whole slices of k, but for the last of all. */
+typedef struct {
+    int64_t first, end;
+} cf_k_range;
+
+/* Adds a range of k to `block`, which starts on a panel's edge and has room up to the next. A
+ * block's ranges come in order from 0, and its scratch is left alone between them. */
+void cf_product_block(const cf_product *product, const cf_tile *block, cf_k_range range,
+                      char *scratch);
 
 /* What the two above call for a product of bytes. */
 size_t cf_bytes_scratch(const cf_product *product);
-void cf_bytes_block(const cf_product *product, const cf_tile *block, char *scratch);
+void cf_bytes_block(const cf_product *product, const cf_tile *block, cf_k_range range,
+                    char *scratch);
 
 /* The next part of `memory`, of which *used bytes are taken. With NULL memory, it only counts. */
 static inline void *cf_carve(char *memory, size_t *used, int64_t bytes) {
@@ -61,9 +69,6 @@ static inline void *cf_carve(char *memory, size_t *used, int64_t bytes) {
 /* Hands a finished block to the epilogue, or copies it into the result. */
 void cf_finish_tile(const cf_epilogue *epilogue, const cf_matmul_call *matmul, int thread,
                     const cf_tile *tile);
-
-/* About how long one thread takes over a product. */
-int64_t cf_matmul_nanoseconds(const cf_matmul_call *matmul);
 
 /* A stride for lines of `count` elements. It is an odd number of cache lines, so that they do not
  * compete for the same few sets of the cache. */

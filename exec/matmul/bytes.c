@@ -154,15 +154,17 @@ static cf_ahead quads_ahead(const cf_product *product, const cf_strip *strip) {
                       tiles};
 }
 
-void cf_bytes_block(const cf_product *product, const cf_tile *block, char *scratch) {
+void cf_bytes_block(const cf_product *product, const cf_tile *block, cf_k_range range,
+                    char *scratch) {
     const workspace w = divide(product, scratch);
     const int64_t width = product->right.width, total = product->left.depth;
-    read_zeros(product, product->zero_points[0], block->batch * product->left.extent + block->row,
-               block->rows, w.row_terms[0]);
+    if (range.first == 0)
+        read_zeros(product, product->zero_points[0],
+                   block->batch * product->left.extent + block->row, block->rows, w.row_terms[0]);
     for (int64_t i = 0; i < product->slice / 4; i++)
         w.offsets[i] = 4 * i;
     cf_strip strip = {.a_rows = w.rows, .a_offsets = w.offsets, .rows = block->rows};
-    for (int64_t k = 0; k < total; k += product->slice) {
+    for (int64_t k = range.first; k < range.end; k += product->slice) {
         int64_t depth = cf_min64(product->slice, total - k);
         int64_t outliers =
             narrow_left(product, (cf_patch){block->batch, block->row, block->rows, k, depth}, &w);

@@ -1,4 +1,5 @@
 /* Cuts a product into blocks, and shares them among threads. */
+#include "core/cancel.h"
 #include "core/error.h"
 #include "core/memory.h"
 #include "exec/matmul/block.h"
@@ -6,7 +7,6 @@
 #include <string.h>
 
 enum {
-
     BLOCK_BYTES = 256 << 10, /* Of sums. */
     WIDEST_BLOCK = 4096,
     NARROW_COLUMNS = 128,
@@ -36,6 +36,7 @@ typedef struct {
     cut rows, cols;
     char *memory; /* For each thread: scratch, sums, and the sums transposed. */
     size_t scratch_bytes, sums_bytes, thread_bytes;
+    cf_k_range range; /* What a task does of its block. */
 } job;
 
 static bool is_scattered(const cf_matrix *matrix) {
@@ -127,12 +128,53 @@ static void run_block(void *shared, int thread, int64_t task) {
         block.data = (char *)j->epilogue->out +
                      ((batch * j->rows.extent + block.row) * block.stride + block.col) *
                          cf_dtypes[dtype].size;
-        cf_product_block(&j->product, &block, scratch);
+        cf_product_block(&j->product, &block, j->range, scratch);
         return;
     }
-    cf_product_block(&j->product, &block, scratch);
+    cf_product_block(&j->product, &block, j->range, scratch);
+    if (j->range.end < j->matmul->k) return;
     if (j->swapped) block = transpose_tile(&j->product, &block, sums + j->sums_bytes);
     cf_finish_tile(j->epilogue, j->matmul, thread, &block);
+}
+
+typedef struct {
+    job *all;
+    int64_t first_task;
+} crew;
+
+/* A block keeps to one thread's memory, whichever thread takes it next. */
+static void continue_block(void *shared, int thread, int64_t place) {
+    (void)thread;
+    const crew *blocks = shared;
+    run_block(blocks->all, (int)place, blocks->first_task + place);
+}
+
+/* For a k so long that a block has to be cancellable itself: a block for each thread at a time,
+ * and `leg` of k at a time. */
+static cf_status run_in_legs(job *j, int threads, int64_t tasks, int64_t leg) {
+    const int64_t depth = j->matmul->k;
+    for (crew blocks = {j, 0}; blocks.first_task < tasks; blocks.first_task += threads) {
+        for (int64_t k = 0; k < depth; k += leg) {
+            CF_TRY(cf_check_cancelled());
+            j->range = (cf_k_range){k, cf_min64(k + leg, depth)};
+            cf_parallel(threads, cf_min64(threads, tasks - blocks.first_task), continue_block,
+                        &blocks);
+        }
+    }
+    return CF_OK;
+}
+
+static cf_status run_blocks(job *j, int threads, int64_t tasks, int64_t nanoseconds) {
+    if (nanoseconds > CF_LONGEST_MATMUL_TASK) {
+        /* Estimated apart, since the whole product's estimate may have reached its ceiling. */
+        cf_matmul_call block = {1, j->product.max_rows, j->product.max_cols, j->product.slice,
+                                .dtype = j->product.dtype};
+        int64_t slices = cf_ceil_div(CF_LONGEST_MATMUL_TASK, cf_matmul_nanoseconds(&block));
+        if (slices * block.k < j->matmul->k)
+            return run_in_legs(j, threads, tasks, slices * block.k);
+    }
+    j->range = (cf_k_range){0, j->matmul->k};
+    return cf_parallel_cancellable(threads, tasks, nanoseconds, run_block, j);
 }
 
 cf_status cf_matmul_run(const cf_matmul_call *product, const cf_epilogue *epilogue,
@@ -142,7 +184,8 @@ cf_status cf_matmul_run(const cf_matmul_call *product, const cf_epilogue *epilog
         CF_ISA_PICK(context->isa, cf_tiles)->panel_bytes / cf_dtypes[product->dtype].size;
     j.swapped = should_swap(product, width);
     CF_TRY(cf_product_init(&j.product, product, j.swapped, context));
-    int threads = cf_threads_for(context, cf_matmul_nanoseconds(product));
+    int64_t nanoseconds = cf_matmul_nanoseconds(product);
+    int threads = cf_threads_for(context, nanoseconds);
     cut_blocks(&j, threads);
     int64_t rows = cf_min64(longest_part(j.rows), j.rows.extent), cols = longest_part(j.cols);
     int64_t tasks = product->batch * j.rows.parts * j.cols.parts;
@@ -156,7 +199,7 @@ cf_status cf_matmul_run(const cf_matmul_call *product, const cf_epilogue *epilog
     cf_buffer *memory = cf_buffer_new(context->device, (size_t)threads * j.thread_bytes);
     if (!memory) return cf_last_status();
     j.memory = memory->data;
-    cf_parallel(threads, tasks, run_block, &j);
+    cf_status status = run_blocks(&j, threads, tasks, nanoseconds);
     cf_buffer_release(memory);
-    return CF_OK;
+    return status;
 }

@@ -48,6 +48,12 @@ typedef struct {
 cf_status cf_matmul_run(const cf_matmul_call *product, const cf_epilogue *epilogue,
                         const cf_context *context);
 
+/* About how long one thread takes over a product; at most INT64_MAX / 4. */
+int64_t cf_matmul_nanoseconds(const cf_matmul_call *matmul);
+
+/* Work that would take one task longer than this is cut up further, so that it can be cancelled. */
+enum { CF_LONGEST_MATMUL_TASK = 50000000 };
+
 /* Turns whole rows of scores into the same rows of the second product's left operand: `weights`,
  * contiguous, scores->cols to a row, in that operand's dtype. */
 typedef struct {

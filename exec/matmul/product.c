@@ -129,5 +129,5 @@ int64_t cf_matmul_nanoseconds(const cf_matmul_call *matmul) {
     /* Reading an element of an operand costs as much as several multiplications by it. */
     double products = (double)matmul->batch * (double)(matmul->m + 8) * (double)(matmul->n + 8) *
                       (double)(matmul->k + 8);
-    return products < 1e18 ? (int64_t)(products / 40) : INT64_MAX / 4;
+    return products < 9e19 ? (int64_t)(products / 40) : INT64_MAX / 4;
 }
