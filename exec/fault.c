@@ -3,11 +3,10 @@
  * whatever was fused, and costs a run that succeeds nothing. */
 #include "core/error.h"
 #include "core/float_mode.h"
-#include "core/memory.h"
+#include "core/numeral.h"
 #include "exec/program.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 static cf_dtype widest_of_kind(cf_dtype dtype) {
@@ -51,17 +50,11 @@ static cf_status describe(const cf_graph *graph, int failing, const char *mask,
                        node->op == CF_OP_POW ? "0 to a negative power" : "integer division by zero",
                        index, cf_describe_shape(node->dtype, node->shape).text);
     cf_dtype from = graph->nodes[node->in[0]].dtype, wide = widest_of_kind(from);
-    char value[32];
-    if (wide == CF_F64)
-        snprintf(value, sizeof value, from == CF_F64 ? "%.17g" : "%.9g",
-                 ((const double *)values)[index]);
-    else if (wide == CF_I64)
-        snprintf(value, sizeof value, "%" PRId64, ((const int64_t *)values)[index]);
-    else
-        snprintf(value, sizeof value, "%" PRIu64, ((const uint64_t *)values)[index]);
+    cf_numeral value = cf_numeral_of(cf_number_load(wide, (const uint64_t *)values + index),
+                                     from == CF_F64 ? CF_F64 : CF_F32);
     return cf_fail(CF_ERR_VALUE,
                    "checked cast: the %s value %s at index %" PRId64 " does not fit %s",
-                   cf_dtype_name(from), value, index, cf_dtype_name(node->dtype));
+                   cf_dtype_name(from), value.text, index, cf_dtype_name(node->dtype));
 }
 
 static cf_status locate_fault(const cf_plan *unfused, cf_frame frame, int failing) {
@@ -72,16 +65,21 @@ static cf_status locate_fault(const cf_plan *unfused, cf_frame frame, int failin
     cf_program program = {0};
     cf_status status = make_probe(&unfused->graph, failing, &arena, &probe);
     if (status == CF_OK) status = cf_program_init(&program, &probe, &settings);
+    cf_buffer *buffers[2] = {0};
     void *outputs[2] = {0};
-    for (int i = 0; i < 2 && status == CF_OK; i++)
-        if (!(outputs[i] = cf_malloc((size_t)cf_node_bytes(&probe.nodes[failing + i]))))
+    for (int i = 0; i < 2 && status == CF_OK; i++) {
+        buffers[i] = cf_buffer_new(frame.device, (size_t)cf_node_bytes(&probe.nodes[failing + i]));
+        if (buffers[i])
+            outputs[i] = buffers[i]->data;
+        else
             status = CF_ERR_MEMORY;
+    }
     frame.outputs = outputs;
     int step;
     if (status == CF_OK) status = cf_program_run_steps(&program, &frame, &step);
     if (status == CF_OK) status = describe(&unfused->graph, failing, outputs[0], outputs[1]);
-    cf_free(outputs[0]);
-    cf_free(outputs[1]);
+    cf_buffer_release(buffers[0]);
+    cf_buffer_release(buffers[1]);
     cf_program_free(&program);
     cf_arena_free(&arena);
     return status;
@@ -112,7 +110,10 @@ cf_status cf_program_run(const cf_program *program, const cf_frame *frame) {
     cf_float_mode saved = cf_float_mode_enter();
     int failed;
     cf_status status = cf_program_run_steps(program, frame, &failed);
-    if (status == CF_ERR_VALUE) status = explain_error(program->plan, *frame);
+    /* Unfused, the graph may need far more memory, and the error is still in its values. */
+    if (status == CF_ERR_VALUE && (status = explain_error(program->plan, *frame)) == CF_ERR_MEMORY)
+        status = cf_fail(CF_ERR_VALUE, "an op failed on a value, and finding which failed too: %s",
+                         cf_last_error());
     cf_float_mode_leave(saved);
     return status;
 }

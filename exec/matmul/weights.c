@@ -14,8 +14,11 @@ enum { LINES_AT_ONCE = 64 };
 
 enum { MAX_KEY_AXES = 8 };
 
-/* The kind of a form that only marks a first use. */
-enum { USED_ONCE = -1 };
+/* The kinds of a form that only marks a first use, and of the one that is a weight's tally. */
+enum { USED_ONCE = -1, TALLY = -2 };
+
+/* How many views of one weight may be packed, and how many times they may cover it. */
+enum { MOST_VIEWS = 1024, MOST_COPIES = 4 };
 
 /* All that a packed form depends on. Only the axes in use count as part of it. */
 typedef struct {
@@ -156,13 +159,38 @@ static cf_buffer *pack(const cf_factor *factor, cf_form kind, cf_walk batch, int
     return form;
 }
 
-/* Forms last as long as their weight. A slice whose length follows the input's would leave one for
- * every length, so only equal parts are packed; and a thin matrix would be mostly padding. */
-static bool is_worth_packing(const cf_factor *factor, int64_t entries) {
+/* How many such views make up the weight, or 0 if the view is not worth packing. Forms last as long
+ * as their weight. A slice whose length follows the input's would leave one for every length, so
+ * only equal parts are packed; and a thin matrix would be mostly padding. */
+static int64_t parts_of_weight(const cf_factor *factor, int64_t entries) {
     int64_t size = cf_dtypes[factor->matrix.dtype].size, bytes;
-    if (__builtin_mul_overflow(entries * factor->extent, factor->depth * size, &bytes))
-        return false;
-    return 2 * factor->extent >= factor->width && factor->matrix.weight->bytes % (size_t)bytes == 0;
+    int64_t whole = (int64_t)factor->matrix.weight->bytes;
+    if (__builtin_mul_overflow(entries * factor->extent, factor->depth * size, &bytes)) return 0;
+    return 2 * factor->extent >= factor->width && whole % bytes == 0 ? whole / bytes : 0;
+}
+
+/* Equal parts may still start anywhere, as a window that slides over a table does. So a weight has
+ * an allowance, of which each new view takes a share, and later ones are read where they lie. */
+static cf_status take_share(cf_buffer *weight, int64_t parts, bool *granted) {
+    const int64_t key = TALLY;
+    cf_buffer *tally = cf_buffer_find_derived(weight, &key, sizeof key);
+    if (!tally) {
+        if (!(tally = cf_buffer_new(NULL, sizeof(atomic_int_least64_t)))) return CF_ERR_MEMORY;
+        atomic_init((atomic_int_least64_t *)tally->data, 0);
+        if (!(tally = cf_buffer_add_derived(weight, &key, sizeof key, tally))) return CF_ERR_MEMORY;
+    }
+    int64_t share = cf_ceil_div(MOST_VIEWS / MOST_COPIES, parts);
+    *granted = atomic_fetch_add((atomic_int_least64_t *)tally->data, share) + share <= MOST_VIEWS;
+    return CF_OK;
+}
+
+static cf_status mark_first_use(cf_buffer *weight, const form_key *key, size_t key_bytes,
+                                int64_t parts) {
+    bool granted;
+    CF_TRY(take_share(weight, parts, &granted));
+    if (!granted) return CF_OK;
+    cf_buffer *mark = cf_buffer_new(NULL, 1);
+    return mark && cf_buffer_add_derived(weight, key, key_bytes, mark) ? CF_OK : CF_ERR_MEMORY;
 }
 
 cf_status cf_use_packed_weights(cf_factor *factor, cf_form kind, const cf_context *context) {
@@ -176,15 +204,16 @@ cf_status cf_use_packed_weights(cf_factor *factor, cf_form kind, const cf_contex
         int64_t entries = 1;
         for (int i = 0; i < batch.rank; i++)
             entries *= batch.axes[i].extent;
-        if (!is_worth_packing(factor, entries)) return CF_OK;
+        int64_t parts = parts_of_weight(factor, entries);
+        if (!parts) return CF_OK;
 
         key.kind = USED_ONCE;
-        bool used = cf_buffer_find_derived(weight, &key, key_bytes);
-        if (used) key.kind = kind;
-        form = used ? pack(factor, kind, batch, entries, context) : cf_buffer_new(NULL, 1);
+        if (!cf_buffer_find_derived(weight, &key, key_bytes))
+            return mark_first_use(weight, &key, key_bytes, parts);
+        key.kind = kind;
+        form = pack(factor, kind, batch, entries, context);
         if (form) form = cf_buffer_add_derived(weight, &key, key_bytes, form);
         if (!form) return cf_last_status();
-        if (!used) return CF_OK;
     }
     factor->packed = form->data;
     factor->packed_dtype = factor->matrix.dtype;

@@ -3,7 +3,15 @@
 
 #include <math.h>
 
-typedef enum { AS_IS, FROM_F16, FROM_BF16, FROM_MINIFLOAT, FROM_BYTE, FROM_SHORT } decoding;
+typedef enum {
+    AS_IS,
+    FROM_F16,
+    FROM_BF16,
+    FROM_MINIFLOAT,
+    FROM_BOOL,
+    FROM_BYTE,
+    FROM_SHORT
+} decoding;
 
 /* How to get a dtype of up to 32 bits into 32-bit lanes. */
 typedef struct {
@@ -14,8 +22,8 @@ typedef struct {
     bool to_float;
     /* Floats of a byte or less, with their magnitudes as codes: */
     int fraction_bits, sign_shift;
-    int32_t magnitude_mask, largest, infinity,
-        lone_nan; /* The last two are -1 where there is none. */
+    int32_t magnitude_mask, largest;
+    int32_t infinity, lone_nan; /* -1 where there is none. */
     uint32_t rebias, zero_bits;
     float smallest;
 } decoder;
@@ -43,9 +51,9 @@ static decoder decoder_for(cf_dtype from, bool to_float) {
     decoder d = {.kind = AS_IS, .size = info->size, .to_float = to_float};
     if (info->size >= 4) return d;
     if (info->kind != CF_KIND_FLOAT) {
-        d.kind = info->size == 1 ? FROM_BYTE : FROM_SHORT;
+        d.kind = from == CF_BOOL ? FROM_BOOL : info->size == 1 ? FROM_BYTE : FROM_SHORT;
         d.sign_bit = info->has & CF_HAS_SIGN ? 1 << (info->bits - 1) : 0;
-        d.magnitude_mask = from == CF_BOOL ? 0xff : (1 << info->bits) - 1;
+        d.magnitude_mask = (1 << info->bits) - 1;
     } else if (info->size == 2) {
         d.kind = from == CF_F16 ? FROM_F16 : FROM_BF16;
     } else {
@@ -75,6 +83,7 @@ SPECIALISED vec decode(decoding kind, const decoder *d, const char *from) {
     case FROM_F16: return load_f16(from);
     case FROM_BF16: return load_bf16(from);
     case FROM_MINIFLOAT: return decode_minifloat(d, load_u8(from));
+    case FROM_BOOL: return decode_integer(d, (vec_u32)(load_u8(from) != 0) & 1);
     case FROM_BYTE: return decode_integer(d, load_u8(from));
     default: return decode_integer(d, load_u16(from));
     }
@@ -118,6 +127,7 @@ static void widen_to_32(decoder d, cf_target to, cf_lines from, int64_t lines, i
     case FROM_F16: decode_lines(FROM_F16, d, to, from, lines, count); break;
     case FROM_BF16: decode_lines(FROM_BF16, d, to, from, lines, count); break;
     case FROM_MINIFLOAT: decode_lines(FROM_MINIFLOAT, d, to, from, lines, count); break;
+    case FROM_BOOL: decode_lines(FROM_BOOL, d, to, from, lines, count); break;
     case FROM_BYTE: decode_lines(FROM_BYTE, d, to, from, lines, count); break;
     case FROM_SHORT: decode_lines(FROM_SHORT, d, to, from, lines, count); break;
     }

@@ -2,6 +2,7 @@
  * others it runs on every CPU, and gives the same bits at every vector width. */
 #include "exec/portable/lanes.h"
 
+#include <fenv.h>
 #include <sleef.h>
 
 #if defined(__AVX512F__)
@@ -45,13 +46,23 @@ static uint64_t power(uint64_t base, uint64_t exponent) {
     return result;
 }
 
-/* SLEEF's overflows just short of the largest double. Unlike pow, powl does not vary with the CPU.
- */
+/* Unlike pow, powl does not vary with the CPU. But on x86-64 it runs on the x87, whose rounding
+ * mode and traps are still the caller's. */
+static double long_power(double base, double exponent) {
+    fenv_t saved;
+    fegetenv(&saved);
+    fesetenv(FE_DFL_ENV);
+    volatile double result = (double)powl(base, exponent); /* Rounded before the mode goes back. */
+    fesetenv(&saved);
+    return result;
+}
+
+/* SLEEF's overflows just short of the largest double. */
 static doubles power_of_doubles(doubles base, doubles exponent) {
     doubles result = SLEEF_F64(pow)(base, exponent);
     f64 *lanes = (f64 *)&result;
     for (size_t i = 0; i < sizeof result / sizeof *lanes; i++)
-        if (isinf(lanes[i])) lanes[i] = (double)powl(((f64 *)&base)[i], ((f64 *)&exponent)[i]);
+        if (isinf(lanes[i])) lanes[i] = long_power(((f64 *)&base)[i], ((f64 *)&exponent)[i]);
     return result;
 }
 
