@@ -126,6 +126,7 @@ cf_status cf_session_drift(cf_session *session, cf_tensor *const *inputs,
         return cf_fail(CF_ERR_ARGUMENT, "drift: an argument is NULL");
     if (!options) options = &defaults;
     CF_TRY(check_request(session, options));
+    CF_TRY(cf_check_files(session->model.files));
     cf_drift *made = cf_calloc(1, sizeof *made);
     if (!made) return CF_ERR_MEMORY;
     made->options = *options;

@@ -30,6 +30,18 @@ static void note_host_casts(request *self, const cf_recorder *recorder) {
     add_note(self, remark);
 }
 
+static void note_earlier_plans(request *self, const cf_recorder *recorder) {
+    char remark[256] = "this model is recorded at each run";
+    size_t used = strlen(remark);
+    if (recorder->evaluations)
+        snprintf(
+            remark + used, sizeof remark - used,
+            ", and this is the last plan alone; plans that ran before it for a shape, a branch "
+            "or a loop's turn, and are neither shown nor counted: %zu",
+            recorder->evaluations);
+    add_note(self, remark);
+}
+
 static cf_status dump_plan(cf_session *session, cf_tensor *const *inputs, cf_arena *arena,
                            request *self, char **text) {
     int input_count = session->model.graph->input_count, count = 0;
@@ -70,8 +82,7 @@ static cf_status dump_recording(cf_session *session, cf_tensor *const *inputs, c
     if (!pending) return CF_ERR_MEMORY;
     size_t count = list_pending(outputs, output_count, pending);
     if (!count) pending[count++] = cf_from_data(session->model.device, CF_U8, CF_DIMS(0), "");
-    add_note(self, "this model is recorded at each run; whatever decides a shape, a branch or a "
-                   "string is computed on the way, and this is the last plan alone");
+    note_earlier_plans(self, &recorder);
     note_host_casts(self, &recorder);
     return cf_dump(pending, count, &self->options, text);
 }
@@ -86,6 +97,7 @@ cf_status cf_session_dump(cf_session *session, cf_tensor *const *inputs,
         return cf_fail(CF_ERR_ARGUMENT,
                        "session_dump: the options do not start from CF_DUMP_OPTIONS_INIT");
     if (options) self.options = *options;
+    CF_TRY(cf_check_files(session->model.files));
     cf_arena arena = {0};
     cf_scope *scope = cf_scope_open();
     cf_status status = dump_plan(session, inputs, &arena, &self, text);

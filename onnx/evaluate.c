@@ -50,6 +50,7 @@ static cf_status settle(tensor_list *list, cf_recorder *recorder, cf_value *cons
         CF_TRY(add_value(list, values[i]));
     for (cf_frame *frame = recorder->frame; frame; frame = frame->outer)
         CF_TRY(add_live_values(list, recorder, frame));
+    recorder->evaluations += list->count > 0;
     return list->count ? cf_eval_all(list->at, list->count) : CF_OK;
 }
 
@@ -78,8 +79,12 @@ static const void *elements_of(cf_import *node, cf_value *value) {
         node->recorder->blocked_by = value->sources;
         return NULL;
     }
-    bool shares_work = node->recorder->mode == CF_RECORD_ONCE && value->sources &&
-                       !cf_tensor_is_evaluated(value->tensor);
+    bool pending = !cf_tensor_is_evaluated(value->tensor);
+    if (pending && node->recorder->mode == CF_RECORD_CONSTANTS) {
+        cf_give_up_plan(node, "it needs an evaluation");
+        return NULL;
+    }
+    bool shares_work = pending && node->recorder->mode == CF_RECORD_ONCE && value->sources;
     const void *elements = NULL;
     if (shares_work && !cf_settle(node, &value, 1)) return NULL;
     if (!check_evaluation(node, cf_data(value->tensor, &elements))) return NULL;

@@ -1,4 +1,5 @@
 /* What an importer asks of its node. evaluate.c has the questions that may need an evaluation. */
+#include "onnx/limits.h"
 #include "onnx/recorder.h"
 #include "onnx/schema.h"
 
@@ -52,14 +53,35 @@ static void *allocated(cf_import *node, void *memory) {
 }
 
 void *cf_scratch(cf_import *node, size_t count, size_t size) {
-    /* A few bytes of a model can ask for a table of any length. */
-    size_t limit = (size_t)cf_device_get(node->recorder->model->device, CF_SETTING_MEMORY_LIMIT);
-    if (size && count > limit / size)
-        return cf_refuse(node, CF_ERR_MEMORY,
-                         "out of memory: a table of %zu entries would pass the device's memory "
-                         "limit of %zu bytes",
-                         count, limit);
-    return allocated(node, cf_arena_alloc(node->recorder->arena, count, size));
+    /* A few bytes of a model can ask for any number of tables, of any length. */
+    enum { LARGEST_UNCOUNTED = 1 << 20 };
+    const cf_recorder *recorder = node->recorder;
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes)) bytes = SIZE_MAX;
+    if (bytes > LARGEST_UNCOUNTED) {
+        size_t limit = (size_t)cf_device_get(recorder->model->device, CF_SETTING_MEMORY_LIMIT);
+        if (recorder->mode == CF_RECORD_CONSTANTS)
+            cf_give_up_plan(node, "it needs a large table");
+        else if (bytes > limit || recorder->arena->total > limit - bytes)
+            cf_refuse(node, CF_ERR_MEMORY,
+                      "out of memory: a table of %zu entries would pass the device's memory "
+                      "limit of %zu bytes",
+                      count, limit);
+        if (cf_import_failed(node)) return NULL;
+    }
+    return allocated(node, cf_arena_alloc(recorder->arena, count, size));
+}
+
+bool cf_count_item_bytes(cf_import *node, size_t count, size_t bytes_each) {
+    cf_recorder *recorder = node->recorder;
+    if (count > (CF_ONNX_MOST_ITEM_BYTES - recorder->item_bytes) / bytes_each)
+        cf_refuse(node, CF_ERR_LIMIT,
+                  "sequences and gathered outputs have too many items: describing them passes the "
+                  "limit of %d bytes",
+                  CF_ONNX_MOST_ITEM_BYTES);
+    else
+        recorder->item_bytes += count * bytes_each;
+    return !cf_import_failed(node);
 }
 
 /* Values */

@@ -9,10 +9,12 @@ enum {
     CF_ONNX_MOST_STRING_BYTES = 1 << 28,
     CF_ONNX_MOST_VALUES = 1 << 26,
     CF_ONNX_MOST_LIST_ITEMS = 1 << 26,
-    /* Each call loads its function's body anew, so a small file could otherwise grow without end.
-     */
+    /* Each call loads its function's body anew, and each reference to an attribute its value, so a
+     * small file could otherwise grow without end. The bytes are those beyond the file's own. */
     CF_ONNX_MOST_CALLED_NODES = 1 << 20,
-    CF_ONNX_MOST_CALLED_BYTES = 1 << 30,
+    CF_ONNX_MOST_CALLED_BYTES = 1 << 27,
+    /* What describes the items of sequences and gathered outputs, their elements aside. */
+    CF_ONNX_MOST_ITEM_BYTES = 1 << 30,
     /* Turns of loops that cf_session_record lays end to end on placeholders. */
     CF_ONNX_MOST_SYMBOLIC_TURNS = 1 << 16,
 };

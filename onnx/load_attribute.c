@@ -192,6 +192,7 @@ void cf_load_attributes(cf_loader *loader, cf_name_scope *scope, cf_bytes proto,
     for (cf_repeated each = cf_each(parser, proto, NODE_ATTRIBUTE);
          cf_next_bytes(&each, &attribute);) {
         cf_bytes value = cf_follow_reference(loader, scope, attribute);
+        if (value.at != attribute.at) cf_count_expansion(loader, value);
         if (value.at)
             load_attribute(loader, scope, cf_field_bytes(parser, attribute, ATTRIBUTE_NAME), value,
                            node);

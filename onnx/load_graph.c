@@ -168,6 +168,19 @@ static int resolve_output(building *b, const char *name) {
     return slot;
 }
 
+/* Before IR 4, a subgraph too listed its initializers, after its real inputs. One among those would
+ * pass for a constant, although each turn gives it a value. */
+static void drop_listed_initializers(cf_loader *loader, cf_onnx_graph *graph) {
+    cf_value **constants = loader->model->constants;
+    while (graph->input_count && constants[graph->inputs[graph->input_count - 1].slot])
+        graph->input_count--;
+    for (int i = 0; i < graph->input_count; i++)
+        if (constants[graph->inputs[i].slot])
+            cf_parse_fail(&loader->parser, CF_ERR_FORMAT,
+                          "'%.200s' is both an input and an initializer of a subgraph",
+                          graph->inputs[i].name);
+}
+
 cf_onnx_graph *cf_load_graph(cf_loader *loader, cf_name_scope *scope, cf_bytes proto) {
     cf_parser *parser = &loader->parser;
     building b = begin(loader, scope,
@@ -181,10 +194,7 @@ cf_onnx_graph *cf_load_graph(cf_loader *loader, cf_name_scope *scope, cf_bytes p
         graph->inputs[i].slot = define(&b, cf_bytes_of(graph->inputs[i].name), -1);
     load_initializers(&b, proto, GRAPH_INITIALIZER);
     load_initializers(&b, proto, GRAPH_SPARSE_INITIALIZER);
-    /* Before IR 4, a subgraph too listed its initializers, after its real inputs. */
-    while (scope->outer && graph->input_count &&
-           loader->model->constants[graph->inputs[graph->input_count - 1].slot])
-        graph->input_count--;
+    if (scope->outer) drop_listed_initializers(loader, graph);
     load_nodes(&b, proto, GRAPH_NODE);
     graph->outputs = load_ports(&b, proto, GRAPH_OUTPUT, &graph->output_count);
     for (int i = 0; i < graph->output_count; i++)

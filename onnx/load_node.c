@@ -49,6 +49,14 @@ static void check_arity(cf_parser *parser, const cf_onnx_node *node, int least, 
                       most_outputs, most_outputs == 1 ? "" : "s", outputs);
 }
 
+void cf_count_expansion(cf_loader *loader, cf_bytes proto) {
+    loader->called_bytes += proto.size;
+    if (loader->called_bytes > loader->tensors.source->bytes.size + CF_ONNX_MOST_CALLED_BYTES)
+        cf_parse_fail(&loader->parser, CF_ERR_LIMIT,
+                      "function calls expand past the limit of %d bytes",
+                      CF_ONNX_MOST_CALLED_BYTES);
+}
+
 /* The first binding of a name counts, so the call's own come before the function's defaults. */
 static void bind_arguments(cf_loader *loader, const cf_name_scope *caller, cf_bytes proto,
                            uint32_t field, cf_names *arguments) {
@@ -71,9 +79,7 @@ static void load_call(cf_loader *loader, const cf_name_scope *caller, cf_bytes p
     cf_bytes body = function->proto, name;
     if (function->loading)
         cf_parse_fail(parser, CF_ERR_FORMAT, "the function %s calls itself", node->op);
-    if ((loader->called_bytes += body.size) > CF_ONNX_MOST_CALLED_BYTES)
-        cf_parse_fail(parser, CF_ERR_LIMIT, "function calls expand past the limit of %d bytes",
-                      CF_ONNX_MOST_CALLED_BYTES);
+    cf_count_expansion(loader, body);
     check_arity(parser, node, 0, cf_count_items(parser, body, FUNCTION_INPUT, CF_DELIMITED),
                 cf_count_items(parser, body, FUNCTION_OUTPUT, CF_DELIMITED));
 

@@ -69,6 +69,8 @@ cf_value *cf_load_constant(cf_loader *loader, cf_bytes proto, bool sparse, const
 
 /* Fills in everything but the outputs, which are defined before any node is loaded. */
 void cf_load_node(cf_loader *loader, cf_name_scope *scope, cf_bytes proto, cf_onnx_node *node);
+/* Counts a function's body, or an attribute that one refers to, which is about to be loaded. */
+void cf_count_expansion(cf_loader *loader, cf_bytes proto);
 
 /* load_attribute.c */
 

@@ -130,15 +130,19 @@ static void explain_malformed(cf_bytes bytes) {
 
 cf_status cf_model_load(cf_model *model, cf_device *device, cf_source *source, const char *path) {
     model->device = cf_device_retain(device);
+    CF_TRY(cf_file_list_add(&model->files, source));
     cf_loader loader = {.model = model};
-    loader.tensors = (cf_tensor_reader){
-        .parser = &loader.parser, .device = device, .source = source, .path = path};
+    loader.tensors = (cf_tensor_reader){.parser = &loader.parser,
+                                        .device = device,
+                                        .source = source,
+                                        .path = path,
+                                        .files = &model->files};
     model->arena.escape = &loader.parser.escape;
     cf_scope *scope = cf_scope_open();
     cf_status status = cf_parse(&loader.parser, load, &loader);
     cf_scope_close(scope);
     model->arena.escape = NULL;
-    cf_tensor_reader_close(&loader.tensors);
+    cf_file_list_drop(&model->files, false);
     if (loader.parser.malformed) explain_malformed(source->bytes);
     return status;
 }
@@ -152,6 +156,7 @@ cf_status cf_model_hold(cf_model *model, cf_tensor *tensor) {
 void cf_model_free(cf_model *model) {
     for (size_t i = 0; i < model->held_count; i++)
         cf_release(model->held[i]);
+    cf_file_list_drop(&model->files, true);
     cf_free(model->held);
     cf_free(model->constants);
     cf_arena_free(&model->arena);

@@ -68,6 +68,7 @@ typedef struct {
 typedef struct {
     cf_arena arena;
     cf_device *device;
+    cf_file_list *files; /* Those that are mapped. */
     cf_onnx_graph *graph;
     /* Initializers, and what is recorded from them alone; NULL in every other slot. */
     cf_value **constants;

@@ -9,7 +9,11 @@ typedef struct cf_name_entry {
     void *value;
 } entry;
 
-static uint64_t hash_of(cf_bytes name) { return name.size ? XXH3_64bits(name.at, name.size) : 0; }
+/* Seeded by where the library is loaded, so that a file cannot choose names that collide. */
+static uint64_t hash_of(cf_bytes name) {
+    static const char anchor;
+    return name.size ? XXH3_64bits_withSeed(name.at, name.size, (uintptr_t)&anchor) : 0;
+}
 
 static entry *place_of(const cf_names *names, cf_bytes name, uint64_t hash) {
     for (size_t i = hash;; i++) {

@@ -5,7 +5,7 @@
 /* Costs count nodes, each of which takes about a kilobyte of a plan. So a session keeps up to 512
  * proven plans of a small model, and 8 of the largest. */
 enum { BUDGET = 64 << 10, LEAST_COST = BUDGET / 512, MOST_COST = BUDGET / 8 };
-enum { MOST_RECENT = 4, MOST_SEEN = 1024 };
+enum { MOST_RECENT = 4, MOST_SEEN = 1024, LONG_KEY_BYTES = 16 << 10 };
 
 static void retain_function(void *function) { cf_function_retain(function); }
 static void release_function(void *function) { cf_function_release(function); }
@@ -46,6 +46,6 @@ void cf_plan_cache_add(cf_plan_cache *cache, const void *key, size_t key_bytes, 
         cf_cache_add(&cache->proven, key, key_bytes, plan, cost);
     } else {
         cf_cache_add(&cache->recent, key, key_bytes, plan, 1);
-        cf_cache_add(&cache->seen, key, key_bytes, cache, 1);
+        cf_cache_add(&cache->seen, key, key_bytes, cache, 1 + key_bytes / LONG_KEY_BYTES);
     }
 }

@@ -34,7 +34,7 @@ static cf_value *pinned_value(cf_recorder *recorder, cf_tensor *input) {
 static cf_status record_function(cf_recorder *recorder, cf_tensor *const *inputs,
                                  cf_input_set pinned, cf_function **function) {
     const cf_onnx_graph *graph = recorder->model->graph;
-    const bool *wanted = recorder->options ? recorder->options->wanted : NULL;
+    const bool *wanted = recorder->wanted;
     cf_value **values = CF_NEW(recorder->arena, cf_value *, graph->input_count);
     cf_tensor **parameters = CF_NEW(recorder->arena, cf_tensor *, graph->input_count);
     cf_tensor **results = CF_NEW(recorder->arena, cf_tensor *, graph->output_count);
@@ -178,12 +178,12 @@ static cf_function *use_cache(cf_session *session, cf_tensor *const *inputs, con
     return plan;
 }
 
-cf_status cf_find_plan(cf_session *session, cf_tensor *const *inputs, const cf_run_options *options,
+cf_status cf_find_plan(cf_session *session, cf_tensor *const *inputs, const bool *wanted,
                        cf_function **function) {
     cf_input_set pinned = atomic_load_explicit(&session->pinned, memory_order_relaxed);
-    if ((*function = use_cache(session, inputs, options->wanted, pinned, NULL, 0))) return CF_OK;
-    cf_recorder recorder = {.model = &session->model, .options = options};
+    if ((*function = use_cache(session, inputs, wanted, pinned, NULL, 0))) return CF_OK;
+    cf_recorder recorder = {.model = &session->model, .wanted = wanted};
     CF_TRY(plan_with_pins(session, &recorder, inputs, &pinned, function));
-    use_cache(session, inputs, options->wanted, pinned, *function, recorder.recorded_nodes);
+    use_cache(session, inputs, wanted, pinned, *function, recorder.recorded_nodes);
     return CF_OK;
 }

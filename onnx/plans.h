@@ -4,9 +4,9 @@
 
 #include "onnx/session.h"
 
-/* A new reference to the function for these inputs, as cf_session_plan describes it. `options` is
- * not NULL. */
-cf_status cf_find_plan(cf_session *session, cf_tensor *const *inputs, const cf_run_options *options,
+/* A new reference to the function for these inputs, as cf_session_plan describes it. `wanted` is
+ * as in cf_run_options. */
+cf_status cf_find_plan(cf_session *session, cf_tensor *const *inputs, const bool *wanted,
                        cf_function **function);
 
 #endif

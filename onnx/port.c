@@ -71,22 +71,24 @@ void cf_load_port(cf_loader *loader, cf_bytes proto, bool public, cf_port *port)
     cf_now_reading(loader, NULL, name);
 }
 
-const char *cf_port_name(const cf_port *port) { return port->name; }
-const char *cf_port_type(const cf_port *port) { return port->type; }
-bool cf_port_is_required(const cf_port *port) { return port->required; }
-bool cf_port_is_sequence(const cf_port *port) { return port->sequence; }
-bool cf_port_is_optional(const cf_port *port) { return port->optional; }
+const char *cf_port_name(const cf_port *port) { return port ? port->name : NULL; }
+const char *cf_port_type(const cf_port *port) { return port ? port->type : NULL; }
+bool cf_port_is_required(const cf_port *port) { return port && port->required; }
+bool cf_port_is_sequence(const cf_port *port) { return port && port->sequence; }
+bool cf_port_is_optional(const cf_port *port) { return port && port->optional; }
 
 bool cf_port_dtype(const cf_port *port, cf_dtype *dtype) {
-    if (port->has_dtype && dtype) *dtype = port->dtype;
-    return port->has_dtype;
+    if (!port || !port->has_dtype) return false;
+    if (dtype) *dtype = port->dtype;
+    return true;
 }
 
 bool cf_port_shape(const cf_port *port, cf_dims *shape) {
-    if (port->has_shape && shape) *shape = port->shape;
-    return port->has_shape;
+    if (!port || !port->has_shape) return false;
+    if (shape) *shape = port->shape;
+    return true;
 }
 
 const char *cf_port_symbol(const cf_port *port, int axis) {
-    return axis >= 0 && axis < port->shape.count ? port->symbols[axis] : NULL;
+    return port && axis >= 0 && axis < port->shape.count ? port->symbols[axis] : NULL;
 }

@@ -1,6 +1,13 @@
 #include "onnx/recorder.h"
 
+#include "core/cancel.h"
 #include "core/float_mode.h"
+
+enum { NODES_BETWEEN_CHECKS = 256 };
+
+static const char *const kind_names[] = {[CF_VALUE_TENSOR] = "a tensor",
+                                         [CF_VALUE_SEQUENCE] = "a sequence",
+                                         [CF_VALUE_NOTHING] = "an absent optional"};
 
 /* Finds the inputs' sources, and refuses what the row's importer is not written for. */
 static bool inspect_inputs(cf_import *import) {
@@ -11,10 +18,16 @@ static bool inspect_inputs(cf_import *import) {
         import->sources |= value->sources;
         if (value->kind != CF_VALUE_TENSOR && node->row->variant != CF_TAKES_CONTAINERS)
             return cf_refuse(import, CF_ERR_DTYPE, "input %d must be a tensor, not %s", i,
-                             value->kind == CF_VALUE_SEQUENCE ? "a sequence"
-                                                              : "an absent optional");
+                             kind_names[value->kind]);
     }
     return true;
+}
+
+static bool may_go_on(cf_import *import) {
+    cf_recorder *recorder = import->recorder;
+    return recorder->mode == CF_RECORD_CONSTANTS ||
+           ++recorder->visited_nodes % NODES_BETWEEN_CHECKS != 0 ||
+           cf_import_check(import, cf_check_cancelled());
 }
 
 /* Through subgraphs this recurses, at most CF_ONNX_MOST_DEPTH deep. */
@@ -24,7 +37,7 @@ static bool record_node(cf_recorder *recorder, const cf_onnx_node *node) {
     /* In a loop, these still hold what the last turn gave. */
     for (int i = 0; i < node->output_count; i++)
         recorder->slots[node->outputs[i]] = NULL;
-    if (!inspect_inputs(&import)) return false;
+    if (!may_go_on(&import) || !inspect_inputs(&import)) return false;
     if (recorder->interceptor)
         recorder->interceptor->import(recorder->interceptor->context, &import);
     else
@@ -79,10 +92,11 @@ static cf_status hold_outputs(cf_model *model, const cf_onnx_node *node) {
 static cf_status record_constant(cf_model *model, cf_recorder *recorder, cf_onnx_node *node) {
     node->constant = record_node(recorder, node);
     if (node->constant) return hold_outputs(model, node);
-    if (recorder->status == CF_ERR_MEMORY) return cf_fail(CF_ERR_MEMORY, "%s", recorder->message);
-    recorder->status = CF_OK;
     for (int i = 0; i < node->output_count; i++)
         model->constants[node->outputs[i]] = NULL;
+    if (recorder->status == CF_ERR_MEMORY || recorder->status == CF_ERR_CANCELLED)
+        return cf_fail(recorder->status, "%s", recorder->message);
+    recorder->status = CF_OK;
     return CF_OK;
 }
 
@@ -103,6 +117,13 @@ static cf_status record_constants(cf_model *model, cf_recorder *recorder, cf_onn
     return CF_OK;
 }
 
+/* Ops on strings evaluate their operands by themselves. The first that takes long ends the search
+ * for constants. */
+static bool always_cancel(void *context) {
+    (void)context;
+    return true;
+}
+
 cf_status cf_record_constants(cf_model *model) {
     char message[CF_ERROR_BYTES];
     cf_recorder recorder = {.model = model,
@@ -112,10 +133,12 @@ cf_status cf_record_constants(cf_model *model) {
                             .message = message};
     cf_float_mode mode = cf_float_mode_enter();
     cf_scope *scope = cf_scope_open();
+    cf_watch outer = cf_watch_swap((cf_watch){always_cancel, NULL});
     cf_status status = record_constants(model, &recorder, model->graph);
+    cf_watch_swap(outer);
     cf_scope_close(scope);
     cf_float_mode_leave(mode);
-    return status;
+    return status == CF_ERR_CANCELLED ? CF_OK : status;
 }
 
 /* The whole model */
@@ -138,8 +161,16 @@ static cf_status bind_inputs(cf_recorder *recorder, cf_value *const *inputs) {
     return CF_OK;
 }
 
+static bool is_of_declared_kind(const cf_value *value, const cf_port *port) {
+    if (value->kind == CF_VALUE_NOTHING) return port->optional;
+    return (value->kind == CF_VALUE_SEQUENCE) == port->sequence;
+}
+
 static cf_status take_output(const cf_recorder *recorder, const cf_port *port, cf_tensor **output) {
     const cf_value *value = recorder->slots[port->slot];
+    if (port->has_dtype && !is_of_declared_kind(value, port))
+        return cf_fail(CF_ERR_DTYPE, "output '%.200s' is declared as %s, but the model computes %s",
+                       port->name, port->type, kind_names[value->kind]);
     if (value->kind == CF_VALUE_NOTHING) return CF_OK;
     if (port->has_dtype && port->dtype != value->dtype)
         return cf_fail(CF_ERR_DTYPE, "output '%.200s' is declared as %s, but the model computes %s",
@@ -150,7 +181,7 @@ static cf_status take_output(const cf_recorder *recorder, const cf_port *port, c
 
 static cf_status record_model(cf_recorder *recorder, cf_value *const *inputs, cf_tensor **outputs) {
     const cf_onnx_graph *graph = recorder->model->graph;
-    const bool *wanted = recorder->options ? recorder->options->wanted : NULL;
+    const bool *wanted = recorder->wanted;
     int *last_read = graph->last_read;
     if (wanted) {
         if (!(last_read = CF_NEW(recorder->arena, int, graph->slot_count))) return CF_ERR_MEMORY;

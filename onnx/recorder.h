@@ -37,16 +37,19 @@ typedef struct {
     const cf_model *model;
     cf_record_mode mode;
     cf_arena *arena;
-    const cf_run_options *options; /* May be NULL, as may the interceptor. */
-    const cf_interceptor *interceptor;
-    bool afresh; /* Record the constant nodes too. */
+    const bool *wanted;                /* As in cf_run_options. */
+    const cf_interceptor *interceptor; /* May be NULL. */
+    bool afresh;                       /* Record the constant nodes too. */
 
     cf_value **slots;
     cf_frame *frame;
     const cf_import *labelled; /* The node whose label is in force. */
     int64_t unevaluated_turns;
+    size_t item_bytes; /* See cf_count_item_bytes. */
+    size_t visited_nodes;
     size_t recorded_nodes; /* Those that recorded any op. */
     size_t folded_casts;   /* Cast and CastLike nodes that were worked out on the host. */
+    size_t evaluations;    /* Plans that ran on the way. */
 
     cf_status status;
     /* With CF_ERR_PLACEHOLDER: the inputs whose elements were needed. */
@@ -63,7 +66,8 @@ struct cf_import {
 
 /* recorder.c */
 
-/* Records, at load, the nodes that depend on initializers alone. */
+/* Records, at load, the nodes that depend on initializers alone. Nobody can cancel a load, so a
+ * node that needs an evaluation or a large table is left for the runs. */
 cf_status cf_record_constants(cf_model *model);
 
 /* Records the model in the open scope. The caller fills in the recorder's first group of fields.
@@ -83,13 +87,19 @@ bool cf_settle(cf_import *node, cf_value *const *values, int count);
 /* A numeric value's elements as words (see cf_value), evaluating it if need be. NULL on failure. */
 const int64_t *cf_value_words(cf_import *node, cf_value *value);
 
-/* Fails the node so that the session records the model at each run from now on. */
+/* Fails the node so that the session records the model at each run from now on; or, at load, so
+ * that the node is no constant. */
 void cf_give_up_plan(cf_import *node, const char *reason);
 
 /* importer.c. Those that make a value return NULL on failure, having failed the node. */
 
 /* Fails the node with the thread's latest error unless `status` is CF_OK. */
 bool cf_import_check(cf_import *node, cf_status status);
+
+/* Fails the node if sequences would take too much memory to describe with `count` more items. The
+ * device's limit counts only elements, and a few bytes of a model can ask for any number of items
+ * that have none. */
+bool cf_count_item_bytes(cf_import *node, size_t count, size_t bytes_each);
 
 /* NULL if it is absent. */
 static inline cf_value *cf_input_value(const cf_import *node, int index) {

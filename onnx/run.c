@@ -1,4 +1,5 @@
 /* Running a session: through a plan where it has one, and else by recording on the inputs. */
+#include "core/cancel.h"
 #include "core/memory.h"
 #include "onnx/plans.h"
 
@@ -96,13 +97,13 @@ static cf_status replace_by_copies(cf_device *device, cf_tensor **outputs, int c
 }
 
 static cf_status record_and_evaluate(const cf_model *model, cf_tensor *const *inputs,
-                                     cf_tensor **outputs, const cf_run_options *options) {
+                                     cf_tensor **outputs, const bool *wanted) {
     cf_tensor **parts = NULL;
     CF_TRY(cf_check_feeds(model, inputs));
     cf_status status = evaluate_parts(inputs, model->graph->input_count, &parts);
     cf_free(parts);
     CF_TRY(status);
-    cf_recorder recorder = {.model = model, .options = options};
+    cf_recorder recorder = {.model = model, .wanted = wanted};
     CF_TRY(cf_record_on_tensors(&recorder, inputs, outputs));
     status = evaluate_parts(outputs, model->graph->output_count, &parts);
     if (status == CF_OK)
@@ -131,8 +132,52 @@ static cf_status hand_over(cf_scope *scope, cf_status status, cf_tensor **output
 
 /* Entry points */
 
-static cf_status begin(const char *name, const cf_session *session, cf_tensor *const *inputs,
-                       cf_tensor **outputs) {
+typedef cf_status (*request_fn)(cf_session *session, cf_tensor *const *inputs, cf_tensor **outputs,
+                                const bool *wanted);
+
+static cf_status run(cf_session *session, cf_tensor *const *inputs, cf_tensor **outputs,
+                     const bool *wanted) {
+    const cf_onnx_graph *graph = session->model.graph;
+    cf_function *function = NULL;
+    cf_status status = atomic_load_explicit(&session->unplannable, memory_order_relaxed)
+                           ? CF_ERR_PLACEHOLDER
+                           : cf_find_plan(session, inputs, wanted, &function);
+    if (status == CF_ERR_PLACEHOLDER) {
+        cf_scope *scope = cf_scope_open();
+        status = record_and_evaluate(&session->model, inputs, outputs, wanted);
+        return hand_over(scope, status, outputs, graph->output_count);
+    }
+    CF_TRY(status);
+    status = wanted || has_gap(inputs, graph->input_count)
+                 ? call_on_subset(function, graph, inputs, wanted, outputs)
+                 : cf_function_call(function, inputs, outputs);
+    cf_function_release(function);
+    return status;
+}
+
+static cf_status record(cf_session *session, cf_tensor *const *inputs, cf_tensor **outputs,
+                        const bool *wanted) {
+    cf_recorder recorder = {.model = &session->model, .wanted = wanted};
+    cf_scope *scope = cf_scope_open();
+    cf_status status = cf_record_on_tensors(&recorder, inputs, outputs);
+    return hand_over(scope, status, outputs, session->model.graph->output_count);
+}
+
+/* A program may have been built with fewer fields than the library, which keep their defaults. */
+static cf_status read_options(const char *name, const cf_run_options *given,
+                              cf_run_options *options) {
+    const size_t first_release = offsetof(cf_run_options, context) + sizeof given->context;
+    *options = (cf_run_options)CF_RUN_OPTIONS_INIT;
+    if (!given) return CF_OK;
+    if (given->size < first_release)
+        return cf_fail(CF_ERR_ARGUMENT, "%s: the options do not start from CF_RUN_OPTIONS_INIT",
+                       name);
+    memcpy(options, given, given->size < sizeof *options ? given->size : sizeof *options);
+    return CF_OK;
+}
+
+static cf_status serve(const char *name, request_fn request, cf_session *session,
+                       cf_tensor *const *inputs, cf_tensor **outputs, const cf_run_options *given) {
     const cf_onnx_graph *graph = session ? session->model.graph : NULL;
     if (!graph || (!outputs && graph->output_count))
         return cf_fail(CF_ERR_ARGUMENT, "%s: an argument is NULL", name);
@@ -140,39 +185,21 @@ static cf_status begin(const char *name, const cf_session *session, cf_tensor *c
         outputs[i] = NULL;
     if (!inputs && graph->input_count)
         return cf_fail(CF_ERR_ARGUMENT, "%s: the inputs are NULL", name);
-    return CF_OK;
+    cf_run_options options;
+    CF_TRY(read_options(name, given, &options));
+    CF_TRY(cf_check_files(session->model.files));
+    cf_watch outer = cf_watch_swap((cf_watch){options.cancelled, options.context});
+    cf_status status = request(session, inputs, outputs, options.wanted);
+    cf_watch_swap(outer);
+    return status;
 }
 
 cf_status cf_session_run(cf_session *session, cf_tensor *const *inputs, cf_tensor **outputs,
                          const cf_run_options *options) {
-    static const cf_run_options defaults = CF_RUN_OPTIONS_INIT;
-    CF_TRY(begin("session_run", session, inputs, outputs));
-    if (!options) options = &defaults;
-    if (options->size < sizeof defaults)
-        return cf_fail(CF_ERR_ARGUMENT,
-                       "session_run: the options do not start from CF_RUN_OPTIONS_INIT");
-    const cf_onnx_graph *graph = session->model.graph;
-    cf_function *function = NULL;
-    cf_status status = atomic_load_explicit(&session->unplannable, memory_order_relaxed)
-                           ? CF_ERR_PLACEHOLDER
-                           : cf_find_plan(session, inputs, options, &function);
-    if (status == CF_ERR_PLACEHOLDER) {
-        cf_scope *scope = cf_scope_open();
-        status = record_and_evaluate(&session->model, inputs, outputs, options);
-        return hand_over(scope, status, outputs, graph->output_count);
-    }
-    CF_TRY(status);
-    status = options->wanted || has_gap(inputs, graph->input_count)
-                 ? call_on_subset(function, graph, inputs, options->wanted, outputs)
-                 : cf_function_call(function, inputs, outputs);
-    cf_function_release(function);
-    return status;
+    return serve("session_run", run, session, inputs, outputs, options);
 }
 
-cf_status cf_session_record(cf_session *session, cf_tensor *const *inputs, cf_tensor **outputs) {
-    CF_TRY(begin("session_record", session, inputs, outputs));
-    cf_recorder recorder = {.model = &session->model};
-    cf_scope *scope = cf_scope_open();
-    cf_status status = cf_record_on_tensors(&recorder, inputs, outputs);
-    return hand_over(scope, status, outputs, session->model.graph->output_count);
+cf_status cf_session_record(cf_session *session, cf_tensor *const *inputs, cf_tensor **outputs,
+                            const cf_run_options *options) {
+    return serve("session_record", record, session, inputs, outputs, options);
 }

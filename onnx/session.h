@@ -27,7 +27,7 @@ static inline cf_tensor *cf_part_of(cf_tensor *value, size_t index) {
 cf_status cf_check_feeds(const cf_model *model, cf_tensor *const *inputs);
 
 /* Records the model on the caller's own tensors, in the open scope, as cf_record_model does. The
- * caller sets the recorder's model, and any of its options, interceptor and afresh. */
+ * caller sets the recorder's model, and any of its wanted, interceptor and afresh. */
 cf_status cf_record_on_tensors(cf_recorder *recorder, cf_tensor *const *inputs,
                                cf_tensor **outputs);
 

@@ -6,11 +6,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* A file up to this size is read, which is quicker than mapping it and lets it change afterwards.
@@ -25,7 +23,8 @@ static cf_status system_failure(const char *action, const char *path) {
 }
 
 static void let_go(const cf_source *source) {
-    if (source->mapped) munmap((void *)source->bytes.at, source->bytes.size);
+    if (source->path) munmap((void *)source->bytes.at, source->bytes.size);
+    cf_free(source->path);
     if (source->release) source->release(source->context);
 }
 
@@ -62,6 +61,22 @@ static cf_status read_file(int file, const char *path, size_t size, cf_source **
     return cf_source_borrow((cf_bytes){bytes, filled}, cf_free, bytes, source);
 }
 
+static cf_status map_file(int file, const char *path, const struct stat *facts,
+                          cf_source **source) {
+    char real[PATH_MAX];
+    if (realpath(path, real)) path = real; /* A file in memory has none. */
+    size_t size = (size_t)facts->st_size, path_bytes = strlen(path) + 1;
+    char *kept = cf_malloc(path_bytes);
+    if (!kept) return CF_ERR_MEMORY;
+    memcpy(kept, path, path_bytes);
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+    if (bytes != MAP_FAILED)
+        return share(&(cf_source){.bytes = {bytes, size}, .path = kept, .opened = *facts}, source);
+    cf_status status = system_failure("map", path);
+    cf_free(kept);
+    return status;
+}
+
 static cf_status take_content(int file, const char *path, cf_source **source) {
     struct stat facts;
     if (fstat(file, &facts) != 0) return system_failure("read", path);
@@ -69,15 +84,13 @@ static cf_status take_content(int file, const char *path, cf_source **source) {
         return cf_fail(CF_ERR_IO, "cannot read %s: it is %s", path,
                        S_ISDIR(facts.st_mode) ? "a folder" : "not a regular file");
     size_t size = (size_t)facts.st_size;
-    if (size <= LARGEST_READ) return read_file(file, path, size, source);
-    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
-    if (bytes == MAP_FAILED) return system_failure("map", path);
-    return share(&(cf_source){.bytes = {bytes, size}, .mapped = true}, source);
+    return size <= LARGEST_READ ? read_file(file, path, size, source)
+                                : map_file(file, path, &facts, source);
 }
 
 cf_status cf_source_open(const char *path, cf_source **source) {
     /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (file < 0) return system_failure("open", path);
     cf_status status = take_content(file, path, source);
     close(file);
@@ -123,12 +136,11 @@ static bool lies_with_model(const char *file, const char *model_path) {
     return realpath(model_path, home) && strncmp(file, home, (size_t)folder_length(home)) == 0;
 }
 
-cf_status cf_source_open_beside(const char *model_path, const char *location, cf_source **source) {
-    char file[PATH_MAX];
+cf_status cf_locate_beside(const char *model_path, const char *location, char file[PATH_MAX]) {
     if (location[0] != '/' && !climbs_out(location)) {
         if (!resolve_beside(model_path, location, file))
             return system_failure("open the external data", location);
-        if (lies_with_model(file, model_path)) return cf_source_open(file, source);
+        if (lies_with_model(file, model_path)) return CF_OK;
     }
     return cf_fail(CF_ERR_FORMAT, "the external data %s lies outside the model's folder", location);
 }
@@ -143,4 +155,46 @@ void cf_source_release(void *source) {
     if (!shared || !cf_refs_drop(&shared->refs)) return;
     let_go(shared);
     cf_free(shared);
+}
+
+cf_status cf_file_list_add(cf_file_list **list, cf_source *source) {
+    cf_file_list *entry = cf_malloc(sizeof *entry);
+    if (!entry) return CF_ERR_MEMORY;
+    *entry = (cf_file_list){*list, cf_source_retain(source)};
+    *list = entry;
+    return CF_OK;
+}
+
+void cf_file_list_drop(cf_file_list **list, bool all) {
+    while (*list) {
+        cf_file_list *entry = *list;
+        if (entry->source->path && !all) {
+            list = &entry->next;
+            continue;
+        }
+        *list = entry->next;
+        cf_source_release(entry->source);
+        cf_free(entry);
+    }
+}
+
+/* It goes by the path, because a model may have more files than a process has descriptors. If that
+ * leads nowhere or to another file, the mapping keeps the old one as it was. */
+static bool was_written_to(const cf_source *source) {
+    const struct stat *then = &source->opened;
+    struct stat now;
+    if (stat(source->path, &now) != 0 || now.st_dev != then->st_dev || now.st_ino != then->st_ino)
+        return false;
+    return now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
+           now.st_mtim.tv_nsec != then->st_mtim.tv_nsec;
+}
+
+cf_status cf_check_files(const cf_file_list *list) {
+    for (; list; list = list->next)
+        if (was_written_to(list->source))
+            return cf_fail(CF_ERR_IO,
+                           "%.400s has changed since the session mapped it: open the model again. "
+                           "To replace a file that is in use, write a new one and rename it",
+                           list->source->path);
+    return CF_OK;
 }

@@ -11,11 +11,6 @@
 /* Up to this many raw bools are copied and made 0 or 1. More are cast lazily, and so not read. */
 enum { MOST_COPIED_BOOLS = 4096 };
 
-struct cf_open_file {
-    struct cf_open_file *next;
-    cf_source *source;
-};
-
 typedef struct {
     cf_dtype dtype;
     int64_t extents[CF_MAX_RANK];
@@ -91,7 +86,7 @@ static cf_tensor *from_raw(cf_tensor_reader *reader, const layout *tensor, cf_by
         memcpy(new_elements(reader->parser, tensor), raw.at, raw.size);
         return finish_elements(reader, tensor);
     }
-    unsigned flags = CF_BORROW_WEIGHT | (source->mapped ? CF_BORROW_MAPPED : 0);
+    unsigned flags = CF_BORROW_WEIGHT | (source->path ? CF_BORROW_MAPPED : 0);
     cf_tensor *borrowed =
         cf_borrow(reader->device, is_bool ? CF_U8 : tensor->dtype, shape_of(tensor), raw.at, flags,
                   cf_source_release, cf_source_retain(source));
@@ -159,9 +154,25 @@ static size_t external_number(cf_parser *parser, cf_bytes proto, const char *key
     return text.size ? number : otherwise;
 }
 
+/* A location can be spelled in any number of ways, and each must not read the file again. */
+static cf_source *open_once(cf_tensor_reader *reader, const char *location) {
+    cf_parser *parser = reader->parser;
+    char path[PATH_MAX];
+    cf_parse_check(parser, cf_locate_beside(reader->path, location, path));
+    cf_source *source = cf_names_find(&reader->by_path, cf_bytes_of(path));
+    if (source) return source;
+    cf_parse_check(parser, cf_source_open(path, &source));
+    cf_status status = cf_file_list_add(reader->files, source);
+    cf_source_release(source);
+    cf_parse_check(parser, status);
+    const char *kept = cf_copy_text(parser, &parser->scratch, cf_bytes_of(path));
+    cf_names_add(&reader->by_path, &parser->scratch, cf_bytes_of(kept), source);
+    return source;
+}
+
 static cf_source *external_file(cf_tensor_reader *reader, cf_bytes location) {
     cf_parser *parser = reader->parser;
-    cf_source *source = cf_names_find(&reader->files, location);
+    cf_source *source = cf_names_find(&reader->by_location, location);
     if (source) return source;
     if (location.size == 0)
         cf_parse_fail(parser, CF_ERR_FORMAT, "its external data has no location");
@@ -169,18 +180,13 @@ static cf_source *external_file(cf_tensor_reader *reader, cf_bytes location) {
         cf_parse_fail(parser, CF_ERR_UNSUPPORTED,
                       "its data is in the file %.*s, so the model must be opened by its path",
                       CF_SHOW(location));
-    struct cf_open_file *file = cf_calloc(1, sizeof *file);
-    if (!file) cf_parse_fail(parser, CF_ERR_MEMORY, "%s", cf_last_error());
-    file->next = reader->open_files;
-    reader->open_files = file;
-    const char *name = cf_copy_name(parser, &parser->scratch, location);
-    cf_parse_check(parser, cf_source_open_beside(reader->path, name, &file->source));
+    source = open_once(reader, cf_copy_name(parser, &parser->scratch, location));
     /* Its text would pass for a small weight. */
-    if (cf_is_lfs_pointer(file->source->bytes))
-        cf_parse_fail(parser, CF_ERR_FORMAT, "its external data %s is %s", name,
-                      cf_guess_format(file->source->bytes));
-    cf_names_add(&reader->files, &parser->scratch, location, file->source);
-    return file->source;
+    if (cf_is_lfs_pointer(source->bytes))
+        cf_parse_fail(parser, CF_ERR_FORMAT, "its external data %.*s is %s", CF_SHOW(location),
+                      cf_guess_format(source->bytes));
+    cf_names_add(&reader->by_location, &parser->scratch, location, source);
+    return source;
 }
 
 static cf_tensor *from_external(cf_tensor_reader *reader, const layout *tensor, cf_bytes proto) {
@@ -245,13 +251,4 @@ cf_tensor *cf_read_sparse_tensor(cf_tensor_reader *reader, cf_bytes proto) {
     cf_parse_check(parser, cf_data(dense, &data));
     return checked(parser, cf_borrow(reader->device, tensor.dtype, shape_of(&tensor), data,
                                      CF_BORROW_WEIGHT, release_tensor, cf_retain(dense)));
-}
-
-void cf_tensor_reader_close(cf_tensor_reader *reader) {
-    while (reader->open_files) {
-        struct cf_open_file *file = reader->open_files;
-        reader->open_files = file->next;
-        cf_source_release(file->source);
-        cf_free(file);
-    }
 }

@@ -8,16 +8,14 @@
 typedef struct {
     cf_parser *parser;
     cf_device *device;
-    cf_source *source; /* What the protos lie in, to be borrowed from; NULL to copy. */
-    const char *path;  /* The model's, for external data; or NULL. */
-    cf_names files;    /* The cf_source of each location so far. */
-    struct cf_open_file *open_files;
+    cf_source *source;             /* What the protos lie in, to be borrowed from; NULL to copy. */
+    const char *path;              /* The model's, for external data; or NULL. */
+    cf_file_list **files;          /* Where it adds each file of external data. */
+    cf_names by_location, by_path; /* The cf_source of each of those. */
 } cf_tensor_reader;
 
 /* The results carry no error, and belong to the open scope. A sparse tensor becomes a dense one. */
 cf_tensor *cf_read_tensor(cf_tensor_reader *reader, cf_bytes proto);
 cf_tensor *cf_read_sparse_tensor(cf_tensor_reader *reader, cf_bytes proto);
-
-void cf_tensor_reader_close(cf_tensor_reader *reader);
 
 #endif

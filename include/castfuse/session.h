@@ -1,5 +1,13 @@
-/** Running ONNX models. A session records its model for each new set of input shapes and keeps the
- *  plan. Any number of threads may run one session at once. */
+/** Running ONNX models: open a session, ask it about its inputs and outputs, and run it.
+ *
+ *  A session records its model for each new set of input shapes, and keeps the plan. Any number of
+ *  threads may use one at once, and it stays usable after any error. Plans keep the settings that
+ *  they were made with, so set the device up before opening a session on it.
+ *
+ *  Text that comes from a model lasts as long as its session, and need not be valid UTF-8. Asked
+ *  about a NULL session or port, a function answers 0, false or NULL.
+ *
+ *  docs/onnx.md says which models and files are read, and docs/limits.md gives the limits. */
 #ifndef CASTFUSE_SESSION_H
 #define CASTFUSE_SESSION_H
 
@@ -9,24 +17,44 @@ CF_BEGIN_DECLS
 
 typedef struct cf_session cf_session;
 
-/** One input or output, as the model declares it. It lasts as long as its session. */
-typedef struct cf_port cf_port;
+/* Opening and closing */
 
-/** Maps the file, which must not change while the session lives. External data is read from the
- *  model's folder. CF_ERR_UNSUPPORTED lists every op that castfuse lacks. */
+/** Opens a model, and the external data that it names in its folder. The caller closes the session,
+ *  which is NULL on failure.
+ *
+ *  A file of over 1 MiB is mapped. It may be deleted, or replaced by a rename, but must not be
+ *  written to: each run then fails with CF_ERR_IO, and one that is under way may raise SIGBUS.
+ *
+ *  Errors: CF_ERR_IO; CF_ERR_FORMAT, which says what the file is if it is no model; CF_ERR_LIMIT;
+ *  CF_ERR_MEMORY; and CF_ERR_UNSUPPORTED, which lists everything that castfuse lacks. */
 CF_API cf_status cf_session_open(cf_device *device, const char *path, cf_session **session);
 
-/** Reads a model in memory, which is borrowed as cf_borrow's is. It may have no external data. */
+/** Opens a model in memory, which can have no external data. The bytes must stay unchanged until
+ *  `release(context)` is called: exactly once, on any thread, even when this call fails. `release`
+ *  may be NULL. */
 CF_API cf_status cf_session_open_memory(cf_device *device, const void *bytes, size_t size,
                                         cf_release_fn release, void *context, cf_session **session);
 
-/** Outputs of earlier runs stay valid. NULL is ignored. */
+/** No other thread may be using it. Tensors that it gave stay valid. NULL is ignored. */
 CF_API void cf_session_close(cf_session *session);
+
+/* Describing the model */
 
 /** Borrowed. */
 CF_API cf_device *cf_session_device(const cf_session *session);
 
-/** Inputs that must be fed come first, then those that an initializer stands in for. */
+/** A field of the model: "producer_name", "producer_version", "domain", "model_version",
+ *  "doc_string", "graph_name" or "graph_doc_string". NULL for any other. */
+CF_API const char *cf_session_info(const cf_session *session, const char *field);
+
+/** One of the model's metadata_props. False past the end. `key` or `value` may be NULL. */
+CF_API bool cf_session_metadata(const cf_session *session, size_t index, const char **key,
+                                const char **value);
+
+/** One input or output, as the model declares it. It lasts as long as its session. */
+typedef struct cf_port cf_port;
+
+/** Inputs keep the model's order, but those that an initializer stands in for come last. */
 CF_API size_t cf_session_input_count(const cf_session *session);
 CF_API size_t cf_session_output_count(const cf_session *session);
 /** NULL past the end. */
@@ -40,59 +68,68 @@ CF_API const char *cf_port_type(const cf_port *port);
 CF_API bool cf_port_dtype(const cf_port *port, cf_dtype *dtype);
 /** Its shape, with -1 for an extent that is not fixed. False if not even the rank is declared. */
 CF_API bool cf_port_shape(const cf_port *port, cf_dims *shape);
-/** The name of a symbolic extent, or NULL. */
+/** The name of a symbolic extent, such as "batch", or NULL. */
 CF_API const char *cf_port_symbol(const cf_port *port, int axis);
-/** Whether a run fails without this input. */
+/** Whether a run fails without this input: it is not optional, and has no initializer. */
 CF_API bool cf_port_is_required(const cf_port *port);
-/** Whether its value is a sequence of tensors, and whether it may be absent. */
+/** Whether its value is a sequence of tensors. */
 CF_API bool cf_port_is_sequence(const cf_port *port);
+/** Whether it is of an optional type, whose value may be absent. */
 CF_API bool cf_port_is_optional(const cf_port *port);
 
-/** A field of the model: "producer_name", "producer_version", "domain", "model_version",
- *  "doc_string", "graph_name" or "graph_doc_string". NULL for any other. */
-CF_API const char *cf_session_info(const cf_session *session, const char *field);
-/** One of the model's metadata_props. False past the end. */
-CF_API bool cf_session_metadata(const cf_session *session, size_t index, const char **key,
-                                const char **value);
+/* Running */
 
-/** A sequence travels as one tensor handle, which only these functions, sessions, scopes, cf_retain
- *  and cf_release understand. An item is borrowed from its sequence; NULL past the end. */
-CF_API cf_tensor *cf_sequence(cf_dtype dtype, cf_tensor *const *items, size_t count);
-CF_API bool cf_tensor_is_sequence(const cf_tensor *tensor);
-CF_API size_t cf_sequence_length(const cf_tensor *sequence);
-CF_API cf_tensor *cf_sequence_item(const cf_tensor *sequence, size_t index);
-
-/** Start from CF_RUN_OPTIONS_INIT. */
+/** Start from CF_RUN_OPTIONS_INIT. Later releases may add fields at the end, and give them their
+ *  defaults in a program that was built without them. */
 typedef struct cf_run_options {
-    size_t size; /**< sizeof(cf_run_options), so that later releases can add fields. */
+    size_t size; /**< sizeof(cf_run_options). */
     /** A flag for each output: only those are computed. NULL for all of them. */
     const bool *wanted;
-    /** Asked between the turns of a Loop or Scan, on the calling thread. True ends the run with
-     *  CF_ERR_CANCELLED. */
+    /** Asked on the calling thread, at each turn of a loop and now and then during any other long
+     *  work, so it should be quick. True ends the run with CF_ERR_CANCELLED. May be NULL. */
     bool (*cancelled)(void *context);
-    void *context;
+    void *context; /**< For `cancelled`. */
 } cf_run_options;
 
 #define CF_RUN_OPTIONS_INIT                                                                        \
     { sizeof(cf_run_options), NULL, NULL, NULL }
 
-/** Runs the model. `inputs` has an entry for each input, NULL where none is given, on the
- *  session's device. `outputs` gets an entry for each output, as cf_function_call's does; it is
- *  NULL for one that is not wanted, or is an absent optional. `options` may be NULL. */
+/** Runs the model. `options` may be NULL.
+ *
+ *  `inputs` has cf_session_input_count entries, which are borrowed: tensors on the session's
+ *  device, or NULL for an input that is not given.
+ *
+ *  `outputs` has room for cf_session_output_count entries. Each is evaluated, has memory of its
+ *  own, and is owned as an op's result is. It is NULL if it is not wanted or is an absent optional,
+ *  and all are NULL on failure. An error names the input or the node at fault. */
 CF_API cf_status cf_session_run(cf_session *session, cf_tensor *const *inputs, cf_tensor **outputs,
                                 const cf_run_options *options);
 
-/** Records the model on `inputs` and returns its outputs unevaluated, so that it fuses with the
- *  caller's own ops. On placeholders, a model whose shapes or branches depend on their values is
- *  CF_ERR_PLACEHOLDER. */
+/** As cf_session_run, but leaves the outputs unevaluated, so that the model fuses with the caller's
+ *  own ops. Only what decides a shape or a branch is computed; if that depends on a placeholder,
+ *  the result is CF_ERR_PLACEHOLDER. An output may be an input or a weight itself. */
 CF_API cf_status cf_session_record(cf_session *session, cf_tensor *const *inputs,
-                                   cf_tensor **outputs);
+                                   cf_tensor **outputs, const cf_run_options *options);
 
-/** Reads a serialised TensorProto, the content of a .pb file, into a copy that is owned as an op's
- *  result is. */
+/* Sequences. One travels as a tensor handle, which only these functions, sessions, scopes,
+ * cf_retain and cf_release understand. */
+
+/** A sequence of tensors of `dtype`, which it keeps alive. It is owned as an op's result is, and
+ *  carries an error as one does. */
+CF_API cf_tensor *cf_sequence(cf_dtype dtype, cf_tensor *const *items, size_t count);
+CF_API bool cf_tensor_is_sequence(const cf_tensor *tensor);
+/** 0 for what is no sequence. */
+CF_API size_t cf_sequence_length(const cf_tensor *sequence);
+/** Borrowed from the sequence. NULL past the end. */
+CF_API cf_tensor *cf_sequence_item(const cf_tensor *sequence, size_t index);
+
+/* Tensor files: a serialised TensorProto, the content of a .pb file. */
+
+/** Gives a copy, which is owned as an op's result is; or NULL on failure. */
 CF_API cf_status cf_onnx_decode_tensor(cf_device *device, const void *bytes, size_t size,
                                        cf_tensor **tensor);
-/** Evaluates, and serialises as a TensorProto. The caller frees `*bytes` with cf_free. */
+
+/** Evaluates the tensor first. `name` may be NULL. The caller frees `*bytes` with cf_free. */
 CF_API cf_status cf_onnx_encode_tensor(cf_tensor *tensor, const char *name, void **bytes,
                                        size_t *size);
 

@@ -239,6 +239,10 @@ static cf_tensor *import_batched_scan(cf_import *node) {
     if (batch == 0 || (cf_has_input(node, 0) && lengths.count != batch))
         return cf_refuse(node, CF_ERR_SHAPE,
                          "it needs a batch that is not empty, and a length for each entry");
+    if (!cf_count_item_bytes(node, (size_t)batch,
+                             (size_t)(s.body->input_count + s.body->output_count) *
+                                 CF_NEW_ITEM_BYTES))
+        return NULL;
     cf_tensor **results =
         cf_scratch(node, (size_t)batch, (size_t)cf_output_count(node) * sizeof *results);
     for (int64_t entry = 0; entry < batch && !cf_import_failed(node); entry++) {

@@ -14,6 +14,7 @@ static cf_tensor *input_of_kind(cf_import *node, int index, cf_value_kind kind) 
 /* A copy of the items, with room for one more. */
 static cf_tensor **items_of(cf_import *node, const cf_tensor *sequence) {
     size_t length = cf_sequence_length(sequence);
+    if (!cf_count_item_bytes(node, length, sizeof(cf_tensor *))) return NULL;
     cf_tensor **items = cf_scratch(node, length + 1, sizeof *items);
     for (size_t i = 0; items && i < length; i++)
         items[i] = cf_sequence_item(sequence, i);
@@ -85,6 +86,7 @@ static cf_tensor *import_split_to_sequence(cf_import *node) {
     cf_tensor *x = cf_input(node, 0);
     int64_t extent = extent_of(x, axis), start = 0, made = 0;
     int64_t count = listed ? lengths.count : extent ? (extent - 1) / lengths.at[0] + 1 : 0;
+    if (!cf_count_item_bytes(node, (size_t)count, CF_NEW_ITEM_BYTES)) return NULL;
     cf_tensor **items = cf_scratch(node, (size_t)count, sizeof *items);
     for (; items && made < count; made++) {
         int64_t length = listed ? lengths.at[made] : cf_min64(lengths.at[0], extent - start);
@@ -101,7 +103,7 @@ static cf_tensor *import_split_to_sequence(cf_import *node) {
 cf_tensor *cf_join_items(cf_import *node, const cf_tensor *sequence, int64_t axis, bool new_axis) {
     size_t length = cf_sequence_length(sequence);
     cf_tensor **items = items_of(node, sequence);
-    if (!items) return NULL;
+    if (!items || !cf_count_item_bytes(node, length, CF_NEW_ITEM_BYTES)) return NULL;
     int along = cf_axis_in(node, axis, rank_of(items[0]) + new_axis);
     for (size_t i = 0; new_axis && i < length; i++) {
         if (!cf_same_dims(cf_tensor_shape(items[i]),

@@ -4,6 +4,9 @@
 
 #include "onnx/ops/fold.h"
 
+/* For cf_count_item_bytes: about what an item takes that is a tensor of its own. */
+enum { CF_NEW_ITEM_BYTES = 256 };
+
 /* Joins the items of a sequence, of which there is at least one, along an axis; or with `new_axis`,
  * stacks them along a new one. NULL on failure. */
 cf_tensor *cf_join_items(cf_import *node, const cf_tensor *sequence, int64_t axis, bool new_axis);

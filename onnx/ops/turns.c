@@ -1,11 +1,14 @@
 #include "onnx/ops/turns.h"
 
+#include "core/cancel.h"
 #include "core/memory.h"
 #include "onnx/limits.h"
+#include "onnx/ops/sequence.h"
 
-/* A plan lays the turns of its loops end to end. Past this many, recording at each run is cheaper,
+/* A plan lays the turns of its loops end to end. Past this many, or once the plan has so many
+ * nodes, recording at each run is cheaper,
  * since the engine then plans one turn and uses that for them all. */
-enum { MOST_PLANNED_TURNS = 128 };
+enum { MOST_PLANNED_TURNS = 128, MOST_PLANNED_NODES = 1 << 17 };
 
 /* What one output of the body has given so far. */
 struct cf_pile {
@@ -61,7 +64,8 @@ static void move_on(cf_turns *turns, cf_arena *next, bool last) {
 static void gather(cf_import *node, struct cf_pile *pile, cf_value *value) {
     if (value->kind != CF_VALUE_TENSOR) cf_refuse(node, CF_ERR_DTYPE, "it can gather only tensors");
     cf_tensor *item = cf_value_tensor(node, value);
-    if (!cf_import_check(node, cf_reserve(&pile->items, &pile->room, pile->count + 1, sizeof item)))
+    if (!cf_count_item_bytes(node, 1, CF_NEW_ITEM_BYTES) ||
+        !cf_import_check(node, cf_reserve(&pile->items, &pile->room, pile->count + 1, sizeof item)))
         return;
     pile->items[pile->count++] = cf_retain(item);
     pile->sources |= value->sources;
@@ -81,7 +85,8 @@ static void bound_the_graph(cf_turns *turns) {
     cf_import *node = turns->node;
     cf_recorder *recorder = node->recorder;
     if (recorder->mode == CF_RECORD_PLAN) {
-        if (++recorder->unevaluated_turns > MOST_PLANNED_TURNS)
+        if (++recorder->unevaluated_turns > MOST_PLANNED_TURNS ||
+            recorder->recorded_nodes > MOST_PLANNED_NODES)
             cf_give_up_plan(node, "the loop is long");
         return;
     }
@@ -96,10 +101,10 @@ static void bound_the_graph(cf_turns *turns) {
 
 void cf_turns_take(cf_turns *turns) {
     cf_import *node = turns->node;
-    const cf_run_options *options = node->recorder->options;
-    if (options && options->cancelled && options->cancelled(options->context))
-        cf_refuse(node, CF_ERR_CANCELLED, "the run was cancelled");
-    if (!cf_record_subgraph(node, turns->body)) return;
+    size_t item_bytes = node->recorder->item_bytes;
+    if (!cf_import_check(node, cf_check_cancelled()) || !cf_record_subgraph(node, turns->body))
+        return;
+    node->recorder->item_bytes = item_bytes; /* The turn's own sequences end with it. */
     for (int i = 0; i < turns->body->output_count; i++)
         turns->values[i] = node->recorder->slots[turns->body->outputs[i].slot];
     bound_the_graph(turns);

@@ -2,8 +2,11 @@
  * scope, and only what the body gives outlives it.
  *
  *     cf_turns_begin(&turns, ...);
- *     while (there is more && !cf_import_failed(node)) { bind the body's inputs;
- * cf_turns_take(&turns); } cf_turns_end(&turns);
+ *     while (there is more && !cf_import_failed(node)) {
+ *         cf_turns_bind(&turns, ...);
+ *         cf_turns_take(&turns);
+ *     }
+ *     cf_turns_end(&turns);
  *
  * The body's first outputs are carried into the next turn, and the rest are gathered. */
 #ifndef CF_ONNX_OPS_TURNS_H

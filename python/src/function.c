@@ -55,7 +55,7 @@ static PyObject *apply(const cf_function *function, cf_session *session, PyObjec
     if (outputs) {
         PyThreadState *thread = PyEval_SaveThread();
         cf_status status = function ? cf_function_call(function, inputs, outputs)
-                                    : cf_session_record(session, inputs, outputs);
+                                    : cf_session_record(session, inputs, outputs, NULL);
         PyEval_RestoreThread(thread);
         result = status == CF_OK ? wrap_all(outputs, output_count) : raise_status(status);
     }

@@ -103,9 +103,8 @@ static cf_function *plan_for(cf_session *session, int64_t rows) {
     cf_scope *scope = cf_scope_open();
     cf_tensor *inputs[] = {cf_zeros(device, CF_F32, CF_DIMS(rows, WIDTH)),
                            cf_zeros(device, CF_I64, CF_NO_DIMS)};
-    cf_run_options options = CF_RUN_OPTIONS_INIT;
     cf_function *plan;
-    ck_assert_ok(cf_find_plan(session, inputs, &options, &plan));
+    ck_assert_ok(cf_find_plan(session, inputs, NULL, &plan));
     cf_scope_close(scope);
     return plan;
 }
@@ -161,7 +160,7 @@ START_TEST(a_recorded_model_keeps_its_weights_alive) {
     cf_tensor *inputs[] = {cf_ones(device, CF_F32, CF_DIMS(1, WIDTH)),
                            cf_ones(device, CF_I64, CF_NO_DIMS)};
     cf_tensor *output;
-    ck_assert_ok(cf_session_record(session, inputs, &output));
+    ck_assert_ok(cf_session_record(session, inputs, &output, NULL));
     cf_session_close(session);
     ck_assert(!cf_tensor_is_evaluated(output));
     ck_assert_int_eq(releases, 0);
@@ -182,7 +181,7 @@ START_TEST(a_branch_on_a_placeholder_is_refused) {
     cf_tensor *inputs[] = {cf_placeholder(device, CF_F32, CF_DIMS(1, WIDTH)),
                            cf_placeholder(device, CF_I64, CF_NO_DIMS)};
     cf_tensor *output;
-    ck_assert_int_eq(cf_session_record(session, inputs, &output), CF_ERR_PLACEHOLDER);
+    ck_assert_int_eq(cf_session_record(session, inputs, &output, NULL), CF_ERR_PLACEHOLDER);
     ck_assert_ptr_null(output);
     cf_scope_close(scope);
     cf_session_close(session);
