@@ -29,9 +29,8 @@ typedef struct {
 static const cli_help help = {
     "castfuse bench MODEL... [OPTIONS]",
     "Reports each model's load time, first run, median time, peak memory and slowest kernels.\n"
-    "With --baseline it is a regression gate: it exits with 1 if the plan got worse, or if the "
-    "time\n"
-    "surely did. Where noise hides the answer it says \"inconclusive\", and exits with 0.",
+    "With --baseline it is a regression gate: it exits with 1 if the plan got worse, or if the\n"
+    "time surely did. Where noise hides the answer it says \"inconclusive\", and exits with 0.",
     "  castfuse bench model.onnx --save baseline.json\n"
     "  castfuse bench model.onnx --baseline baseline.json --fail-if-slower 10% --format markdown\n"
     "  castfuse bench model_fp16.onnx --against model.onnx --shape batch=1,seq=128\n"};

@@ -27,7 +27,7 @@ static cf_setting setting_of(const cli_option *option) {
 
 cli_group cli_device_group(cli_device_flags *flags) {
     for (size_t i = 0; i < CLI_COUNT(flags->values); i++)
-        flags->values[i] = -1;
+        flags->values[i] = CLI_UNSET;
     return (cli_group){"Device", options, flags->values};
 }
 

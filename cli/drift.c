@@ -2,14 +2,13 @@
 #include "castfuse/drift.h"
 
 #include "cli/commands.h"
-#include "cli/device.h"
-#include "cli/feeds.h"
 #include "cli/files.h"
+#include "cli/inspect.h"
 #include "cli/text.h"
 
 #include <string.h>
 
-enum { UNSET = -1 };
+enum { FORMAT_TEXT, FORMAT_JSON };
 
 typedef struct {
     cf_drift_options options;
@@ -20,9 +19,8 @@ typedef struct {
 static const cli_help help = {
     "castfuse drift MODEL [OPTIONS]",
     "Finds where half precision breaks a model. It runs the model in exact and in wide precision,\n"
-    "names the first node that overflows or turns NaN, ranks the nodes by the error that each "
-    "adds,\n"
-    "and suggests those to keep in f32. The exit status is 1 if there is a finding.",
+    "names the first node that overflows or turns NaN, ranks the nodes by the error that each\n"
+    "adds, and suggests those to keep in f32. Exits with 1 if there is a finding.",
     "  castfuse drift model_f16.onnx -i input_ids=ids.npy\n"
     "  castfuse drift model_f32.onnx --as f16 --data samples/\n"
     "  castfuse drift model_f16.onnx --tolerance 1% --format json\n"};
@@ -42,9 +40,8 @@ static const cli_option options[] = {
 };
 
 static bool write_report(const cf_drift *report, const drift_flags *flags) {
-    bool is_json = flags->format == UNSET
-                       ? flags->output_path && cli_ends_with(flags->output_path, ".json")
-                       : flags->format == 1;
+    bool is_json = flags->format == CLI_UNSET ? cli_ends_with(flags->output_path, ".json")
+                                              : flags->format == FORMAT_JSON;
     char *text;
     if (!cli_ok(cf_drift_render(report, is_json ? "json" : "text", &text))) return false;
     bool ok = cli_write_file(flags->output_path, text, strlen(text));
@@ -52,10 +49,11 @@ static bool write_report(const cf_drift *report, const drift_flags *flags) {
     return ok;
 }
 
-static int examine(const cli_model *model, const drift_flags *flags) {
+static int examine(const cli_model *model, const void *values) {
+    const drift_flags *flags = values;
     cf_drift_options asked = flags->options;
-    if (flags->as != UNSET) asked.as_dtype = flags->as ? CF_BF16 : CF_F16;
-    if (flags->top != UNSET) asked.top = (size_t)flags->top;
+    if (flags->as != CLI_UNSET) asked.as_dtype = flags->as ? CF_BF16 : CF_F16;
+    if (flags->top != CLI_UNSET) asked.top = (size_t)flags->top;
     cf_drift *report;
     bool ok = cli_ok(cf_session_drift(model->session, model->inputs, &asked, &report)) &&
               write_report(report, flags);
@@ -65,26 +63,7 @@ static int examine(const cli_model *model, const drift_flags *flags) {
 }
 
 int cli_drift(int argc, char **argv) {
-    drift_flags flags = {CF_DRIFT_OPTIONS_INIT, NULL, UNSET, UNSET, UNSET};
-    cli_feed_flags feeds;
-    cli_device_flags device_flags;
-    const cli_group groups[] = {
-        {"Drift", options, &flags}, cli_feed_group(&feeds), cli_device_group(&device_flags), {0}};
-    cli_list operands;
-    cf_device *device = NULL;
-    cli_model model = {0};
-    cf_scope *scope = cf_scope_open();
-    bool parsed =
-        cli_parse(argc, argv, &help, groups, &operands) &&
-        (operands.count == 1 || cli_fail("drift needs one MODEL; see `castfuse drift --help`"));
-    /* Both precisions are run, whichever the flag or the environment asks for. */
-    device_flags.values[CF_SETTING_PRECISION] = CF_PRECISION_EXACT;
-    bool ready = parsed && cli_device_new(&device_flags, &device) &&
-                 cli_model_open(device, operands.at[0], &model) && cli_feed(&model, &feeds);
-    int status = ready ? examine(&model, &flags) : CLI_BAD_INPUT;
-    cf_scope_close(scope);
-    cli_model_close(&model);
-    cf_device_release(device);
-    cli_feed_flags_free(&feeds);
-    return status;
+    drift_flags flags = {CF_DRIFT_OPTIONS_INIT, NULL, CLI_UNSET, CLI_UNSET, CLI_UNSET};
+    const cli_inspector inspector = {&help, {"Drift", options, &flags}, examine, true};
+    return cli_inspect(argc, argv, &inspector);
 }

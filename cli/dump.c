@@ -2,9 +2,8 @@
 #include "castfuse/dump.h"
 
 #include "cli/commands.h"
-#include "cli/device.h"
-#include "cli/feeds.h"
 #include "cli/files.h"
+#include "cli/inspect.h"
 #include "cli/text.h"
 
 #include <stdlib.h>
@@ -54,7 +53,7 @@ static const char *format_for(const char *path) {
     static const char *const endings[][2] = {
         {".trace.json", "trace"}, {".json", "json"}, {".html", "html"}, {".htm", "html"},
         {".svg", "svg"},          {".dot", "dot"},   {".gv", "dot"}};
-    for (size_t i = 0; path && i < CLI_COUNT(endings); i++)
+    for (size_t i = 0; i < CLI_COUNT(endings); i++)
         if (cli_ends_with(path, endings[i][0])) return endings[i][1];
     return NULL;
 }
@@ -66,39 +65,24 @@ static bool wants_color(const dump_flags *flags) {
            !(refusal && *refusal);
 }
 
-static bool write_dump(const cli_model *model, const dump_flags *flags) {
+static int write_dump(const cli_model *model, const void *values) {
+    const dump_flags *flags = values;
     cf_dump_options asked = flags->options;
-    const char *slash =
-        strrchr(model->path, '/'); /* No folder, so that dumps of two diff cleanly. */
+    /* The title has no folder, so that dumps of two copies diff cleanly. */
+    const char *slash = strrchr(model->path, '/');
     asked.title = slash ? slash + 1 : model->path;
     asked.color = wants_color(flags);
     asked.profile_seconds = flags->profile ? PROFILE_SECONDS : 0;
     if (!asked.format) asked.format = format_for(flags->output_path);
     char *text;
-    if (!cli_ok(cf_session_dump(model->session, model->inputs, &asked, &text))) return false;
-    bool ok = cli_write_file(flags->output_path, text, strlen(text));
+    bool ok = cli_ok(cf_session_dump(model->session, model->inputs, &asked, &text)) &&
+              cli_write_file(flags->output_path, text, strlen(text));
     cf_free(text);
-    return ok;
+    return ok ? CLI_SUCCESS : CLI_BAD_INPUT;
 }
 
 int cli_dump(int argc, char **argv) {
     dump_flags flags = {.options = CF_DUMP_OPTIONS_INIT};
-    cli_feed_flags feeds;
-    cli_device_flags device_flags;
-    const cli_group groups[] = {
-        {"Dump", options, &flags}, cli_feed_group(&feeds), cli_device_group(&device_flags), {0}};
-    cli_list operands;
-    cf_device *device = NULL;
-    cli_model model = {0};
-    cf_scope *scope = cf_scope_open();
-    bool ok =
-        cli_parse(argc, argv, &help, groups, &operands) &&
-        (operands.count == 1 || cli_fail("dump needs one MODEL; see `castfuse dump --help`")) &&
-        cli_device_new(&device_flags, &device) && cli_model_open(device, operands.at[0], &model) &&
-        cli_feed(&model, &feeds) && write_dump(&model, &flags);
-    cf_scope_close(scope);
-    cli_model_close(&model);
-    cf_device_release(device);
-    cli_feed_flags_free(&feeds);
-    return ok ? CLI_SUCCESS : CLI_BAD_INPUT;
+    const cli_inspector inspector = {&help, {"Dump", options, &flags}, write_dump, false};
+    return cli_inspect(argc, argv, &inspector);
 }

@@ -25,7 +25,7 @@ static const cli_option options[] = {
 };
 
 cli_group cli_feed_group(cli_feed_flags *flags) {
-    *flags = (cli_feed_flags){.seed = -1};
+    *flags = (cli_feed_flags){.seed = CLI_UNSET};
     return (cli_group){"Inputs", options, flags};
 }
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +38,11 @@ bool cli_read_file(const char *path, cli_blob *blob) {
     return ok;
 }
 
+cli_blob cli_without_bom(cli_blob text) {
+    bool marked = text.size >= 3 && memcmp(text.bytes, "\xef\xbb\xbf", 3) == 0;
+    return marked ? (cli_blob){text.bytes + 3, text.size - 3} : text;
+}
+
 bool cli_is_plausible(cli_blob file) {
     static const struct {
         const char *start, *what;
@@ -57,8 +63,12 @@ static bool write_all(int file, const cli_blob *parts, size_t count) {
     for (size_t i = 0; i < count; i++) {
         for (size_t done = 0; done < parts[i].size;) {
             ssize_t put = write(file, parts[i].bytes + done, parts[i].size - done);
-            if (put < 0 && errno != EINTR) return false;
-            if (put > 0) done += put;
+            if (put >= 0)
+                done += put;
+            else if (errno == EAGAIN) /* A parent may hand down a pipe that does not block. */
+                poll(&(struct pollfd){file, POLLOUT, 0}, 1, -1);
+            else if (errno != EINTR)
+                return false;
         }
     }
     return true;

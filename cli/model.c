@@ -8,10 +8,8 @@
 
 bool cli_model_open(cf_device *device, const char *path, cli_model *model) {
     *model = (cli_model){0};
-    const char *last = !cli_is_folder(path)       ? ""
-                       : cli_ends_with(path, "/") ? "model.onnx"
-                                                  : "/model.onnx";
-    model->path = cli_format("%s%s", path, last);
+    cli_text inside = cli_join_path(path, "model.onnx");
+    model->path = cli_format("%s", cli_is_folder(path) ? inside.text : path);
     const char *slash = strrchr(model->path, '/');
     model->folder =
         slash ? cli_format("%.*s", (int)(slash - model->path), model->path) : cli_format(".");

@@ -23,6 +23,9 @@ typedef struct {
     size_t count;
 } cli_list;
 
+/* For a choice or a count to start from, where it matters whether the option was given. */
+enum { CLI_UNSET = -1 };
+
 /* The type of the field, and what the option accepts. */
 cli_parser cli_as_flag;    /* bool */
 cli_parser cli_as_text;    /* const char * */

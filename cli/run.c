@@ -31,10 +31,9 @@ typedef struct {
 
 static const cli_help help = {
     "castfuse run MODEL [INPUT...] [OPTIONS]",
-    "Runs an ONNX model, and shows, saves or checks its outputs. If MODEL is a backend-test "
-    "folder\n"
-    "(model.onnx beside test_data_set_0, ...) and no inputs are given, it checks every data set.\n"
-    "Exits with 1 if an output does not match.",
+    "Runs an ONNX model, and shows, saves or checks its outputs. If MODEL is a backend-test\n"
+    "folder (model.onnx beside test_data_set_0, ...) and no inputs are given, it checks every\n"
+    "data set. Exits with 1 if an output does not match.",
     "  castfuse run model.onnx --shape batch=1,seq=16\n"
     "  castfuse run model.onnx -i input_ids=ids.npy -i attention_mask=mask.npy -o hidden.npy\n"
     "  castfuse run model.onnx x.npy --expect y.npy --cosine 0.9999\n"
@@ -64,7 +63,8 @@ static bool assign_target(run *r, const char *target) {
     const char **slot = folder ? &r->save_folder : &r->report_path;
     if (*slot) return cli_fail("--output names both %s and %s", *slot, target);
     *slot = target;
-    if (!folder && cli_ends_with(target, ".json")) r->format = FORMAT_JSON;
+    if (!folder && r->format == CLI_UNSET && cli_ends_with(target, ".json"))
+        r->format = FORMAT_JSON;
     return true;
 }
 
@@ -88,17 +88,16 @@ static bool assign_files(run *r) {
 static bool save_output(const run *r, size_t index, json_t *entry) {
     const char *path = r->saved[index];
     cf_tensor *value = r->model.outputs[index];
-    bool as_npy = r->format != FORMAT_PB && value && !cf_tensor_is_sequence(value);
     cli_text in_folder;
     if (!path) {
         if (!r->save_folder) return true;
         if (!cli_make_folder(r->save_folder)) return false;
-        in_folder =
-            cli_print("%s%soutput_%zu.%s", r->save_folder,
-                      cli_ends_with(r->save_folder, "/") ? "" : "/", index, as_npy ? "npy" : "pb");
+        bool fits_npy = r->format != FORMAT_PB && value && !cf_tensor_is_sequence(value);
+        in_folder = cli_join_path(r->save_folder,
+                                  cli_print("output_%zu.%s", index, fits_npy ? "npy" : "pb").text);
         path = in_folder.text;
     }
-    as_npy =
+    bool as_npy =
         cli_ends_with(path, ".npy") || (r->format == FORMAT_NPY && !cli_ends_with(path, ".pb"));
     json_object_set_new(entry, "file", json_string(cli_printable(path).text));
     return cli_write_value(cf_session_output(r->model.session, index), value, as_npy, path);
@@ -135,8 +134,9 @@ static bool report_output(run *r, size_t index, const char *data_set, json_t *li
     bool shows = !expected && !r->saved[index] && !r->save_folder;
     json_t *entry = add_entry(r, list, cf_session_output(r->model.session, index),
                               r->model.outputs[index], shows);
-    bool ok = entry && save_output(r, index, entry) &&
-              (!expected || check_output(r, index, expected, entry));
+    /* The check comes first: the file to expect may be the one that is about to be replaced. */
+    bool ok = entry && (!expected || check_output(r, index, expected, entry)) &&
+              save_output(r, index, entry);
     free(in_data_set);
     return ok;
 }
@@ -176,8 +176,7 @@ static bool run_data_sets(run *r, const char *folder) {
         ok = cli_fail("%s has %d data sets; to save outputs, choose one with --check or --data",
                       folder, count);
     for (int i = 0; i < count; i++) {
-        const char *slash = cli_ends_with(folder, "/") ? "" : "/";
-        ok = ok && run_once(r, cli_print("%s%s%s", folder, slash, sets[i]->d_name).text);
+        ok = ok && run_once(r, cli_join_path(folder, sets[i]->d_name).text);
         free(sets[i]);
     }
     free(sets);
@@ -258,7 +257,7 @@ static bool take_operands(run *r, cli_list operands) {
 }
 
 int cli_run(int argc, char **argv) {
-    run r = {.runs = json_array()};
+    run r = {.format = CLI_UNSET, .runs = json_array()};
     const cli_group groups[] = {cli_feed_group(&r.feeds),
                                 {"Outputs", options, &r},
                                 cli_tolerance_group(&r.tolerance),

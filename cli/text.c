@@ -79,6 +79,11 @@ cli_text cli_describe(const cf_tensor *tensor) {
 }
 
 bool cli_ends_with(const char *text, const char *end) {
+    if (!text) return false;
     size_t length = strlen(text), tail = strlen(end);
     return length >= tail && strcasecmp(text + length - tail, end) == 0;
+}
+
+cli_text cli_join_path(const char *folder, const char *name) {
+    return cli_print("%s%s%s", folder, cli_ends_with(folder, "/") ? "" : "/", name);
 }

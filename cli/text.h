@@ -20,6 +20,9 @@ cli_text cli_seconds(double seconds);     /* "1.25 ms" */
 cli_text cli_bytes(double bytes);         /* "3.00 MiB" */
 cli_text cli_describe(const cf_tensor *); /* "f32[2,3]" */
 
+cli_text cli_join_path(const char *folder, const char *name);
+
+/* In either case. False if `text` is NULL. */
 bool cli_ends_with(const char *text, const char *end);
 
 #endif

@@ -1,7 +1,6 @@
 #include "cli/value_file.h"
 
 #include "cli/npy.h"
-#include "cli/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -71,25 +70,23 @@ static bool decode_optional(cf_device *device, const cf_port *port, cli_blob fil
     return true;
 }
 
-static bool decode(cf_device *device, const cf_port *port, const char *path, cli_blob file,
-                   cf_tensor **value) {
+static bool decode(cf_device *device, const cf_port *port, cli_blob file, cf_tensor **value) {
     bool wrapped = cf_port_is_optional(port) || cf_port_is_sequence(port);
     if (!file.size && !wrapped) return cli_fail("it is empty");
     if (!cli_is_plausible(file)) return false;
     cf_dtype dtype;
-    if (npy_has_magic(file.bytes, file.size) || cli_ends_with(path, ".npy"))
+    if (npy_has_magic(file.bytes, file.size))
         return npy_decode(device, file.bytes, file.size,
                           cf_port_dtype(port, &dtype) ? &dtype : NULL, value);
     if (cf_port_is_optional(port)) return decode_optional(device, port, file, value);
     if (cf_port_is_sequence(port)) return decode_sequence(device, port, file, value);
-    return decode_tensor(device, file, value) ||
-           cli_fail("it is neither a .npy file nor a sound TensorProto: %s", cli_error());
+    return decode_tensor(device, file, value) || cli_fail("not a .npy file, and %s", cli_error());
 }
 
 bool cli_read_value(cf_device *device, const cf_port *port, const char *path, cf_tensor **value) {
     cli_blob file;
     if (!cli_read_file(path, &file)) return false;
-    bool ok = decode(device, port, path, file, value) || cli_fail("%s: %s", path, cli_error());
+    bool ok = decode(device, port, file, value) || cli_fail("%s: %s", path, cli_error());
     free(file.bytes);
     return ok;
 }

@@ -116,16 +116,20 @@ cli_group cli_tolerance_group(cli_tolerance *tolerance) {
 
 /* ONNX's own tests state theirs in data.json, and castfuse's on the first line of about.txt. */
 static void read_stated_tolerance(cli_tolerance *tolerance, const char *folder) {
-    json_t *data = json_load_file(cli_print("%s/data.json", folder).text, 0, NULL);
-    json_unpack(data, "{s?F s?F}", "rtol", &tolerance->rtol, "atol", &tolerance->atol);
-    json_decref(data);
-    cli_blob about;
-    if (!cli_read_file(cli_print("%s/about.txt", folder).text, &about)) return;
-    about.bytes[strcspn(about.bytes, "\r\n")] = '\0';
-    tolerance->exact = strcmp(about.bytes, "exact") == 0;
-    if (sscanf(about.bytes, "cosine %lf", &tolerance->cosine) != 1)
-        (void)sscanf(about.bytes, "close %lf %lf", &tolerance->rtol, &tolerance->atol);
-    free(about.bytes);
+    cli_blob file;
+    if (cli_read_file(cli_join_path(folder, "data.json").text, &file)) {
+        json_t *data = json_loads(cli_without_bom(file).bytes, 0, NULL);
+        json_unpack(data, "{s?F s?F}", "rtol", &tolerance->rtol, "atol", &tolerance->atol);
+        json_decref(data);
+        free(file.bytes);
+    }
+    if (!cli_read_file(cli_join_path(folder, "about.txt").text, &file)) return;
+    char *line = cli_without_bom(file).bytes, word[8], more;
+    line[strcspn(line, "\r\n")] = '\0';
+    tolerance->exact = sscanf(line, "%7s %c", word, &more) == 1 && strcmp(word, "exact") == 0;
+    if (sscanf(line, " cosine %lf", &tolerance->cosine) != 1)
+        (void)sscanf(line, " close %lf %lf", &tolerance->rtol, &tolerance->atol);
+    free(file.bytes);
 }
 
 bool cli_settle_tolerance(cli_tolerance *tolerance, const char *folder) {

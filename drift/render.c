@@ -220,10 +220,10 @@ static void write_json(cf_writer *out, const cf_drift *report) {
         if (report->nodes[i]->keep) keep = appended(keep, name_json(report->nodes[i]->name));
     }
     cf_dtype as_dtype = report->options.as_dtype;
-    json_t *root = json_pack("{si ss? sf so so so so}", "version", DRIFT_VERSION, "as",
-                             as_dtype == CF_F32 ? NULL : cf_dtype_name(as_dtype), "tolerance",
-                             report->options.tolerance, "findings", findings, "keep_in_f32", keep,
-                             "outputs", outputs, "nodes", nodes);
+    json_t *root = json_pack(
+        "{ss si ss? sf so so so so}", "format", "castfuse-drift", "version", DRIFT_VERSION, "as",
+        as_dtype == CF_F32 ? NULL : cf_dtype_name(as_dtype), "tolerance", report->options.tolerance,
+        "findings", findings, "keep_in_f32", keep, "outputs", outputs, "nodes", nodes);
     out->failed |= !root || cf_render_json(root, NULL, out) != CF_OK;
     json_decref(root);
 }

@@ -31,7 +31,7 @@ static bool to_utf8(cli_blob file, const char *encoding, cli_blob *text) {
 }
 
 static json_t *parse_utf8(cli_blob text) {
-    if (starts_with(text, "\xef\xbb\xbf")) text = (cli_blob){text.bytes + 3, text.size - 3};
+    text = cli_without_bom(text);
     if (!cli_is_plausible(text)) return NULL;
     json_error_t error;
     json_t *report = json_loadb(text.bytes, text.size, JSON_REJECT_DUPLICATES, &error);

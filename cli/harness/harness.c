@@ -22,8 +22,8 @@ static const cli_option options[] = {
      "Time is a regression when its whole interval is slower than this. Default: 10%."},
     {"from", 0, "FILE", cli_as_text, offsetof(harness, from_path),
      "Show or compare what --save wrote earlier, and measure nothing."},
-    {"format", 'f', "table|json|markdown", cli_as_choice, offsetof(harness, format),
-     "Default: table."},
+    {"format", 'f', "text|json|markdown", cli_as_choice, offsetof(harness, format),
+     "Default: as the output file's name ends (.json, .md), or else text."},
     {"output", 'o', "FILE", cli_as_text, offsetof(harness, output_path),
      "Write the report here, not to standard output."},
     {0},
@@ -32,6 +32,7 @@ static const cli_option options[] = {
 cli_group harness_group(harness *h, double default_seconds) {
     h->seconds = default_seconds;
     h->threshold = 0.1;
+    h->format = CLI_UNSET;
     return (cli_group){"Measuring", options, h};
 }
 
@@ -91,6 +92,12 @@ bool harness_measure(const harness *h, const char *name, const measure_subject *
     return measure(&settings, subjects, count, rounds);
 }
 
+static harness_format chosen_format(const harness *h) {
+    if (h->format != CLI_UNSET) return (harness_format)h->format;
+    if (cli_ends_with(h->output_path, ".json")) return HARNESS_JSON;
+    return cli_ends_with(h->output_path, ".md") ? HARNESS_MARKDOWN : HARNESS_TEXT;
+}
+
 static bool write_report(const json_t *report, harness_format format, const char *path) {
     char *text = format == HARNESS_JSON ? report_json(report)
                                         : render_report(report, format == HARNESS_MARKDOWN);
@@ -133,7 +140,7 @@ static int conclude(harness *h) {
     bool ok = !h->baseline || compare_with_baseline(h->report, h->baseline, h->threshold);
     size_t regressions = compare_summarise(h->report, h->threshold);
     /* The report comes first, so that a baseline that cannot be saved does not lose it too. */
-    ok = ok && write_report(h->report, (harness_format)h->format, h->output_path) &&
+    ok = ok && write_report(h->report, chosen_format(h), h->output_path) &&
          save(h, measured, regressions);
     json_decref(measured);
     return !ok ? CLI_BAD_INPUT : regressions ? CLI_FINDING : CLI_SUCCESS;

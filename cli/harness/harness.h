@@ -6,13 +6,13 @@
 #include "cli/device.h"
 #include "cli/harness/report.h"
 
-typedef enum { HARNESS_TABLE, HARNESS_JSON, HARNESS_MARKDOWN } harness_format;
+typedef enum { HARNESS_TEXT, HARNESS_JSON, HARNESS_MARKDOWN } harness_format;
 
 typedef struct {
     cli_device_flags device_flags;
     double seconds;
     bool plan_only;
-    int64_t format; /* A harness_format. */
+    int64_t format; /* A harness_format, or CLI_UNSET. */
     const char *output_path, *save_path, *baseline_path, *from_path;
     double threshold;
 

@@ -1,7 +1,13 @@
 """castfuse run: its arguments, its files and its checks."""
 
 import io
+import json
+import os
+import pickle
 import resource
+import signal
+import subprocess
+import time
 
 import ml_dtypes
 import numpy as np
@@ -9,7 +15,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from command import as_json, castfuse, refusal, save_model
+from command import COMMAND, as_json, castfuse, refusal, save_model
 
 TWICE = "(float[n, m] x) => (float[n, m] y) { y = Add(x, x) }"
 SUM_AND_GAP = """(float[n] a, float[n] b) => (float[n] sum, float[n] gap) {
@@ -47,7 +53,7 @@ def npy_bytes(array, version=None):
 
 def test_version_and_help():
     assert "allocator: " in castfuse("--version").stdout
-    for command in ("run", "dump", "bench"):
+    for command in ("run", "dump", "drift", "bench"):
         assert f"  {command} " in castfuse("--help").stdout
         text = castfuse(command, "--help").stdout
         assert "--threads" in text and "Examples:" in text
@@ -138,6 +144,9 @@ def test_npy_header_of_python_2(tmp_path):
         (b"<!doctype html><p>Sign in", "an HTML page"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (b"PK\3\4....", "zip archive"),
+        (b'\x40\0\0\0\0\0\0\0{"x":{"dtype":"F32"', "a safetensors file"),
+        (pickle.dumps(X), "a Python pickle"),
+        (b"1.0,2.0,3.0\n", "not a .npy file"),
         (npy_bytes(X)[:40], "cut off inside its header"),
         (npy_bytes(X)[:-1], "23 of its 24 bytes"),
         (npy_bytes(X) + b"\0", "1 more bytes"),
@@ -253,16 +262,72 @@ def test_tolerances(got, want, flags, status):
     castfuse("run", model, "got.npy", "--expect", "want.npy", *flags, status=status)
 
 
+@pytest.mark.parametrize(
+    "name, rule",
+    [("about.txt", "exact"), ("about.txt", "close 0 0"), ("data.json", '{"rtol": 0, "atol": 0}')],
+)
+def test_a_stated_tolerance_as_windows_saves_it(tmp_path, name, rule):
+    np.save("near.npy", 2 * X * np.float32(1.0001))
+    castfuse("run", "twice.onnx", "x.npy", "-e", "near.npy")
+    (tmp_path / name).write_bytes(f"{rule} \r\n".encode("utf-8-sig"))
+    castfuse("run", "twice.onnx", "x.npy", "-e", "near.npy", status=1)
+
+
+def test_an_output_is_checked_before_it_replaces_what_was_expected():
+    np.save("y.npy", X)
+    castfuse("run", "twice.onnx", "x.npy", "--expect", "y.npy", "-o", "y.npy", status=1)
+    np.testing.assert_array_equal(np.load("y.npy"), 2 * X)
+
+
+@pytest.mark.parametrize("command", ["run", "dump", "drift", "bench --plan-only"])
+def test_every_command_writes_versioned_json_unless_told_otherwise(tmp_path, command):
+    arguments = *command.split(), "twice.onnx", "-o", "report.json"
+    castfuse(*arguments)
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (report["format"], report["version"]) == (f"castfuse-{arguments[0]}", 1)
+    castfuse(*arguments, "--format", "text")
+    assert not (tmp_path / "report.json").read_text().startswith("{")
+
+
 def test_integers_are_compared_exactly():
     np.save("got.npy", np.int64([2**60]))
     np.save("want.npy", np.int64([2**60 + 1]))
     castfuse("run", save_identity("identity.onnx", "i8"), "got.npy", "-e", "want.npy", status=1)
 
 
-@pytest.mark.parametrize("arguments", ["--version", "run twice.onnx", "dump twice.onnx"])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--version",
+        "run twice.onnx",
+        "run twice.onnx -f npy",
+        "dump twice.onnx",
+        "drift twice.onnx",
+        "bench twice.onnx --plan-only",
+    ],
+)
 def test_full_standard_output_is_an_error(arguments):
     with open("/dev/full", "w") as full:
         assert "No space left" in refusal(*arguments.split(), stdout=full)
+
+
+def test_a_pipe_that_does_not_block_gets_everything():
+    ours, its = os.pipe()
+    os.set_blocking(its, False)
+    command = [COMMAND, "run", "twice.onnx", "-s", "n=1000,m=1000", "-f", "npy"]
+    with subprocess.Popen(command, stdout=its) as child, open(ours, "rb") as pipe:
+        os.close(its)
+        start = pipe.read(1)
+        time.sleep(0.05)  # For the pipe to fill.
+        assert np.load(io.BytesIO(start + pipe.read())).shape == (1000, 1000)
+    assert child.returncode == 0
+
+
+def test_a_closed_pipe_ends_the_command_quietly():
+    ours, its = os.pipe()
+    os.close(ours)
+    assert castfuse("dump", "twice.onnx", stdout=its, status=-signal.SIGPIPE).stderr == ""
+    os.close(its)
 
 
 def test_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
