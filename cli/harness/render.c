@@ -90,7 +90,10 @@ static cli_text escaped(const page *p, const char *text) {
 
 static cli_text cell(const page *p, size_t column, const json_t *row) {
     const json_t *member = report_at(row, columns[column].path);
-    return escaped(p, member ? columns[column].show(member, row).text : "");
+    /* What an edit has left in place of a figure must not read as 0. */
+    bool shows =
+        columns[column].show == as_text || json_is_number(member) || json_is_object(member);
+    return shows ? escaped(p, columns[column].show(member, row).text) : (cli_text){""};
 }
 
 static int characters(const char *text) {

@@ -1,6 +1,8 @@
 """castfuse bench. Verdicts on time are tested on reports with made-up times, through --from."""
 
 import json
+import statistics
+from pathlib import Path
 
 import pytest
 
@@ -56,6 +58,17 @@ def test_saved_report(measured):
     )
     assert row["plan"]["groups"] == [["wide", "biased", "squashed", "y"]]
     assert [kernel["name"] for kernel in row["slowest_kernels"]] == ["y"]
+
+
+def test_a_baseline_of_version_1_still_opens(model):
+    """Users commit baselines, so this file is never saved again: a new version gets one more."""
+    old = Path(__file__).with_name("baseline_v1.json")
+    (row,) = as_json("bench", "--from", old, "--baseline", old)["rows"]
+    times = json.loads(old.read_text())["rows"][0]["rounds"]["seconds"]
+    assert row["seconds"]["value"] == pytest.approx(statistics.median(times), 1e-5)
+    assert row["comparison"]["ratio"]["value"] == pytest.approx(1)
+    found = comparison(model, "--plan-only", "--fusion", "off", "--baseline", old, status=1)
+    assert found["lost_fusions"] == [{"nodes": ["wide", "biased", "squashed", "y"], "kernels": 4}]
 
 
 @pytest.mark.parametrize(
