@@ -4,6 +4,7 @@
 #include "drift/report.h"
 #include "dump/report.h"
 
+#include <fenv.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -235,7 +236,12 @@ cf_status cf_drift_render(const cf_drift *report, const char *format, char **tex
     if (format && !is_json && strcmp(format, "text") != 0)
         return cf_fail(CF_ERR_ARGUMENT, "drift: the format is text or json, not '%.100s'", format);
     cf_writer out = {0};
+    /* The whole environment: printf rounds by the x87's mode, which cf_float_mode leaves alone. */
+    fenv_t saved;
+    fegetenv(&saved);
+    fesetenv(FE_DFL_ENV);
     (is_json ? write_json : write_text)(&out, report);
+    fesetenv(&saved);
     *text = cf_writer_finish(&out);
     return *text ? CF_OK : cf_fail(CF_ERR_MEMORY, "drift: out of memory for the report");
 }

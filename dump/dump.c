@@ -91,25 +91,32 @@ static void make_parents(char *path) {
     }
 }
 
-static cf_status write_file(char *path, const char *text) {
-    make_parents(path);
-    FILE *file = fopen(path, "we");
+/* By way of `draft`, so that whatever watches the folder sees whole files alone. */
+static cf_status write_file(const char *path, char *draft, const char *text) {
+    make_parents(draft);
+    FILE *file = fopen(draft, "we");
     bool written = file && fputs(text, file) >= 0;
-    if (file && fclose(file) == 0 && written) return CF_OK;
+    if (file && fclose(file) == 0 && written && rename(draft, path) == 0) return CF_OK;
     cf_status status =
         cf_fail(CF_ERR_IO, "CASTFUSE_DUMP: cannot write %s: %s", path, strerror(errno));
-    if (file) unlink(path);
+    if (file) unlink(draft);
     return status;
+}
+
+static char *path_in(const char *folder, const char *prefix, int number, const format *as) {
+    cf_writer path = {0};
+    cf_write(&path, "%s/%s-%ld-%04d.%s", folder, prefix, (long)getpid(), number, as->ending);
+    return cf_writer_finish(&path);
 }
 
 static cf_status write_format(const json_t *report, const format *as,
                               const cf_dump_options *options, const char *folder, int number) {
     char *text;
     CF_TRY(render(report, as, options, &text));
-    cf_writer name = {0};
-    cf_write(&name, "%s/plan-%ld-%04d.%s", folder, (long)getpid(), number, as->ending);
-    char *path = cf_writer_finish(&name);
-    cf_status status = path ? write_file(path, text) : CF_ERR_MEMORY;
+    char *path = path_in(folder, "plan", number, as),
+         *draft = path_in(folder, ".draft", number, as);
+    cf_status status = path && draft ? write_file(path, draft, text) : CF_ERR_MEMORY;
+    cf_free(draft);
     cf_free(path);
     cf_free(text);
     return status;
@@ -136,6 +143,7 @@ cf_status cf_dump_to_folder(const cf_program *program, const cf_frame *frame) {
     cf_dump_options options = CF_DUMP_OPTIONS_INIT;
     if (number == MOST_FOLDER_DUMPS) options.note = "this is the last plan that this process dumps";
     json_t *report;
+    cf_float_mode saved = cf_float_mode_enter();
     cf_status status = cf_report_new(program, frame, NULL, &options, &report);
     const char *list = getenv("CASTFUSE_DUMP_FORMATS");
     if (!list || !*list) list = DEFAULT_FOLDER_FORMATS;
@@ -144,6 +152,7 @@ cf_status cf_dump_to_folder(const cf_program *program, const cf_frame *frame) {
         status = as ? write_format(report, as, &options, frame->device->dump_folder, number)
                     : CF_ERR_ARGUMENT;
     }
+    cf_float_mode_leave(saved);
     json_decref(report);
     return status;
 }

@@ -6,11 +6,22 @@
 
 #include <string.h>
 
-enum { MOST_SUGGESTIONS = 5 };
+enum { MOST_SUGGESTIONS = 5, LONGEST_LABEL = 1024 };
+
+/* A name is repeated for each primitive and each reader, so a small model with long ones could ask
+ * for gigabytes. The end is kept, which is where the names of a model's nodes differ. */
+static const char *shortened(const char *label) {
+    size_t length = strlen(label);
+    if (length <= LONGEST_LABEL) return label;
+    const char *tail = label + length - LONGEST_LABEL;
+    for (int skipped = 0; skipped < 3 && (*tail & 0xc0) == 0x80; skipped++)
+        tail++; /* To the start of a character. */
+    return tail;
+}
 
 static const char *given_label(const cf_reporter *self, int recorded) {
     const cf_text *label = self->frame->labels[recorded];
-    return label && *label->chars ? label->chars : NULL;
+    return label && *label->chars ? shortened(label->chars) : NULL;
 }
 
 const char *cf_label_of(const cf_reporter *self, int recorded) {
@@ -138,7 +149,7 @@ static void choose_steps(cf_reporter *self) {
 }
 
 cf_status cf_choose_nodes(cf_reporter *self) {
-    const char *wanted = self->options->node;
+    const char *wanted = self->options->node ? shortened(self->options->node) : NULL;
     int count = self->plan->recorded->count;
     bool *chosen = CF_NEW(&self->arena, bool, count), any = !wanted;
     self->shows_recorded = CF_NEW(&self->arena, bool, count);

@@ -20,10 +20,13 @@ typedef struct cf_drift_options {
     double tolerance;
     /** How many nodes the text's ranking shows. The JSON has them all. */
     size_t top;
+    /** As in cf_run_options: ends a model's long Loop. It may be NULL. */
+    bool (*cancelled)(void *context);
+    void *context;
 } cf_drift_options;
 
 #define CF_DRIFT_OPTIONS_INIT                                                                      \
-    { sizeof(cf_drift_options), CF_F32, 0.05, 10 }
+    { sizeof(cf_drift_options), CF_F32, 0.05, 10, NULL, NULL }
 
 /** Runs the model in exact and in wide precision, and compares the two at each node. `inputs` are
  *  as for cf_session_run, and `options` may be NULL. The session's device must be in exact

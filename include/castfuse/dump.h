@@ -25,10 +25,13 @@ typedef struct cf_dump_options {
     bool ir;       /**< Adds each kernel's IR. */
     bool assembly; /**< Adds the machine code of each kernel that has been compiled to it. */
     bool color;    /**< Colours text for a terminal. */
+    /** As in cf_run_options: ends a model's long Loop. It may be NULL. */
+    bool (*cancelled)(void *context);
+    void *context;
 } cf_dump_options;
 
 #define CF_DUMP_OPTIONS_INIT                                                                       \
-    { sizeof(cf_dump_options), NULL, NULL, NULL, NULL, 0, false, false, false }
+    { sizeof(cf_dump_options), NULL, NULL, NULL, NULL, 0, false, false, false, NULL, NULL }
 
 /* Each of these gives UTF-8 text with a terminator, which the caller frees with cf_free, or NULL on
  * failure. `options` may be NULL. */

@@ -6,6 +6,8 @@
 #include "core/memory.h"
 #include "tests/onnx/models.h"
 
+#include <fenv.h>
+
 /* Both models at least double x, which is then too large for f16. */
 static cf_status examine(cf_session *session, const cf_drift_options *options, cf_drift **report) {
     static const float x[WIDTH] = {1, 2, 3, 4, 5, 40000};
@@ -53,6 +55,35 @@ START_TEST(any_allocation_may_fail) {
 }
 END_TEST
 
+static char *json_of(cf_session *session) {
+    cf_drift_options options = CF_DRIFT_OPTIONS_INIT;
+    options.as_dtype = CF_BF16;
+    cf_drift *report;
+    char *json;
+    ck_assert_ok(examine(session, &options, &report));
+    ck_assert_ok(cf_drift_render(report, "json", &json));
+    cf_drift_free(report);
+    return json;
+}
+
+START_TEST(the_callers_rounding_mode_changes_no_figure) {
+    message model = planned_model();
+    cf_device *device = test_device(0);
+    cf_session *session;
+    ck_assert_ok(cf_session_open_memory(device, model.bytes, model.size, NULL, NULL, &session));
+    char *usual = json_of(session);
+    fesetround(FE_UPWARD);
+    char *upward = json_of(session);
+    ck_assert_int_eq(fegetround(), FE_UPWARD);
+    fesetround(FE_TONEAREST);
+    ck_assert(strcmp(upward, usual) == 0);
+    cf_free(usual);
+    cf_free(upward);
+    cf_session_close(session);
+    cf_device_release(device);
+}
+END_TEST
+
 START_TEST(bad_requests_are_refused) {
     message model = planned_model();
     cf_device *device = test_device(0);
@@ -79,6 +110,7 @@ Suite *test_suite(void) {
     TCase *tests;
     Suite *suite = test_suite_of("drift", &tests);
     tcase_add_loop_test(tests, any_allocation_may_fail, 0, CF_COUNT(test_models));
+    tcase_add_test(tests, the_callers_rounding_mode_changes_no_figure);
     tcase_add_test(tests, bad_requests_are_refused);
     return suite;
 }

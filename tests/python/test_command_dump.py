@@ -160,6 +160,12 @@ def test_hostile_names_stay_text(tmp_path):
     assert r"two\x0alines\x1b[2J\u009b" in text and r"\xff\xc0\xed\xa0\x80" in text and "猫" in text
 
 
+def test_a_long_name_keeps_its_end(tmp_path):
+    name = "猫" * 20000 + "tail!"
+    dump = as_json("dump", save_model(tmp_path / "m.onnx", CHAIN, {"y": name}), "--node", name)
+    assert dump["kernels"][0]["name"] == "猫" * 339 + "tail!"
+
+
 def test_colour_on_a_terminal_alone(chain):
     assert "\x1b[" not in castfuse("dump", chain).stdout
     assert "\x1b[" in on_terminal("stdout", "dump", chain)
