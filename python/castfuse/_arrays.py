@@ -14,12 +14,14 @@ _CODES: dict[object, int] = {
     dtype: code for code, (_, dtype) in reversed(list(enumerate(_core.dtypes)))
 }
 _TEXT_KINDS = "OSUT"
+_LITERALS = (list, tuple, range, int, float, str, bytes)
 
 
 def dtype_code(dtype: DTypeLike) -> int:
     """Return the cf_dtype of whatever NumPy takes for a dtype."""
     resolved = np.dtype(dtype)
-    code = _CODES.get(np.dtype(object) if resolved.kind in _TEXT_KINDS else resolved)
+    native = resolved if resolved.isnative else resolved.newbyteorder("=")
+    code = _CODES.get(np.dtype(object) if resolved.kind in _TEXT_KINDS else native)
     if code is None:
         raise DTypeError(f"castfuse has no dtype {resolved}")
     return code
@@ -37,17 +39,16 @@ def is_float(dtype: np.dtype[Any]) -> bool:
 def plain_array(value: Any, dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
     """Return `value` as an array, copied only if it must be.
 
-    Python's own numbers and lists have no dtype, so they take `dtype`. Arrays keep theirs.
+    Python's own values and lists have no dtype, so they take `dtype`. Arrays keep theirs.
     """
-    is_literal = isinstance(value, (list, tuple, range, int, float)) and not hasattr(value, "dtype")
+    is_literal = isinstance(value, _LITERALS) and not hasattr(value, "dtype")
     array = _from_literal(value, dtype) if is_literal and dtype is not None else np.asarray(value)
     if array.dtype.kind in _TEXT_KINDS:
         array = array.astype(object, order="C", copy=False)
         if not all(isinstance(item, (str, bytes)) for item in array.flat):
             raise DTypeError("its elements are neither numbers of one dtype nor strings")
         return array
-    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
-    return array.astype(dtype_of_code(dtype_code(native)), order="C", copy=False)
+    return array.astype(dtype_of_code(dtype_code(array.dtype)), order="C", copy=False)
 
 
 def _from_literal(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -60,7 +61,11 @@ def _from_literal(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     if given.dtype.kind == "O" and None in given:
         raise DTypeError(f"expected numbers of dtype {dtype}, got None")
     array = np.asarray(value, dtype)
-    if not is_float(dtype) and not np.array_equal(array.astype(given.dtype), given):
+    if is_float(dtype):
+        return array
+    # Between a signed and an unsigned dtype, a value that wrapped would wrap back unnoticed.
+    back = array.astype(given.dtype)
+    if not np.array_equal(back, given) or not np.array_equal(array < 0, given < 0):
         raise BadValueError(f"its values are not all exactly {dtype}")
     return array
 

@@ -1,6 +1,5 @@
 """Devices: back ends with their settings."""
 
-import functools
 import operator
 from typing import Any, Literal
 
@@ -79,10 +78,13 @@ class Device:
         return f"Device({settings})"
 
 
-@functools.cache
+_made: dict[str, Device] = {}
+
+
 def default_device() -> Device:
     """Return the device of tensors that are given none. It is made at the first call."""
-    return Device()
+    # Threads that race to make it must all get the same one, which functools.cache does not ensure.
+    return _made.get("default") or _made.setdefault("default", Device())
 
 
 def _encode(name: str, value: Any) -> int:

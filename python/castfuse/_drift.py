@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from castfuse import _core
+from castfuse._arrays import dtype_code
 from castfuse._options import SessionOptions
 from castfuse._session import InferenceSession
 from castfuse._tensor import Tensor
@@ -110,11 +112,17 @@ def _exact_session(
     return InferenceSession(model, options)
 
 
+def _short_name(dtype: DTypeLike | None) -> str:
+    if isinstance(dtype, str) and dtype in ("f16", "bf16"):  # To NumPy, "f16" has 16 bytes.
+        return dtype
+    return "f32" if dtype is None else _core.dtypes[dtype_code(dtype)][0]
+
+
 def drift(
     model: InferenceSession | str | os.PathLike[str] | bytes,
     input_feed: Mapping[str, Any],
     *,
-    as_dtype: Literal["f16", "bf16"] | None = None,
+    as_dtype: DTypeLike | None = None,
     tolerance: float = 0.05,
     top: int = 10,
 ) -> DriftReport:
@@ -123,7 +131,8 @@ def drift(
     Args:
         model: A session, or a model's path or bytes.
         input_feed: As for `InferenceSession.run`, but with no sequence.
-        as_dtype: Treat every f32 tensor as if the model had been converted to this dtype.
+        as_dtype: Treat every f32 tensor as if the model had been converted to float16 or bfloat16.
+            The command's "f16" and "bf16" mean the same.
         tolerance: The relative error that one node may add.
         top: How many nodes the printed ranking shows.
     """
@@ -131,7 +140,7 @@ def drift(
     # A tensor may be on another device than the session that runs.
     feeds = {k: np.asarray(v) if isinstance(v, Tensor) else v for k, v in input_feed.items()}
     handles = session._as_handles(feeds)
-    text, document = _core.session_drift(session, handles, as_dtype or "f32", tolerance, top)
+    text, document = _core.session_drift(session, handles, _short_name(as_dtype), tolerance, top)
     report = json.loads(document)
     for finding in report["findings"]:
         if "value" in finding:  # JSON spells an infinity as a string.

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from castfuse._arrays import dtype_code
-from castfuse._tensor import Operand, Tensor, record
+from castfuse._tensor import Operand, Tensor, as_dims, record
 
 __all__ = [
     "attention", "average_pool", "conv", "conv_transpose", "dequantize", "matmul", "matmul_blocks",
@@ -25,14 +25,17 @@ Padding: TypeAlias = PerAxis | Sequence[tuple[int, int]]
 
 
 def _shape(x: Any) -> tuple[int, ...]:
+    """NumPy's own function would evaluate a tensor."""
     return x.shape if isinstance(x, Tensor) else np.shape(x)
 
 
-def _per_axis(x: Operand, values: PerAxis) -> list[int]:
-    return [int(values)] * (len(_shape(x)) - 2) if np.ndim(values) == 0 else list(values)  # type: ignore[arg-type]
+def _per_axis(x: Any, values: Any) -> tuple[int, ...]:
+    """One integer stands for every spatial axis of `x`."""
+    return as_dims(values) * (1 if np.ndim(values) else len(_shape(x)) - 2)
 
 
-def _window(x: Operand, strides: PerAxis, dilations: PerAxis, padding: Any) -> list[list[int]]:
+def _window(x: Operand, strides: PerAxis, dilations: PerAxis, padding: Any) -> list[Any]:
+    """Return the four lists of a cf_window."""
     before, after = zip(*padding, strict=True) if np.ndim(padding) == 2 else (padding, padding)
     return [_per_axis(x, values) for values in (strides, dilations, before, after)]
 

@@ -12,11 +12,12 @@ from castfuse._arrays import NUMPY_DTYPES, plain_array
 from castfuse._binding import IOBinding, OrtValue
 from castfuse._options import RunOptions, SessionOptions
 from castfuse._tensor import Tensor
-from castfuse.errors import ArgumentError, Error, UnsupportedError
+from castfuse.errors import ArgumentError, Error, FormatError, UnsupportedError
 
 __all__ = ["InferenceSession", "ModelMetadata", "NodeArg"]
 
 PROVIDER = "CPUExecutionProvider"
+_PICKLE_VERSION = 1
 Providers = Sequence[str | tuple[str, Mapping[Any, Any]]]
 
 
@@ -81,7 +82,7 @@ class InferenceSession(_core.Session):
         if sess_options is not None and not isinstance(sess_options, SessionOptions):
             raise TypeError(f"expected castfuse.SessionOptions, not {type(sess_options)}")
         self.set_providers(providers, provider_options)
-        self._sess_options = copy.copy(sess_options) or SessionOptions()
+        self._sess_options = copy.deepcopy(sess_options) or SessionOptions()
         self.device = self._sess_options._make_device()
         self._model_path: str | None = None
         self._model_bytes: bytes | None = None
@@ -213,15 +214,17 @@ class InferenceSession(_core.Session):
         """Run on the binding's inputs, and leave the outputs in it."""
         iobinding._deliver(self.run(iobinding._targets, iobinding._feeds, run_options))
 
-    def __getstate__(self) -> tuple[str | bytes, SessionOptions, dict[str, Any]]:
+    def __getstate__(self) -> tuple[Any, ...]:
         options = self.get_session_options()
         # The one setting that changes results must not depend on the other process's environment.
         options.precision = self.device.precision
         attributes = {name: value for name, value in vars(self).items() if name != "device"}
-        return self._source, options, attributes
+        return _PICKLE_VERSION, self._source, options, attributes
 
-    def __setstate__(self, state: tuple[str | bytes, SessionOptions, dict[str, Any]]) -> None:
-        source, options, attributes = state
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        if state[0] != _PICKLE_VERSION:
+            raise FormatError("this session was pickled by another version of castfuse")
+        _, source, options, attributes = state
         vars(self).update(attributes)
         InferenceSession.__init__(self, source, options)
 

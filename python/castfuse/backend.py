@@ -39,6 +39,13 @@ def _unpack(value: Any) -> Any:
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
+def _latest_version(node: onnx.NodeProto) -> int:
+    """The newest opset of the installed `onnx` may be one that castfuse does not know yet."""
+    if not onnx.defs.has(node.op_type, node.domain):
+        return 1
+    return int(onnx.defs.get_schema(node.op_type, node.domain).since_version)
+
+
 class Backend(base.Backend):
     """The backend. The module's functions of the same names are its methods."""
 
@@ -74,14 +81,14 @@ class Backend(base.Backend):
         outputs_info: Sequence[tuple[np.dtype[Any], tuple[int, ...]]] | None = None,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
-        """Run one node on arrays, under `opset_version` or else the newest opset."""
+        """Run one node on arrays, under `opset_version` or else as its op was last defined."""
         feeds = dict(zip(filter(None, node.input), map(np.asarray, inputs), strict=True))
         declared = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in feeds.items()
         ]
         results = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
-        version = kwargs.get("opset_version", 1 if node.domain else onnx.defs.onnx_opset_version())
+        version = kwargs.get("opset_version") or _latest_version(node)
         model = helper.make_model(
             helper.make_graph([node], node.op_type, declared, results),
             opset_imports=[helper.make_opsetid(node.domain, version)],

@@ -24,18 +24,15 @@ static PyObject *session_drift(PyObject *Py_UNUSED(module), PyObject *args) {
     options.top = top > 0 ? (size_t)top : 0;
     cf_status status = cf_dtype_from_name(as_dtype, &options.as_dtype);
     if (status != CF_OK) return raise_status(status);
-    size_t count;
-    cf_tensor **inputs = tensor_list(handles, &count);
+    cf_tensor **inputs = input_list(session, handles);
     if (!inputs) return NULL;
-    if (count != cf_session_input_count(session)) {
-        PyMem_Free(inputs);
-        return PyErr_Format(PyExc_ValueError, "expected a handle for each input");
-    }
     char *text = NULL, *json = NULL;
-    PyThreadState *thread = PyEval_SaveThread();
+    long_call call = {0};
+    options.cancelled = poll_for_stop;
+    options.context = &call;
+    begin_long_call(&call);
     status = examine(session, inputs, &options, &text, &json);
-    PyEval_RestoreThread(thread);
-    PyObject *result = status == CF_OK ? Py_BuildValue("ss", text, json) : raise_status(status);
+    PyObject *result = end_long_call(&call, status) ? Py_BuildValue("ss", text, json) : NULL;
     cf_free(text);
     cf_free(json);
     PyMem_Free(inputs);

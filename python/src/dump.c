@@ -15,16 +15,18 @@ static int as_dump_options(PyObject *tuple, void *result) {
 }
 
 /* The tensors are the inputs of `session`, or with none they are what is dumped. */
-static PyObject *dump_of(cf_session *session, PyObject *handles, const cf_dump_options *options) {
-    size_t count;
-    cf_tensor **tensors = tensor_list(handles, &count);
+static PyObject *dump_of(cf_session *session, PyObject *handles, cf_dump_options options) {
+    size_t count = 0;
+    cf_tensor **tensors = session ? input_list(session, handles) : tensor_list(handles, &count);
     if (!tensors) return NULL;
     char *text;
-    PyThreadState *thread = PyEval_SaveThread();
-    cf_status status = session ? cf_session_dump(session, tensors, options, &text)
-                               : cf_dump(tensors, count, options, &text);
-    PyEval_RestoreThread(thread);
-    PyObject *result = status == CF_OK ? text_object(text) : raise_status(status);
+    long_call call = {0};
+    options.cancelled = poll_for_stop;
+    options.context = &call;
+    begin_long_call(&call);
+    cf_status status = session ? cf_session_dump(session, tensors, &options, &text)
+                               : cf_dump(tensors, count, &options, &text);
+    PyObject *result = end_long_call(&call, status) ? text_object(text) : NULL;
     cf_free(text);
     PyMem_Free(tensors);
     return result;
@@ -34,7 +36,7 @@ static PyObject *dump(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *handles;
     cf_dump_options options;
     if (!PyArg_ParseTuple(args, "OO&", &handles, as_dump_options, &options)) return NULL;
-    return dump_of(NULL, handles, &options);
+    return dump_of(NULL, handles, options);
 }
 
 static PyObject *session_dump(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -43,7 +45,7 @@ static PyObject *session_dump(PyObject *Py_UNUSED(module), PyObject *args) {
     cf_dump_options options;
     if (!PyArg_ParseTuple(args, "O&OO&", as_session, &session, &inputs, as_dump_options, &options))
         return NULL;
-    return dump_of(session, inputs, &options);
+    return dump_of(session, inputs, options);
 }
 
 PyMethodDef dump_functions[] = {

@@ -48,7 +48,8 @@ static PyObject *wrap_all(cf_tensor **tensors, size_t count) {
 static PyObject *apply(const cf_function *function, cf_session *session, PyObject *handles,
                        size_t output_count) {
     size_t input_count;
-    cf_tensor **inputs = tensor_list(handles, &input_count);
+    cf_tensor **inputs =
+        function ? tensor_list(handles, &input_count) : input_list(session, handles);
     if (!inputs) return NULL;
     cf_tensor **outputs = PyMem_Calloc(output_count + 1, sizeof *outputs);
     PyObject *result = outputs ? NULL : PyErr_NoMemory();

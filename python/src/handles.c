@@ -6,7 +6,11 @@ static const char tensor_name[] = "castfuse.tensor", device_name[] = "castfuse.d
 PyObject *raise_status(cf_status status) {
     /* Copied first: running Python code may make another call fail, and replace the message. */
     const char *text = cf_last_error();
-    PyObject *message = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
+    return raise_message(status,
+                         PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace"));
+}
+
+PyObject *raise_message(cf_status status, PyObject *message) {
     PyObject *errors = message ? PyImport_ImportModule("castfuse.errors") : NULL;
     PyObject *type = errors ? PyObject_CallMethod(errors, "_class_of", "i", (int)status) : NULL;
     if (type) PyErr_SetObject(type, message);

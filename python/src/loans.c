@@ -26,11 +26,18 @@ void end_loan(void *context) {
         continue;
 }
 
+/* An owner may be the view of a tensor that borrows in its turn, and so on to any depth. Dropping
+ * it comes back here, and must leave the new loan to the outer call or it would use up the stack.
+ */
 void settle_loans(void) {
-    if (!atomic_load_explicit(&ended, memory_order_relaxed)) return;
-    for (loan *at = atomic_exchange(&ended, NULL), *next; at; at = next) {
-        next = at->next;
-        Py_DECREF(at->owner);
+    static _Thread_local bool settling;
+    if (!atomic_load_explicit(&ended, memory_order_relaxed) || settling) return;
+    settling = true;
+    for (loan *at = NULL; at || (at = atomic_exchange(&ended, NULL));) {
+        loan done = *at;
         PyMem_Free(at);
+        Py_DECREF(done.owner);
+        at = done.next;
     }
+    settling = false;
 }

@@ -21,6 +21,8 @@
 
 /* Raises the exception that stands for `status`, with cf_last_error's message. */
 PyObject *raise_status(cf_status status);
+/* The same with a message of the extension's own, which it takes over. NULL is a failure before. */
+PyObject *raise_message(cf_status status, PyObject *message);
 /* Bytes that are not UTF-8 survive as surrogates. NULL text gives None. */
 PyObject *text_object(const char *text);
 /* Appends `item`, which may be NULL after a failure, and drops the reference to it. */
@@ -36,6 +38,24 @@ int as_tensor(PyObject *handle, void *tensor);
 int as_device(PyObject *handle, void *device);
 /* Borrows the tensors of a tuple of handles, where None is NULL. Free it with PyMem_Free. */
 cf_tensor **tensor_list(PyObject *handles, size_t *count);
+
+/* interrupts.c: calls that may turn a Loop without end. */
+
+/* Starts zeroed. */
+typedef struct long_call {
+    PyObject *run_options; /* The caller's RunOptions, or NULL. */
+    PyThreadState *thread;
+    int64_t next_poll_ns;
+} long_call;
+
+/* Whether a signal handler has raised, or the RunOptions ask for the call to end. */
+bool must_stop(const long_call *call);
+/* Releases the GIL. The next two are called without it. */
+void begin_long_call(long_call *call);
+/* For the library's `cancelled`, with the long_call as its context. */
+bool poll_for_stop(void *call);
+/* Takes the GIL back. Fails with what stopped the call, or else with what `status` says. */
+bool end_long_call(long_call *call, cf_status status);
 
 /* loans.c: Python objects whose memory the library has borrowed. */
 
@@ -68,6 +88,8 @@ typedef struct session_object {
 bool add_session_type(PyObject *module);
 /* The session of an object of that class, once it has been opened. Also an "O&" converter. */
 int as_session(PyObject *object, void *session);
+/* As tensor_list, of a tuple that must have an entry for each of the session's inputs. */
+cf_tensor **input_list(const cf_session *session, PyObject *handles);
 PyObject *session_run(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 
 /* The module's functions, file by file. */

@@ -130,8 +130,8 @@ static void parse_dims(PyObject *object, argument *into) {
     PyObject *items = PySequence_Tuple(object);
     Py_ssize_t count = items ? PyTuple_Size(items) : 0;
     if (count > CF_MAX_RANK)
-        PyErr_Format(PyExc_ValueError, "%zd axes are more than the limit of %d", count,
-                     CF_MAX_RANK);
+        raise_message(CF_ERR_LIMIT, PyUnicode_FromFormat("%zd axes are more than the limit of %d",
+                                                         count, CF_MAX_RANK));
     for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++)
         into->dims[i] = PyLong_AsLongLong(PyTuple_GetItem(items, i));
     into->D = cf_dims_of(into->dims, (int)count);

@@ -2,21 +2,15 @@
  * Python code. Any other feed is first made plain by the subclass's _convert_feed. */
 #include "module.h"
 
-#include <time.h>
-
 enum { OUTPUT_NAMES, INPUT_FEED, RUN_OPTIONS, PARAMETER_COUNT };
 enum { INLINE_PORTS = 32 };
-/* Taking the GIL at every turn of a Loop would stall it behind other Python threads. */
-static const int64_t poll_interval_ns = 20 * 1000 * 1000;
 
 typedef struct run {
     session_object *owner;
     cf_tensor **inputs, **outputs;
-    bool *wanted;          /* NULL for every output. */
-    PyObject *names;       /* A tuple, when `wanted` is set. */
-    PyObject *options;     /* The caller's RunOptions, or NULL. */
-    PyThreadState *thread; /* Saved while the GIL is released. */
-    int64_t next_poll_ns;
+    bool *wanted;    /* NULL for every output. */
+    PyObject *names; /* A tuple, when `wanted` is set. */
+    long_call away;
 } run;
 
 static bool parse_arguments(PyObject *const *args, Py_ssize_t count, PyObject *keywords,
@@ -124,39 +118,12 @@ static bool choose_outputs(run *call, PyObject *names, bool *flags) {
     return true;
 }
 
-/* Whether a signal handler has raised, or the caller's RunOptions ask for the run to end. */
-static bool must_stop(const run *call) {
-    if (PyErr_Occurred() || PyErr_CheckSignals() < 0) return true;
-    if (!call->options) return false;
-    PyObject *result = PyObject_CallMethod(call->options, "_check", NULL);
-    Py_XDECREF(result);
-    return !result;
-}
-
-static bool poll_for_stop(void *context) {
-    run *call = context;
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-    int64_t now = (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
-    if (call->next_poll_ns == 0) call->next_poll_ns = now + poll_interval_ns;
-    if (now < call->next_poll_ns) return false;
-
-    PyEval_RestoreThread(call->thread);
-    bool stop = must_stop(call);
-    call->thread = PyEval_SaveThread();
-    if (!stop) call->next_poll_ns = now + poll_interval_ns;
-    return stop;
-}
-
 static bool execute(run *call) {
-    if (call->options && must_stop(call)) return false;
-    cf_run_options options = {sizeof options, call->wanted, poll_for_stop, call};
-    call->thread = PyEval_SaveThread();
+    if (call->away.run_options && must_stop(&call->away)) return false;
+    cf_run_options options = {sizeof options, call->wanted, poll_for_stop, &call->away};
+    begin_long_call(&call->away);
     cf_status status = cf_session_run(call->owner->session, call->inputs, call->outputs, &options);
-    PyEval_RestoreThread(call->thread);
-    if (PyErr_Occurred()) return false;
-    if (status != CF_OK) raise_status(status);
-    return status == CF_OK;
+    return end_long_call(&call->away, status);
 }
 
 /* The items are copied: two sequences may share one, and it may even be an input. */
@@ -195,7 +162,7 @@ PyObject *session_run(PyObject *self, PyObject *const *args, Py_ssize_t count, P
     run call = {.owner = (session_object *)self};
     if (!call.owner->session && !as_session(self, &call.owner->session)) return NULL;
     if (!parse_arguments(args, count, keywords, parsed)) return NULL;
-    if (parsed[RUN_OPTIONS] != Py_None) call.options = parsed[RUN_OPTIONS];
+    if (parsed[RUN_OPTIONS] != Py_None) call.away.run_options = parsed[RUN_OPTIONS];
 
     /* A slot for each port, and then room for the flags of the outputs. */
     size_t ports = call.owner->input_count + call.owner->output_count;

@@ -13,6 +13,15 @@ int as_session(PyObject *object, void *session) {
     return (*(cf_session **)session = open) != NULL;
 }
 
+cf_tensor **input_list(const cf_session *session, PyObject *handles) {
+    size_t count;
+    cf_tensor **inputs = tensor_list(handles, &count);
+    if (!inputs || count == cf_session_input_count(session)) return inputs;
+    PyMem_Free(inputs);
+    PyErr_SetString(PyExc_ValueError, "expected a handle for each input");
+    return NULL;
+}
+
 static PyObject *index_ports(const cf_session *session, port_fn port_at) {
     PyObject *index = PyDict_New();
     for (size_t i = 0; index && port_at(session, i); i++) {

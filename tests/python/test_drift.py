@@ -93,6 +93,13 @@ def test_a_constant_that_would_not_fit_is_blamed_on_its_reader():
     assert named(examine(body, "f32")) == [("planted", "overflow")]
 
 
+@pytest.mark.parametrize(
+    "spelling, name", [("float16", "f16"), (np.float16, "f16"), (ml_dtypes.bfloat16, "bf16")]
+)
+def test_a_dtype_is_spelled_as_anywhere_in_the_module(spelling, name):
+    assert json.loads(examine(OVERFLOW, "f32", spelling, k=300).json)["as"] == name
+
+
 def test_bf16_has_the_range_that_f16_lacks_but_not_the_digits():
     assert not examine(OVERFLOW, "f32", "bf16", k=300).findings
     assert not examine(CANCELLATION, "f16", k=48).findings
@@ -259,7 +266,7 @@ def test_memory_is_bounded_by_what_is_live():
 
 @pytest.mark.parametrize(
     "options, words",
-    [({"as_dtype": "i8"}, "f16 or bf16"), ({"tolerance": 0}, "above 0"), ({}, "'x' is missing")],
+    [({"as_dtype": "int8"}, "f16 or bf16"), ({"tolerance": 0}, "above 0"), ({}, "'x' is missing")],
 )
 def test_bad_arguments(options, words):
     with pytest.raises(castfuse.errors.ArgumentError, match=words):

@@ -38,17 +38,87 @@ def test_another_thread_can_end_a_loop():
     assert session.run(None, {"turns": 3, "start": 1}) == [4]
 
 
-def test_ctrl_c_ends_a_loop():
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda session, feeds: session.run(None, feeds),
+        castfuse.InferenceSession.dump,
+        castfuse.drift,
+    ],
+    ids=["run", "dump", "drift"],
+)
+def test_ctrl_c_ends_a_loop(call):
     session = load(COUNT_UP)
     # A shell that starts its job in the background has told it to ignore the signal.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             threading.Timer(0.05, signal.raise_signal, (signal.SIGINT,)).start()
-            session.run(None, FOR_EVER)
+            call(session, FOR_EVER)
     finally:
         signal.signal(signal.SIGINT, previous)
     assert session.run(None, {"turns": 3, "start": 1}) == [4]
+
+
+def run_script(script):
+    prelude = "import castfuse, numpy as np, os, sys, threading, time\n"
+    model = proto(COUNT_UP).SerializeToString()
+    subprocess.run([sys.executable, "-c", prelude + script], input=model, check=True, timeout=60)
+
+
+def test_the_interpreter_may_end_while_threads_run():
+    run_script("""
+session = castfuse.InferenceSession(sys.stdin.buffer.read())
+def loop(): session.run(None, {"turns": 2**62, "start": 0})
+def evaluate():
+    while True: castfuse.ones((500, 500)).cumsum(0).numpy()
+for work in (loop, evaluate): threading.Thread(target=work, daemon=True).start()
+time.sleep(0.1)
+""")
+
+
+def test_a_fork_may_come_while_threads_run():
+    run_script("""
+import signal
+session = castfuse.InferenceSession(sys.stdin.buffer.read())
+def work(n):
+    assert session.run(None, {"turns": n % 20, "start": 1}) == [n % 20 + 1]
+    assert (castfuse.ones((n % 300 + 1, 500)) * 2).sum().item() == (n % 300 + 1) * 1000
+for _ in range(2):
+    threading.Thread(target=lambda: [work(n) for n in range(10**9)], daemon=True).start()
+for n in range(20):
+    if not (child := os.fork()):
+        signal.alarm(20)
+        work(n + 250)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+""")
+
+
+def test_a_long_chain_of_borrowed_memory_is_let_go():
+    run_script("""
+def chain():
+    x = np.ones(1)
+    for _ in range(10_000): x = castfuse.asarray(x).numpy()
+threading.stack_size(1 << 18)
+threading.Thread(target=chain).start()
+""")
+
+
+def test_threads_agree_on_the_default_device():
+    run_script("""
+make = castfuse.Device.__init__
+castfuse.Device.__init__ = lambda self: time.sleep(0.05) or make(self)
+from concurrent.futures import ThreadPoolExecutor
+a, b = ThreadPoolExecutor(2).map(castfuse.ones, [1, 1])
+assert (a + b).item() == 2
+""")
+
+
+def test_a_pickle_of_another_version_is_refused():
+    make, arguments, (version, *rest) = load().__reduce__()
+    with pytest.raises(castfuse.errors.FormatError, match="another version"):
+        make(*arguments).__setstate__((version + 1, *rest))
 
 
 def test_a_pickle_keeps_the_options_and_finds_its_file(tmp_path, monkeypatch):

@@ -114,6 +114,11 @@ def test_strings_come_back_as_objects(form):
     assert_same(identity("string[N]").run(None, {"x": form(words)})[0], np.array(words, object))
 
 
+@pytest.mark.parametrize("word", ["end\0", b"end\0"])
+def test_a_lone_string_keeps_every_character(word):
+    assert identity("string").run(None, {"x": word})[0].item() == "end\0"
+
+
 def test_sequences_are_lists_and_absent_optionals_are_none():
     session = identity("seq(float[N])")
     items = session.run(None, {"x": [X[0], [1, 2]]})[0]
@@ -147,10 +152,20 @@ def test_a_bad_feed_names_the_input(feeds):
     assert_affine(session)
 
 
-@pytest.mark.parametrize("values", [[1.5], [256], [-1], [float("nan")], [np.int64(300)]])
-def test_a_list_is_never_truncated_or_wrapped(values):
-    with pytest.raises(ValueError, match="'x'"):
-        identity("uint8[N]").run(None, {"x": values})
+@pytest.mark.parametrize(
+    "kind, values",
+    [
+        *(("uint8", [value]) for value in (1.5, 256, -1, np.nan, np.int64(300), np.int8(-1))),
+        ("uint64", [np.int64(-1)]),
+        ("int64", [np.uint64(2**63)]),
+        ("uint32", [np.int32([-1])]),
+        ("int4", [8]),
+        ("bool", [2]),
+    ],
+)
+def test_a_list_is_never_truncated_or_wrapped(kind, values):
+    with pytest.raises(ValueError, match="input 'x': "):
+        identity(f"{kind}[]").run(None, {"x": values})
 
 
 def test_outputs_come_in_the_order_asked_for():
@@ -202,6 +217,14 @@ def test_options_reach_the_device():
         castfuse.SessionOptions().intra_op_threads = 2
     with pytest.raises(MemoryError):
         assert_affine(load(memory_limit=1 << 20), np.zeros((1000, 1000), np.float32))
+
+
+def test_a_session_keeps_its_own_copy_of_the_options():
+    options = castfuse.SessionOptions()
+    options.add_session_config_entry("key", "before")
+    session = castfuse.InferenceSession(proto().SerializeToString(), options)
+    options.add_session_config_entry("key", "after")
+    assert session.get_session_options().get_session_config_entry("key") == "before"
 
 
 def test_another_provider_draws_a_warning():

@@ -245,7 +245,7 @@ def test_mistakes_raise_at_once():
         cf.ones(2) + cf.ones(2, device=cf.Device())
     with pytest.raises(TypeError):
         cf.ones(2, device=cf.Device(strict_dtypes=True)) + np.ones(2, np.float16)
-    with pytest.raises(ValueError, match="limit"):
+    with pytest.raises(cf.errors.LimitError, match="limit"):
         cf.ones([1] * 17)
     assert (cf.ones(2).to_device(device := cf.Device()) + cf.ones(2, device=device)).sum() == 4
 
@@ -307,7 +307,7 @@ def test_functions_nest_and_cannot_read_values():
     assert_same(cf.function(lambda x: double(x) + double(CUBE))(CUBE), CUBE * 4)
     with pytest.raises(cf.errors.PlaceholderError):
         cf.function(lambda x: x if x.sum() > 0 else -x)(CUBE)
-    assert_same(double(CUBE), CUBE * 2)
+    assert_same(double(CUBE.astype(">f4")), CUBE * 2)
 
 
 def test_a_dump_shows_the_plan_and_computes_nothing():
