@@ -1,4 +1,14 @@
-/** Status codes, error messages, lists of dimensions and the version. */
+/** Status codes, error messages, lists of dimensions and the version.
+ *
+ *  These rules hold in every header.
+ *  - A function that returns a cf_status gives CF_OK, or else a code, with the cause in
+ *    cf_last_error. None aborts, exits or prints, and its arguments stay usable after a failure.
+ *  - A NULL pointer is CF_ERR_ARGUMENT unless the entry says what it means, and whatever allocates
+ *    may give CF_ERR_MEMORY. Entries do not repeat these two.
+ *  - A pointer argument is borrowed for the call, and a `const char *` result is never freed by the
+ *    caller, unless the entry says otherwise.
+ *  - Later releases may add functions, enumerators, and fields at the end of a struct that starts
+ *    with its `size`. No value or other layout changes. */
 #ifndef CASTFUSE_BASE_H
 #define CASTFUSE_BASE_H
 
@@ -6,6 +16,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/** The version of these headers. */
 #define CF_VERSION "0.1.0"
 
 #define CF_API __attribute__((visibility("default")))
@@ -21,7 +32,7 @@
 
 CF_BEGIN_DECLS
 
-/** What a call came to. Later releases may add codes. */
+/** What a call came to. Treat a code that you do not know as a failure. */
 typedef enum cf_status {
     CF_OK = 0,
     CF_ERR_ARGUMENT = 1,     /**< An argument is NULL, out of range or inconsistent. */
@@ -38,7 +49,8 @@ typedef enum cf_status {
     CF_ERR_CANCELLED = 12    /**< The caller cancelled the run. */
 } cf_status;
 
-/** The message of this thread's latest failed call. It stays valid until the next one fails. */
+/** The message of this thread's latest failure, or "" before the first. Never NULL. The thread's
+ *  next call into castfuse may overwrite it. */
 CF_API const char *cf_last_error(void);
 
 /** The version of the library that is running, such as "0.1.0". */
@@ -47,10 +59,11 @@ CF_API const char *cf_version(void);
 /** The allocator that this build uses: "jemalloc" or "libc". */
 CF_API const char *cf_allocator_name(void);
 
-/** Frees memory that a castfuse function handed to the caller. NULL is ignored. */
+/** Frees memory that a castfuse function handed to the caller, which free() must not be given.
+ *  NULL is ignored. */
 CF_API void cf_free(void *memory);
 
-/** The most axes that a tensor may have. */
+/** The most axes that a tensor may have. It will not change, so it may size an array. */
 #define CF_MAX_RANK 16
 
 /** A borrowed list of integers: a shape, axes, strides. Functions copy what they keep. */
@@ -59,6 +72,7 @@ typedef struct cf_dims {
     const int64_t *at;
 } cf_dims;
 
+/** The list of the `count` integers at `at`. */
 static inline cf_dims cf_dims_of(const int64_t *at, int count) {
     cf_dims dims = {count, at};
     return dims;

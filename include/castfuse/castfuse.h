@@ -1,5 +1,5 @@
 /** castfuse: lazy tensors whose casts are removed or fused, without changing a bit.
- *  This header includes the whole public API. Start reading at tensor.h. */
+ *  This header includes the whole public API. Start reading at base.h, and then tensor.h. */
 #ifndef CASTFUSE_CASTFUSE_H
 #define CASTFUSE_CASTFUSE_H
 

@@ -7,7 +7,7 @@
 CF_BEGIN_DECLS
 
 /** Types narrower than a byte take one byte an element, in its low bits, as in NumPy's ml_dtypes.
- *  Later releases may add types. */
+ *  A bool is a byte, and any but 0 is true. docs/numerics.md gives each float's range. */
 typedef enum cf_dtype {
     CF_BOOL = 0,
     CF_I8 = 1,
@@ -62,12 +62,14 @@ CF_API cf_status cf_dtype_from_name(const char *name, cf_dtype *dtype);
 /** The bytes that an element takes; 0 for a value that is no dtype. */
 CF_API size_t cf_dtype_size(cf_dtype dtype);
 
+/* Each of these is false for a value that is no dtype. */
+
+/** True for floats of every width. */
 CF_API bool cf_dtype_is_float(cf_dtype dtype);
 /** True for signed and unsigned integers, and false for bool. */
 CF_API bool cf_dtype_is_integer(cf_dtype dtype);
 /** Whether the dtype has negative values. */
 CF_API bool cf_dtype_is_signed(cf_dtype dtype);
-
 /** Whether every value of `narrow`, infinities, NaN and -0 included, is a value of `wide`. */
 CF_API bool cf_dtype_holds(cf_dtype wide, cf_dtype narrow);
 

@@ -23,18 +23,23 @@ CF_API cf_tensor *cf_matmul_integer(cf_tensor *a, cf_tensor *a_zero, cf_tensor *
  *  `packed` is u8 [n, blocks, block * bits / 8], low bits first, with `bits` 2, 4 or 8,
  *  `block` a multiple of 16 and blocks = ceil(k / block). Floats have 32 bits or fewer.
  *  `scales` is [n, blocks], and so is `zeros`: u8, or a float dtype, or NULL for the middle of the
- *  range. */
+ *  range. The result has a's dtype. Any other `bits` or `block` is CF_ERR_ARGUMENT. */
 CF_API cf_tensor *cf_matmul_blocks(cf_tensor *a, cf_tensor *packed, cf_tensor *scales,
                                    cf_tensor *zeros, int bits, int64_t block);
 
 /** softmax(q @ transpose(k) * scale + mask) @ v, without ever storing all the scores.
  *  q is [batch, heads, queries, d]; k and v are [batch, kv_heads, keys, d], where kv_heads divides
- *  heads. `mask` is NULL, bool (true to attend) or a float to add, and broadcasts to the scores. */
+ *  heads. `mask` is NULL, bool (true to attend) or a float to add, and broadcasts to the scores.
+ *  v's last extent may differ, and is the result's. A query that attends to no key gives NaN. */
 CF_API cf_tensor *cf_attention(cf_tensor *q, cf_tensor *k, cf_tensor *v, cf_tensor *mask,
                                double scale);
 
 /** How a window moves over the spatial axes of [batch, channels, spatial...]. Each list has one
- *  entry for each spatial axis, or none for its default. Start from CF_WINDOW_INIT. */
+ *  entry for each spatial axis, or none for its default. Start from CF_WINDOW_INIT.
+ *
+ *  An entry of 2^31 or more, or a stride or dilation below 1, is CF_ERR_ARGUMENT. A negative pad
+ *  crops. More than 6 spatial axes are CF_ERR_LIMIT, and a window that is larger than its padded
+ *  input is CF_ERR_SHAPE. A NULL window has every default. */
 typedef struct cf_window {
     size_t size;        /**< sizeof(cf_window), so that later releases can add fields. */
     cf_dims strides;    /**< 1 by default. */
@@ -48,26 +53,31 @@ typedef struct cf_window {
         sizeof(cf_window), {0, NULL}, {0, NULL}, {0, NULL}, { 0, NULL }                            \
     }
 
-/** `weights` is [out_channels, channels / groups, kernel...]. `bias` and `window` may be NULL.
- *  Integers accumulate exactly, and wrap into their dtype. */
+/** Convolves x, padded with zeros, as ONNX's Conv does. `weights` is [out_channels, channels /
+ *  groups, kernel...], and `bias` is [out_channels] or NULL. Integers accumulate exactly, and wrap
+ *  into their dtype. */
 CF_API cf_tensor *cf_conv(cf_tensor *x, cf_tensor *weights, cf_tensor *bias, int64_t groups,
                           const cf_window *window);
 
-/** `weights` is [channels, out_channels / groups, kernel...]. The window's pads crop the result,
- *  and negative ones extend it. */
+/** The transpose of cf_conv. `weights` is [channels, out_channels / groups, kernel...]. The
+ *  window's pads crop the result, and negative ones extend it. */
 CF_API cf_tensor *cf_conv_transpose(cf_tensor *x, cf_tensor *weights, cf_tensor *bias,
                                     int64_t groups, const cf_window *window);
 
-/** Padding never wins. */
+/** The largest element of each window, or NaN if it has one. `kernel` has an extent for each
+ *  spatial axis. Padding counts as the dtype's lowest value. */
 CF_API cf_tensor *cf_max_pool(cf_tensor *x, cf_dims kernel, const cf_window *window);
-/** With `count_padding`, padding counts as zeros; without it, it is left out of the mean. */
+
+/** The mean of each window, of floats. With `count_padding`, padding counts as zeros; without it,
+ *  it is left out. */
 CF_API cf_tensor *cf_average_pool(cf_tensor *x, cf_dims kernel, const cf_window *window,
                                   bool count_padding);
 
 /** x / scale, rounded to even, plus `zero` (or NULL), saturated into the integer or float dtype
- *  `to`. `scale` and `zero` broadcast to x. */
+ *  `to`. `scale` is a float, and it and `zero` broadcast to x. Their dtypes need not agree. */
 CF_API cf_tensor *cf_quantize(cf_tensor *x, cf_tensor *scale, cf_tensor *zero, cf_dtype to);
-/** (q - zero) * scale, in scale's dtype. */
+
+/** (q - zero) * scale, in scale's dtype, or in f32 for a bare one. `zero` may be NULL. */
 CF_API cf_tensor *cf_dequantize(cf_tensor *q, cf_tensor *scale, cf_tensor *zero);
 
 CF_END_DECLS

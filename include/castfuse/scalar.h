@@ -24,16 +24,16 @@ typedef enum cf_scalar_type {
     CF_SCALAR_FLEX32 = CF_FLEX32, /**< A float. */
     CF_SCALAR_I128 = 256,         /**< An __int128. */
     CF_SCALAR_U128 = 257,         /**< An unsigned __int128. */
-    CF_SCALAR_PTRDIFF = 258,
-    CF_SCALAR_SIZE = 259
+    CF_SCALAR_PTRDIFF = 258, /**< A ptrdiff_t. */
+    CF_SCALAR_SIZE = 259 /**< A size_t. */
 } cf_scalar_type;
 
 /** Converts `*value` into `*result`; neither needs to be aligned.
  *
  *  Into an integer, a float is truncated (-0.9 gives 0, even when unsigned). A value that then does
- *  not fit, NaN and infinity included, is CF_ERR_VALUE and leaves `*result` alone. Into a float,
- * the value is rounded once, to nearest even, and one that is too large gives infinity. Into bool,
- * it is `!= 0`. An unknown type is CF_ERR_DTYPE, and a NULL pointer CF_ERR_ARGUMENT. */
+ *  not fit, NaN and infinity included, is CF_ERR_VALUE and leaves `*result` alone. Into a float it
+ *  is a CF_CAST_DEFAULT: rounded once, to nearest even, with infinity for what is too large. Into
+ *  bool, it is `!= 0`. An unknown type is CF_ERR_DTYPE. */
 CF_API cf_status cf_scalar_convert(cf_scalar_type from, const void *value, cf_scalar_type to,
                                    void *result);
 
