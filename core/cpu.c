@@ -1,12 +1,10 @@
 #include "core/cpu.h"
 
+#include "core/cgroup.h"
 #include "core/integers.h"
 
-#include <limits.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #ifdef __x86_64__
@@ -38,53 +36,12 @@ __attribute__((constructor(101))) static void find_isa(void) { isa = detect_isa(
 
 cf_isa cf_cpu_isa(void) { return isa; }
 
-static bool read_line(const char *folder, const char *name, char *line, int size) {
-    char path[PATH_MAX];
-    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path) return false;
-    FILE *file = fopen(path, "re");
-    if (!file) return false;
-    bool found = fgets(line, size, file) != NULL;
-    fclose(file);
-    return found;
-}
-
-/* The cores that one cgroup's quota pays for, in the layout of either version. */
-static int64_t quota_cores(const char *folder) {
-    char first[64], second[64], *rest = second;
-    bool unified = read_line(folder, "cpu.max", first, sizeof first);
-    if (!unified && !(read_line(folder, "cpu.cfs_quota_us", first, sizeof first) &&
-                      read_line(folder, "cpu.cfs_period_us", second, sizeof second)))
-        return INT_MAX;
-    int64_t quota = strtoll(first, unified ? &rest : NULL, 10), period = strtoll(rest, NULL, 10);
-    return quota > 0 && period > 0 ? cf_ceil_div(quota, period) : INT_MAX;
-}
-
-/* A quota on any ancestor of our cgroup binds too. */
-static int64_t cgroup_cores(void) {
-    FILE *file = fopen("/proc/self/cgroup", "re");
-    if (!file) return INT_MAX;
-    int64_t cores = INT_MAX;
-    for (char line[512], folder[PATH_MAX]; fgets(line, sizeof line, file);) {
-        line[strcspn(line, "\n")] = 0;
-        bool unified = strncmp(line, "0::", 3) == 0;
-        char *path = strchr(line, '/');
-        if (!path || !(unified || strstr(line, "cpu,") || strstr(line, "cpu:"))) continue;
-        for (char *end = strchr(path, 0); end; end = strrchr(path, '/')) {
-            *end = 0;
-            snprintf(folder, sizeof folder, "/sys/fs/cgroup%s%s", unified ? "" : "/cpu", path);
-            cores = cf_min64(cores, quota_cores(folder));
-        }
-    }
-    fclose(file);
-    return cores;
-}
-
 int cf_cpu_threads(void) {
     cpu_set_t allowed;
     int64_t threads = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                           ? CPU_COUNT(&allowed)
                           : sysconf(_SC_NPROCESSORS_ONLN);
-    threads = cf_min64(threads, cgroup_cores());
+    threads = cf_min64(threads, cf_cgroup_cores(""));
     const char *asked = getenv("OMP_NUM_THREADS");
     int64_t wish = asked ? strtoll(asked, NULL, 10) : 0;
     return (int)cf_max64(1, wish > 0 ? cf_min64(threads, wish) : threads);
@@ -92,5 +49,6 @@ int cf_cpu_threads(void) {
 
 int64_t cf_cpu_memory_bytes(void) {
     int64_t pages = sysconf(_SC_PHYS_PAGES);
-    return pages > 0 ? pages * sysconf(_SC_PAGESIZE) : INT64_MAX;
+    return cf_min64(pages > 0 ? pages * sysconf(_SC_PAGESIZE) : INT64_MAX,
+                    cf_cgroup_memory_bytes(""));
 }

@@ -10,6 +10,7 @@ cf_isa cf_cpu_isa(void);
 /* The least of the affinity mask, the cgroup's quota and OMP_NUM_THREADS. */
 int cf_cpu_threads(void);
 
+/* The lesser of the machine's memory and the cgroup's limit, past which the process is killed. */
 int64_t cf_cpu_memory_bytes(void);
 
 /* A file named *_isa.c is compiled once for each instruction set, with CF_ISA_SUFFIX defined as
