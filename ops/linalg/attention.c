@@ -45,7 +45,7 @@ cf_tensor *cf_attention(cf_tensor *q, cf_tensor *k, cf_tensor *v, cf_tensor *mas
     cf_dims scores_shape = CF_DIMS(queries[BATCH], queries[HEADS], queries[LENGTH], keys[LENGTH]);
     cf_dims shape = CF_DIMS(queries[BATCH], queries[HEADS], queries[LENGTH], v->shape.at[DEPTH]);
     if (mask && check_mask(mask, scores_shape) != CF_OK) return cf_poison_last();
-    if (v->size == 0) return cf_zeros(q->device, dtype, shape);
+    if (v->size == 0) return cf_empty_product(in, CF_COUNT(in), dtype, shape);
 
     /* The query heads that share a key head are more rows of one product. */
     int64_t entries = keys[BATCH] * keys[HEADS];

@@ -207,7 +207,8 @@ static cf_status transposed_shape(const convolution *c, const cf_tensor *x, int6
 static cf_tensor *convolve_transposed(const convolution *c, cf_tensor *x, cf_tensor *weights,
                                       const cf_extents *shape) {
     if (x->size == 0 || weights->size == 0)
-        return cf_zeros(x->device, cf_accumulator(c->dtype), cf_extents_dims(shape));
+        return cf_empty_product((cf_tensor *[]){x, weights}, 2, cf_accumulator(c->dtype),
+                                cf_extents_dims(shape));
     convolution plain = *c;
     plain.sliding = phase_window(&c->sliding);
     weights = cf_accumulable(phase_weights(c, weights, &plain.sliding), c->dtype);

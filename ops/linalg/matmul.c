@@ -101,17 +101,18 @@ static cf_tensor *zero_points(cf_tensor *zero, const cf_tensor *x, const pairing
 }
 
 cf_tensor *cf_matmul_integer(cf_tensor *a, cf_tensor *a_zero, cf_tensor *b, cf_tensor *b_zero) {
-    cf_tensor *failed =
-        cf_unusable_of("matmul_integer", (cf_tensor *[]){a, b, a_zero, b_zero}, 2, 4);
+    cf_tensor *given[] = {a, b, a_zero, b_zero};
+    cf_tensor *failed = cf_unusable_of("matmul_integer", given, 2, 4);
     if (failed) return failed;
     pairing p;
     if (pair("matmul_integer", a, b, &p) != CF_OK || check_quantized(a, a_zero, 1) != CF_OK ||
         check_quantized(b, b_zero, b->shape.count > 1 ? 2 : 1) != CF_OK)
         return cf_poison_last();
+    if (a->size == 0 || b->size == 0)
+        return cf_empty_product(given, CF_COUNT(given), CF_I32, cf_extents_dims(&p.result));
     cf_scope *scope = cf_scope_open();
     cf_tensor *left = cf_cast(a, CF_I32);
-    if (a->size == 0 || b->size == 0 || (!a_zero && !b_zero))
-        return cf_scope_return(scope, multiply(left, cf_cast(b, CF_I32), &p));
+    if (!a_zero && !b_zero) return cf_scope_return(scope, multiply(left, cf_cast(b, CF_I32), &p));
     cf_tensor *in[] = {over_batch(left, &p, p.m, p.k), p.shares_b ? b : over_batch(b, &p, p.k, p.n),
                        zero_points(a_zero, a, &p, p.m, 1, true),
                        zero_points(b_zero, b, &p, 1, p.n, !p.shares_b)};
@@ -168,7 +169,8 @@ cf_tensor *cf_matmul_blocks(cf_tensor *a, cf_tensor *packed, cf_tensor *scales, 
     cf_extents shape = {0};
     cf_extents_add_all(&shape, a->shape.at, a->shape.count - 1);
     cf_extents_add(&shape, n);
-    if (a->size == 0 || n == 0) return cf_zeros(a->device, a->dtype, cf_extents_dims(&shape));
+    if (a->size == 0 || n == 0)
+        return cf_empty_product(in, CF_COUNT(in), a->dtype, cf_extents_dims(&shape));
     cf_scope *scope = cf_scope_open();
     in[0] = cf_as(a, CF_F32);
     int64_t attrs[] = {

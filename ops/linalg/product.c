@@ -29,10 +29,22 @@ cf_tensor *cf_accumulable(cf_tensor *x, cf_dtype dtype) {
     return cf_as(cf_as(x, dtype), cf_accumulator(dtype));
 }
 
+cf_tensor *cf_empty_product(cf_tensor *const *operands, size_t count, cf_dtype dtype,
+                            cf_dims shape) {
+    cf_scope *scope = cf_scope_open();
+    cf_tensor *zero = cf_zeros(operands[0]->device, dtype, CF_DIMS(1));
+    for (size_t i = 0; i < count; i++) {
+        if (!operands[i] || !operands[i]->device) continue;
+        cf_tensor *nothing = cf_as(cf_as_strided(operands[i], CF_DIMS(0), CF_DIMS(1), 0), dtype);
+        zero = cf_cat((cf_tensor *[]){zero, nothing}, 2, 0);
+    }
+    return cf_scope_return(scope, cf_expand(cf_reshape(zero, CF_NO_DIMS), shape));
+}
+
 cf_tensor *cf_record_product(cf_tensor *a, cf_tensor *b, int64_t batch, int64_t k, cf_dims shape) {
     cf_tensor *in[] = {a, b}, *failed = cf_unusable("matmul", in, 2);
     if (failed) return failed;
-    if (a->size == 0 || b->size == 0) return cf_zeros(a->device, a->dtype, shape);
+    if (a->size == 0 || b->size == 0) return cf_empty_product(in, 2, a->dtype, shape);
     int64_t attrs[] = {batch, a->size / batch / k, b->size / batch / k, k};
     return cf_record(&(cf_recipe){.op = CF_OP_MATMUL,
                                   .dtype = a->dtype,

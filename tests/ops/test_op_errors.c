@@ -149,6 +149,8 @@ END_TEST
 
 START_TEST(an_operand_that_is_not_read_still_fails) {
     cf_tensor *bad = cf_div(zeros(CF_I32, D(2)), zeros(CF_I32, D(2))), *fine = zeros(CF_I32, D(2));
+    cf_tensor *real = cf_cast(bad, CF_F32), *image = cf_reshape(real, D(1, 1, 1, 2));
+    cf_tensor *no_rows = zeros(CF_F32, D(1, 1, 0, 2)), *no_images = zeros(CF_F32, D(0, 1, 1, 2));
     cf_tensor *results[] = {
         cf_sum(cf_slice(bad, 0, 0, 0, 1), CF_NO_DIMS, false),
         cf_pad(bad, D(-2), D(1), NULL),
@@ -156,8 +158,17 @@ START_TEST(an_operand_that_is_not_read_still_fails) {
         cf_slice_assign(fine, D(0), D(0), D(1), cf_slice(bad, 0, 0, 1, 1)),
         cf_is_inf(bad),
         cf_pow(bad, cf_int(0)),
+        cf_matmul(zeros(CF_I32, D(0, 2)), bad),
+        cf_matmul_integer(zeros(CF_I8, D(0, 2)), NULL, zeros(CF_I8, D(2, 2)), cf_cast(bad, CF_I8)),
+        cf_matmul_blocks(real, zeros(CF_U8, D(0, 1, 8)), zeros(CF_F32, D(0, 1)), NULL, 4, 16),
+        cf_attention(image, no_rows, no_rows, NULL, 1),
+        cf_conv(no_images, cf_repeat_dim(image, 0, 2), NULL, 1, NULL),
+        cf_conv_transpose(no_images, image, NULL, 1, NULL),
     };
-    test_expect_error(results[_i], CF_ERR_VALUE, "div");
+    for (int i = 0; i < TEST_COUNT(results); i++) {
+        ck_assert_msg(cf_eval(results[i]) != CF_OK, "result %d", i);
+        test_expect_error(results[i], CF_ERR_VALUE, "div");
+    }
 }
 END_TEST
 
@@ -199,7 +210,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, operands_are_checked);
     tcase_add_test(tests, shapes_and_axes_are_checked);
     tcase_add_test(tests, indices_and_new_tensors_are_checked);
-    tcase_add_loop_test(tests, an_operand_that_is_not_read_still_fails, 0, 6);
+    tcase_add_test(tests, an_operand_that_is_not_read_still_fails);
     tcase_add_test(tests, any_allocation_may_fail);
     return suite;
 }
