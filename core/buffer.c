@@ -23,16 +23,15 @@ enum { PAGE = 4096, STAGGER = 5 * CF_ALIGNMENT };
 
 static bool charge(cf_device *device, size_t bytes) {
     if (!device) return true;
-    int64_t limit = device->memory_limit;
-    if (bytes <= (uint64_t)limit) {
-        if (atomic_fetch_add(&device->memory_used, (int64_t)bytes) <= limit - (int64_t)bytes)
+    /* Adding first and taking it back would fail another thread's request in between. */
+    int64_t limit = device->memory_limit, used = atomic_load(&device->memory_used);
+    while (bytes <= (uint64_t)limit && used <= limit - (int64_t)bytes)
+        if (atomic_compare_exchange_weak(&device->memory_used, &used, used + (int64_t)bytes))
             return true;
-        atomic_fetch_sub(&device->memory_used, (int64_t)bytes);
-    }
     cf_fail(CF_ERR_MEMORY,
             "out of memory: %zu bytes more would pass the device's memory limit of %" PRId64
             " (%" PRId64 " are in use)",
-            bytes, limit, (int64_t)atomic_load(&device->memory_used));
+            bytes, limit, used);
     return false;
 }
 

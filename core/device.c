@@ -80,6 +80,7 @@ static cf_status read_variable(cf_device *device, cf_setting setting) {
 }
 
 cf_status cf_device_copy(const cf_device *model, cf_device **device) {
+    if (device) *device = NULL;
     if (!model || !device) return cf_fail(CF_ERR_ARGUMENT, "device_copy: an argument is NULL");
     size_t folder_bytes = model->dump_folder ? strlen(model->dump_folder) + 1 : 0;
     cf_device *copy = *device = cf_malloc(sizeof *copy + folder_bytes);

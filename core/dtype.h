@@ -33,6 +33,7 @@ static inline bool cf_dtype_has(cf_dtype dtype, unsigned flag) {
 
 /* A set of dtypes, a bit for each. */
 typedef uint32_t cf_dtype_set;
+_Static_assert(CF_DTYPE_COUNT <= 32, "a set has a bit for each dtype");
 static inline cf_dtype_set cf_dtype_bit(cf_dtype dtype) { return (cf_dtype_set)1 << dtype; }
 
 /* The dtypes that hold every value of `dtype`. */

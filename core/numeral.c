@@ -2,6 +2,7 @@
  * the one thing that the locale changes. */
 #include "core/numeral.h"
 
+#include "core/float_mode.h"
 #include "core/integers.h"
 
 #include <fenv.h>
@@ -110,7 +111,7 @@ static cf_number decimal_to_integer(const decimal *value) {
     return (cf_number){.negative = value->negative && whole, .magnitude = whole};
 }
 
-bool cf_numeral_parse(cf_string text, cf_dtype dtype, cf_number *number) {
+CF_IN_FLOAT_MODE static bool parse(cf_string text, cf_dtype dtype, cf_number *number) {
     if (!text.size) return false;
     const char *at = text.data, *end = at + text.size;
     while (at < end && is_blank(*at))
@@ -135,11 +136,21 @@ bool cf_numeral_parse(cf_string text, cf_dtype dtype, cf_number *number) {
     return true;
 }
 
+bool cf_numeral_parse(cf_string text, cf_dtype dtype, cf_number *number) {
+    cf_float_mode saved = cf_float_mode_enter();
+    bool parsed = parse(text, dtype, number);
+    cf_float_mode_leave(saved);
+    return parsed;
+}
+
 /* Writing */
 
 static void round_to_digits(double size, int count, decimal *value) {
     char text[64];
+    int before = fegetround(); /* On x86 that is the x87's, which cf_float_mode leaves alone. */
+    fesetround(FE_TONEAREST);
     snprintf(text, sizeof text, "%.*e", count - 1, size);
+    fesetround(before);
     const char *at = text;
     for (value->count = 0; *at != 'e'; at++)
         if (is_digit(*at)) value->digits[value->count++] = *at;
@@ -204,7 +215,7 @@ static void write_integer(cf_u128 magnitude, char *out) {
         out[count] = (char)('0' + magnitude % 10);
 }
 
-cf_numeral cf_numeral_of(cf_number number, cf_dtype dtype) {
+CF_IN_FLOAT_MODE static cf_numeral spell(cf_number number, cf_dtype dtype) {
     if (number.is_float && isnan(number.real)) return (cf_numeral){"NaN"};
     if (number.is_float && isinf(number.real))
         return number.real < 0 ? (cf_numeral){"-INF"} : (cf_numeral){"INF"};
@@ -217,5 +228,12 @@ cf_numeral cf_numeral_of(cf_number number, cf_dtype dtype) {
     } else {
         write_integer(number.is_float ? 0 : number.magnitude, out);
     }
+    return numeral;
+}
+
+cf_numeral cf_numeral_of(cf_number number, cf_dtype dtype) {
+    cf_float_mode saved = cf_float_mode_enter();
+    cf_numeral numeral = spell(number, dtype);
+    cf_float_mode_leave(saved);
     return numeral;
 }

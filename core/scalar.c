@@ -105,7 +105,8 @@ static double sticky_double(cf_number number) {
     return number.negative ? -size : size;
 }
 
-uint8_t cf_number_to_e8m0(cf_number number, cf_cast_mode mode, cf_rounding rounding) {
+CF_IN_FLOAT_MODE static uint8_t encode_e8m0(cf_number number, cf_cast_mode mode,
+                                            cf_rounding rounding) {
     double value = sticky_double(number);
     bool saturate = mode == CF_CAST_SATURATE;
     if (isnan(value)) return E8M0_NAN;
@@ -151,7 +152,7 @@ static void store_float(cf_number number, const cf_dtype_info *type, cf_cast_mod
         memcpy(element, &single, sizeof single);
     } else {
         unsigned bits = type->has & CF_HAS_ZERO ? encode_small(type, value, saturate)
-                                                : cf_number_to_e8m0(number, mode, CF_ROUND_NEAREST);
+                                                : encode_e8m0(number, mode, CF_ROUND_NEAREST);
         memcpy(element, &bits, type->size);
     }
 }
@@ -201,6 +202,13 @@ cf_number cf_number_load(cf_dtype dtype, const void *element) {
 
 bool cf_number_store(cf_number number, cf_dtype dtype, cf_cast_mode mode, void *element) {
     return store(number, &cf_dtypes[dtype], mode, element);
+}
+
+uint8_t cf_number_to_e8m0(cf_number number, cf_cast_mode mode, cf_rounding rounding) {
+    cf_float_mode saved = cf_float_mode_enter();
+    uint8_t bits = encode_e8m0(number, mode, rounding);
+    cf_float_mode_leave(saved);
+    return bits;
 }
 
 cf_status cf_convert_element(cf_dtype from, const void *value, cf_dtype to, cf_cast_mode mode,

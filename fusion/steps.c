@@ -50,8 +50,10 @@ static void count_access(census *self, collector *into, int n, const cf_item *it
     const cf_node *node = &self->graph->nodes[n];
     const cf_space *space = &item->group->space;
     collect(self, into, n);
-    self->step->bytes += cf_min64(cf_space_size(space, cf_map_axes(space, map)), node->size) *
-                         cf_dtypes[node->dtype].size;
+    int64_t elements = cf_min64(cf_space_size(space, cf_map_axes(space, map)), node->size);
+    /* Sixteen of the largest tensors would overflow the sum. */
+    self->step->bytes =
+        cf_min64(self->step->bytes + elements * cf_dtypes[node->dtype].size, INT64_MAX / 2);
 }
 
 /* `inside` is a node that is handed on within the step, and so never reaches memory; or -1. */

@@ -76,7 +76,10 @@ cf_tensor *cf_from_data(cf_device *device, cf_dtype dtype, cf_dims shape, const 
 cf_tensor *cf_borrow(cf_device *device, cf_dtype dtype, cf_dims shape, const void *data,
                      unsigned flags, cf_release_fn release, void *context) {
     size_t bytes = 0;
-    bool valid = check_source("borrow", device, dtype, shape, data, &bytes) == CF_OK;
+    unsigned unknown = flags & ~(unsigned)(CF_BORROW_WEIGHT | CF_BORROW_MAPPED);
+    cf_status status = unknown ? cf_fail(CF_ERR_ARGUMENT, "borrow: there is no flag %#x", unknown)
+                               : check_source("borrow", device, dtype, shape, data, &bytes);
+    bool valid = status == CF_OK;
     if (valid && dtype != CF_STRING)
         return cf_from_buffer(device, dtype, shape,
                               cf_buffer_borrow(data, bytes, flags, release, context));

@@ -59,11 +59,14 @@ static cf_status make_output(const cf_function *function, int index, cf_tensor *
     return CF_OK;
 }
 
-static cf_status call(const cf_function *function, cf_tensor *const *inputs, cf_tensor **outputs,
-                      void **data) {
-    void **output_data = data + function->input_count;
+static cf_status read_inputs(const cf_function *function, cf_tensor *const *inputs, void **data) {
     for (int i = 0; i < function->input_count; i++)
         CF_TRY(cf_function_input(function, i, inputs[i], &data[i]));
+    return CF_OK;
+}
+
+static cf_status call(const cf_function *function, cf_tensor **outputs, void **data) {
+    void **output_data = data + function->input_count;
     for (int i = 0; i < function->output_count; i++)
         CF_TRY(make_output(function, i, &outputs[i], &output_data[i]));
     CF_TRY(run(function, (const void *const *)data, output_data));
@@ -73,12 +76,13 @@ static cf_status call(const cf_function *function, cf_tensor *const *inputs, cf_
 cf_status cf_function_call(const cf_function *function, cf_tensor *const *inputs,
                            cf_tensor **outputs) {
     CF_TRY(check_lists(function, inputs, outputs));
-    for (int i = 0; i < function->output_count; i++)
-        outputs[i] = NULL;
     enum { FEW = 16 };
     size_t count = (size_t)function->input_count + (size_t)function->output_count;
     void *few[FEW], **data = count <= FEW ? few : cf_calloc(count, sizeof *data);
-    cf_status status = data ? call(function, inputs, outputs, data) : CF_ERR_MEMORY;
+    cf_status status = data ? read_inputs(function, inputs, data) : CF_ERR_MEMORY;
+    for (int i = 0; i < function->output_count; i++)
+        outputs[i] = NULL; /* Only now, since the two lists may be one. */
+    if (status == CF_OK) status = call(function, outputs, data);
     for (int i = 0; i < function->output_count; i++) {
         if (status != CF_OK) cf_release(outputs[i]);
         outputs[i] = status == CF_OK ? cf_scope_adopt(outputs[i]) : NULL;

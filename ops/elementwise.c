@@ -152,10 +152,11 @@ cf_tensor *cf_clamp(cf_tensor *x, cf_tensor *low, cf_tensor *high) {
 /* Each float multiplication adds a rounding, and three keep the result within 3 ULP. */
 enum { MOST_FLOAT_FACTORS = 4, MOST_INT_FACTORS = 64 };
 
-/* The exponent if it is known now to be a small positive integer, and else 0. */
+/* The exponent if it is given as a small positive integer, and else 0. One that was computed does
+ * not count, or the result's last bit would depend on whether it had been evaluated yet. */
 static int small_exponent(const cf_tensor *exponent, cf_dtype dtype) {
     const cf_buffer *values = cf_tensor_buffer(exponent);
-    if (exponent->size != 1 || !values) return 0;
+    if (exponent->size != 1 || exponent->op != CF_OP_DATA) return 0;
     uint64_t element;
     if (!cf_number_store(cf_number_load(exponent->dtype, values->data), dtype, CF_CAST_CHECKED,
                          &element))

@@ -108,27 +108,7 @@ static void free_list(tensor_list *list) {
     cf_free(list->at);
 }
 
-/* Evaluates the tensors, unless they read some that are still on another device: those it adds to
- * `waiting` instead. */
-static cf_status try_eval(cf_tensor *const *tensors, size_t count, tensor_list *waiting) {
-    cf_device *device = tensors[0]->device;
-    cf_settings settings = device->settings;
-    cf_snapshot snapshot;
-    CF_TRY(cf_snapshot_take(tensors, count, &settings, &snapshot));
-    size_t before = waiting->count;
-    cf_status status = CF_OK;
-    for (size_t n = 0; n < snapshot.count && status == CF_OK; n++)
-        if (snapshot.nodes[n].leaf && !cf_tensor_buffer(snapshot.nodes[n].tensor))
-            status = append(waiting, snapshot.nodes[n].tensor);
-    if (status == CF_OK && waiting->count == before) {
-        cf_compiled *compiled = compiled_for(&snapshot, &settings);
-        status = compiled ? run_and_publish(&snapshot, compiled, device, tensors) : CF_ERR_MEMORY;
-        cf_compiled_release(compiled);
-    }
-    cf_snapshot_free(&snapshot);
-    return status;
-}
-
+/* Finishes a move between devices, or else adds its source to `waiting`. */
 static cf_status try_transfer(cf_tensor *tensor, tensor_list *waiting) {
     cf_lock(CF_LOCK_GRAPH);
     cf_tensor *source = tensor->input_count ? cf_retain(tensor->in[0]) : NULL;
@@ -141,15 +121,53 @@ static cf_status try_transfer(cf_tensor *tensor, tensor_list *waiting) {
     return status;
 }
 
+/* Evaluates the tensors, unless they read some that are still on another device: those it adds to
+ * `waiting` instead, and after them their sources. `tensors` may be a part of that list. */
+static cf_status try_eval(cf_tensor *const *tensors, size_t count, tensor_list *waiting) {
+    cf_device *device = tensors[0]->device;
+    cf_settings settings = device->settings;
+    cf_snapshot snapshot;
+    CF_TRY(cf_snapshot_take(tensors, count, &settings, &snapshot));
+    size_t before = waiting->count;
+    cf_status status = CF_OK;
+    for (size_t n = 0; n < snapshot.count && status == CF_OK; n++)
+        if (snapshot.nodes[n].leaf && !cf_tensor_buffer(snapshot.nodes[n].tensor))
+            status = append(waiting, snapshot.nodes[n].tensor);
+    for (size_t i = before, end = waiting->count; i < end && status == CF_OK; i++)
+        status = try_transfer(waiting->at[i], waiting);
+    if (status == CF_OK && waiting->count == before) {
+        cf_compiled *compiled = compiled_for(&snapshot, &settings);
+        status = compiled ? run_and_publish(&snapshot, compiled, device, tensors) : CF_ERR_MEMORY;
+        cf_compiled_release(compiled);
+    }
+    cf_snapshot_free(&snapshot);
+    return status;
+}
+
+/* How many tensors at the end of the list can share a plan. Taken one by one, the links of a chain
+ * would each be computed from its start. */
+static size_t count_peers(const tensor_list *list) {
+    const cf_device *device = list->at[list->count - 1]->device;
+    size_t peers = 0;
+    for (; peers < list->count; peers++) {
+        const cf_tensor *tensor = list->at[list->count - 1 - peers];
+        if (tensor->op == CF_OP_TRANSFER || tensor->device != device) break;
+    }
+    return peers;
+}
+
 /* A graph may cross between devices any number of times, so this keeps a stack of its own. */
 static cf_status eval_waiting(tensor_list *waiting) {
     while (waiting->count) {
         cf_tensor *top = waiting->at[waiting->count - 1];
-        if (cf_tensor_buffer(top))
+        if (cf_tensor_buffer(top)) {
             cf_release(waiting->at[--waiting->count]);
-        else
-            CF_TRY(top->op == CF_OP_TRANSFER ? try_transfer(top, waiting)
-                                             : try_eval(&top, 1, waiting));
+        } else if (top->op == CF_OP_TRANSFER) {
+            CF_TRY(try_transfer(top, waiting));
+        } else {
+            size_t peers = count_peers(waiting);
+            CF_TRY(try_eval(waiting->at + waiting->count - peers, peers, waiting));
+        }
     }
     return CF_OK;
 }
@@ -188,10 +206,9 @@ cf_status cf_eval_all(cf_tensor *const *tensors, size_t count) {
     cf_status status = CF_OK;
     for (size_t i = 0; i < count && status == CF_OK; i++) {
         if (tensors[i]->symbolic)
-            status = cf_fail(CF_ERR_PLACEHOLDER,
-                             "eval: %s depends on a placeholder, so it has no "
-                             "value",
-                             cf_describe(tensors[i]).text);
+            status =
+                cf_fail(CF_ERR_PLACEHOLDER, "eval: %s depends on a placeholder, so it has no value",
+                        cf_describe(tensors[i]).text);
         else if (!cf_tensor_buffer(tensors[i]))
             status = append(&pending, tensors[i]);
     }
@@ -206,6 +223,7 @@ cf_status cf_eval(cf_tensor *tensor) {
 
 cf_status cf_data(cf_tensor *tensor, const void **data) {
     if (!data) return cf_fail(CF_ERR_ARGUMENT, "data: the result pointer is NULL");
+    *data = NULL;
     CF_TRY(cf_eval(tensor));
     *data = cf_tensor_buffer(tensor)->data;
     return CF_OK;

@@ -143,9 +143,7 @@ static cf_status check_ends(cf_tensor *const *inputs, size_t input_count, cf_ten
     for (size_t i = 0; i < output_count; i++)
         if (outputs[i]->dtype == CF_STRING)
             return cf_fail(CF_ERR_PLACEHOLDER,
-                           "function: output %zu is of strings, which never "
-                           "enter a kernel",
-                           i);
+                           "function: output %zu is of strings, which never enter a kernel", i);
     return CF_OK;
 }
 

@@ -1,4 +1,5 @@
 /* Random tensors. The routine only draws words; shaping them is elementwise, and fuses. */
+#include "core/float_mode.h"
 #include "core/numeral.h"
 #include "ops/compose.h"
 
@@ -68,8 +69,8 @@ static cf_i128 integer_bound(cf_number bound) {
                           : cf_number_int(bound);
 }
 
-static cf_tensor *uniform_integers(const source *from, cf_dtype dtype, cf_number low,
-                                   cf_number high) {
+CF_IN_FLOAT_MODE static cf_tensor *uniform_integers(const source *from, cf_dtype dtype,
+                                                    cf_number low, cf_number high) {
     cf_i128 first = integer_bound(low), last = integer_bound(high) - 1;
     uint64_t element;
     if (last < first ||
@@ -87,15 +88,18 @@ static double rounded_to(cf_dtype dtype, cf_number number) {
     return cf_number_load(dtype, &element).real;
 }
 
-static cf_tensor *uniform_floats(const source *from, cf_dtype dtype, cf_number low,
-                                 cf_number high) {
+CF_IN_FLOAT_MODE static cf_tensor *uniform_floats(const source *from, cf_dtype dtype, cf_number low,
+                                                  cf_number high) {
     double start = rounded_to(dtype, low), stop = rounded_to(dtype, high);
     if (!isfinite(start) || !isfinite(stop) || start >= stop) return bad_range(dtype, low, high);
     /* start - u * start + u * stop, since stop - start may overflow. */
     cf_tensor *u = draw_unit(from, inner_float(dtype), 0);
     cf_tensor *x = cf_apply3(CF_OP_FMA, u, cf_float_like(u, -start), cf_float_like(u, start));
     x = cf_apply3(CF_OP_FMA, u, cf_float_like(u, stop), x);
-    x = cf_as(with_float(CF_OP_MAX, x, start), dtype);
+    x = with_float(CF_OP_MAX, x, start);
+    /* Wide precision keeps a saturating cast, so the test below sees the rounded value there too.
+     */
+    if (x->dtype != dtype) x = cf_cast_with(x, dtype, CF_CAST_SATURATE);
     /* What rounds up to `stop` goes to `start`, which has only half a share of its own. */
     return cf_apply3(CF_OP_WHERE, with_float(CF_OP_LESS, x, stop), x, cf_float_like(x, start));
 }
@@ -110,8 +114,11 @@ cf_tensor *cf_random_uniform(cf_device *device, cf_dtype dtype, cf_dims shape, c
         return cf_poison_last();
     source from = {device, shape, seed};
     cf_scope *scope = cf_scope_open();
-    return cf_scope_return(scope, cf_is_int(dtype) ? uniform_integers(&from, dtype, start, stop)
-                                                   : uniform_floats(&from, dtype, start, stop));
+    cf_float_mode saved = cf_float_mode_enter();
+    cf_tensor *x =
+        (cf_is_int(dtype) ? uniform_integers : uniform_floats)(&from, dtype, start, stop);
+    cf_float_mode_leave(saved);
+    return cf_scope_return(scope, x);
 }
 
 /* Box and Muller's sqrt(-2 log u) cos(2 pi v), with u in (0, 1]. */

@@ -24,8 +24,8 @@ typedef enum cf_scalar_type {
     CF_SCALAR_FLEX32 = CF_FLEX32, /**< A float. */
     CF_SCALAR_I128 = 256,         /**< An __int128. */
     CF_SCALAR_U128 = 257,         /**< An unsigned __int128. */
-    CF_SCALAR_PTRDIFF = 258, /**< A ptrdiff_t. */
-    CF_SCALAR_SIZE = 259 /**< A size_t. */
+    CF_SCALAR_PTRDIFF = 258,      /**< A ptrdiff_t. */
+    CF_SCALAR_SIZE = 259          /**< A size_t. */
 } cf_scalar_type;
 
 /** Converts `*value` into `*result`; neither needs to be aligned.

@@ -10,8 +10,8 @@
  *  the error, and so does everything recorded from that result. One check, of the final cf_eval or
  *  cf_read, reports the first mistake. Such a result is owned and released like any other.
  *
- *  Any function that makes a tensor may give CF_ERR_DTYPE for a value that is no dtype, CF_ERR_SHAPE
- *  for a negative extent, and CF_ERR_LIMIT past CF_MAX_RANK axes or 2^56 elements. */
+ *  Whatever makes a tensor may give CF_ERR_DTYPE for a value that is no dtype, CF_ERR_SHAPE for a
+ *  negative extent, and CF_ERR_LIMIT past CF_MAX_RANK axes or 2^56 elements. */
 #ifndef CASTFUSE_TENSOR_H
 #define CASTFUSE_TENSOR_H
 
@@ -111,8 +111,8 @@ CF_API cf_tensor *cf_label(cf_tensor *tensor, const char *label);
 
 /* Evaluation. It gives the error that a tensor carries; CF_ERR_VALUE for a bad index, an integer
  * division by zero or a failed checked cast, with the op and the position; and CF_ERR_PLACEHOLDER
- * for what depends on a placeholder. A tensor that failed stays unevaluated, and may be tried again.
- * Threads may evaluate the same tensors at once. */
+ * for what depends on a placeholder. A tensor that failed stays unevaluated, and may be tried
+ * again. Threads may evaluate the same tensors at once. */
 
 /** Computes the tensor and keeps its values; it then lets go of what it was recorded from. */
 CF_API cf_status cf_eval(cf_tensor *tensor);
@@ -121,8 +121,8 @@ CF_API cf_status cf_eval(cf_tensor *tensor);
  *  they are on one device. */
 CF_API cf_status cf_eval_all(cf_tensor *const *tensors, size_t count);
 
-/** Evaluates, and copies the values out. CF_ERR_ARGUMENT unless `bytes` is cf_tensor_bytes. The text
- *  of strings is not copied, and lasts as long as the tensor. */
+/** Evaluates, and copies the values out. CF_ERR_ARGUMENT unless `bytes` is cf_tensor_bytes. The
+ *  text of strings is not copied, and lasts as long as the tensor. */
 CF_API cf_status cf_read(cf_tensor *tensor, void *out, size_t bytes);
 
 /** Evaluates, and points at the values, which last as long as the tensor. NULL on failure. */

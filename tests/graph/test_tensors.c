@@ -1,4 +1,5 @@
 /* Laziness, ownership, devices, and errors that travel in tensors. */
+#include "core/integers.h"
 #include "core/memory.h"
 #include "tests/support/fixture.h"
 
@@ -103,6 +104,22 @@ START_TEST(tensors_move_between_devices_and_do_not_mix) {
 }
 END_TEST
 
+/* Taken one by one, each link would be computed from the start, and allocate for all before it. */
+START_TEST(the_links_of_a_chain_move_in_linear_work) {
+    enum { LINKS = 2000, PLENTY = 1 << 30 };
+    cf_device *other;
+    ck_assert_ok(cf_device_copy(device, &other));
+    cf_tensor *one = one_two_three(device), *x = one, *sum = cf_to_device(one, other);
+    for (int i = 1; i < LINKS; i++)
+        sum = cf_add(sum, cf_to_device(x = cf_add(x, one), other));
+    cf_device_release(other);
+    cf_fail_allocation(PLENTY);
+    float total = LINKS * (LINKS + 1) / 2.0f;
+    ck_assert_floats(sum, total, 2 * total, 3 * total);
+    ck_assert_int_lt(PLENTY - cf_fail_allocation(0), 12 * LINKS);
+}
+END_TEST
+
 START_TEST(a_very_long_chain_is_planned_and_released) {
     cf_tensor *x = one_two_three(device), *y = x;
     for (int i = 0; i < 100000; i++)
@@ -139,6 +156,78 @@ START_TEST(the_callers_float_mode_changes_nothing_and_is_kept) {
     ck_assert_uint_eq(_mm_getcsr() >> 6, flushing >> 6);
 #endif
     ck_assert_mem_eq(got, want, sizeof want);
+}
+END_TEST
+
+START_TEST(the_callers_float_mode_changes_no_numeral_and_no_bound) {
+    const double in[] = {0x1p-1074, 0x1.0000000000001p0, 0x1.0000000000003p0};
+    const char *const want[] = {"5e-324", "1.0000000000000002", "1.0000000000000007"};
+    cf_tensor *x = cf_from_data(device, CF_F64, CF_DIMS(3), in), *tiny = cf_float(in[0]);
+    fenv_t plain;
+    fegetenv(&plain);
+    fesetround(_i ? FE_UPWARD : FE_DOWNWARD);
+#ifdef __x86_64__
+    _mm_setcsr(_mm_getcsr() | 0x8040);
+#endif
+    cf_tensor *text = cf_cast(x, CF_STRING), *back = cf_cast(text, CF_F64);
+    cf_tensor *drawn = cf_random_uniform(device, CF_F64, CF_DIMS(1), cf_int(0), tiny, 0);
+    fesetenv(&plain);
+    cf_string got[3];
+    double values[3];
+    ck_assert_ok(cf_read(text, got, sizeof got));
+    for (int i = 0; i < 3; i++)
+        ck_assert_str_eq(got[i].data, want[i]);
+    ck_assert_ok(cf_read(back, values, sizeof values));
+    ck_assert_mem_eq(values, in, sizeof in);
+    ck_assert_ok(cf_eval(drawn));
+}
+END_TEST
+
+START_TEST(null_is_refused_or_ignored) {
+    cf_tensor *x = one_two_three(device), *none = NULL;
+    cf_device *made = device;
+    cf_function *function;
+    const void *data = three;
+    const cf_status statuses[] = {
+        cf_device_new(NULL),
+        cf_device_copy(NULL, &made),
+        cf_device_copy(device, NULL),
+        cf_device_set(NULL, CF_SETTING_THREADS, 1),
+        cf_dtype_from_name(NULL, &(cf_dtype){0}),
+        cf_dtype_from_name("f32", NULL),
+        cf_promote(CF_F32, CF_F32, NULL),
+        cf_eval(NULL),
+        cf_eval_all(NULL, 1),
+        cf_eval_all(&none, 1),
+        cf_read(NULL, NULL, 0),
+        cf_read(x, NULL, sizeof three),
+        cf_data(NULL, &data),
+        cf_data(x, NULL),
+        cf_function_new(NULL, 1, &x, 1, &function),
+        cf_function_new(NULL, 0, &none, 1, &function),
+        cf_function_new(NULL, 0, &x, 1, NULL),
+        cf_function_call(NULL, &x, &none),
+        cf_function_run(NULL, NULL, NULL),
+        cf_tensor_status(cf_from_data(NULL, CF_F32, CF_DIMS(3), three)),
+        cf_tensor_status(cf_from_data(device, CF_F32, CF_DIMS(3), NULL)),
+        cf_tensor_status(cf_from_data(device, CF_F32, cf_dims_of(NULL, 1), three)),
+        cf_tensor_status(cf_from_data(device, CF_STRING, CF_NO_DIMS, &(cf_string){NULL, 1})),
+        cf_tensor_status(cf_borrow(device, CF_F32, CF_DIMS(3), three, 4, NULL, NULL)),
+        cf_tensor_status(cf_placeholder(NULL, CF_F32, CF_NO_DIMS)),
+        cf_tensor_status(cf_to_device(x, NULL)),
+        cf_tensor_status(cf_to_device(NULL, device)),
+        cf_tensor_status(cf_sequence(CF_F32, NULL, 1)),
+        cf_tensor_status(cf_scope_return(cf_scope_open(), NULL)),
+    };
+    for (size_t i = 0; i < CF_COUNT(statuses); i++)
+        ck_assert_msg(statuses[i] == CF_ERR_ARGUMENT, "call %zu gave %d", i, statuses[i]);
+    ck_assert(!made && !function && !data);
+    cf_scope_close(NULL);
+    cf_release(cf_retain(cf_label(NULL, "nothing")));
+    cf_device_release(cf_device_retain(NULL));
+    cf_function_release(cf_function_retain(NULL));
+    ck_assert(!cf_tensor_size(NULL) && !cf_tensor_bytes(NULL) && !cf_tensor_shape(NULL).count);
+    ck_assert_floats(x, 1, 2, 3);
 }
 END_TEST
 
@@ -189,9 +278,12 @@ Suite *test_suite(void) {
     tcase_add_test(tests, the_first_mistake_is_reported_and_the_device_lives_on);
     tcase_add_loop_test(tests, a_bad_value_is_found_whatever_is_read_of_it, 0, 2);
     tcase_add_test(tests, tensors_move_between_devices_and_do_not_mix);
+    tcase_add_test(tests, the_links_of_a_chain_move_in_linear_work);
     tcase_add_loop_test(tests, a_very_long_chain_is_planned_and_released, 0, 2);
     tcase_add_test(tests, the_memory_limit_counts_what_is_in_use);
     tcase_add_test(tests, the_callers_float_mode_changes_nothing_and_is_kept);
+    tcase_add_loop_test(tests, the_callers_float_mode_changes_no_numeral_and_no_bound, 0, 2);
+    tcase_add_test(tests, null_is_refused_or_ignored);
     tcase_add_test(tests, a_setting_that_makes_no_sense_is_refused_by_name);
     tcase_add_test(tests, any_allocation_may_fail);
     return suite;

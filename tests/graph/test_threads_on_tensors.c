@@ -1,4 +1,5 @@
 /* Many callers on one tensor and one function, and a fork among them. */
+#include "core/lock.h"
 #include "tests/support/fixture.h"
 
 #include <pthread.h>
@@ -71,10 +72,45 @@ START_TEST(a_child_runs_threads_after_its_parent_did) {
 }
 END_TEST
 
+static atomic_bool stop;
+
+/* Takes the locks of the graph, the caches and the pool over and over. */
+static void *keep_busy(void *unused) {
+    for (int32_t turn = 0; !stop; turn++) {
+        cf_scope *scope = cf_scope_open();
+        cf_eval(cf_full(device, CF_I32, CF_DIMS(2 * N + turn % 64), cf_int(turn)));
+        cf_scope_close(scope);
+        cf_trim_memory();
+    }
+    return unused;
+}
+
+START_TEST(a_child_inherits_no_held_lock) {
+    ck_assert_ok(cf_device_set(device, CF_SETTING_THREADS, 1));
+    pthread_t busy;
+    ck_assert_int_eq(pthread_create(&busy, NULL, keep_busy, NULL), 0);
+    for (int i = 0; i < 30; i++) {
+        pid_t child = fork();
+        if (child == 0) {
+            alarm(60);
+            for (int id = 0; id < CF_LOCK_COUNT; id++)
+                cf_lock((cf_lock_id)id);
+            _exit(0);
+        }
+        int status;
+        ck_assert_int_eq(waitpid(child, &status, 0), child);
+        ck_assert_int_eq(status, 0);
+    }
+    stop = true;
+    pthread_join(busy, NULL);
+}
+END_TEST
+
 Suite *test_suite(void) {
     TCase *tests;
     Suite *suite = test_suite_with_device("threads on tensors", &tests);
     tcase_add_test(tests, threads_evaluate_overlapping_graphs);
     tcase_add_test(tests, a_child_runs_threads_after_its_parent_did);
+    tcase_add_test(tests, a_child_inherits_no_held_lock);
     return suite;
 }

@@ -31,6 +31,30 @@ START_TEST(a_function_is_recorded_once_and_called_many_times) {
 }
 END_TEST
 
+START_TEST(a_call_may_replace_its_inputs) {
+    cf_tensor *x = cf_placeholder(device, CF_F32, CF_DIMS(2)), *y = cf_add(x, x);
+    cf_tensor *state = floats(1, 2);
+    cf_function *function;
+    ck_assert_ok(cf_function_new(&x, 1, &y, 1, &function));
+    for (int i = 0; i < 3; i++)
+        ck_assert_ok(cf_function_call(function, &state, &state));
+    ck_assert_floats(state, 8, 16);
+    cf_function_release(function);
+}
+END_TEST
+
+/* Folding evaluates a constant, and only with fusion on. */
+START_TEST(a_power_is_the_same_once_its_exponent_is_evaluated) {
+    cf_tensor *x = cf_random(device, CF_F32, CF_DIMS(1000), 1);
+    cf_tensor *three = cf_cast(cf_full(device, CF_I32, CF_NO_DIMS, cf_int(3)), CF_F32);
+    cf_tensor *before = cf_pow(x, three);
+    ck_assert_ok(cf_eval(three));
+    const void *want;
+    ck_assert_ok(cf_data(before, &want));
+    test_has_floats(cf_pow(x, three), want, 1000);
+}
+END_TEST
+
 START_TEST(the_inputs_must_be_the_placeholders) {
     cf_tensor *x = cf_placeholder(device, CF_F32, CF_DIMS(2)), *y = cf_neg(x);
     cf_function *function;
@@ -97,6 +121,8 @@ Suite *test_suite(void) {
     TCase *tests;
     Suite *suite = test_suite_with_device("functions", &tests);
     tcase_add_test(tests, a_function_is_recorded_once_and_called_many_times);
+    tcase_add_test(tests, a_call_may_replace_its_inputs);
+    tcase_add_test(tests, a_power_is_the_same_once_its_exponent_is_evaluated);
     tcase_add_test(tests, the_inputs_must_be_the_placeholders);
     tcase_add_test(tests, no_output_shares_memory);
     tcase_add_test(tests, constants_fold_but_large_weights_stay_narrow);

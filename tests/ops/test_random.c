@@ -90,6 +90,12 @@ START_TEST(wide_ranges_are_even) {
 }
 END_TEST
 
+START_TEST(wide_precision_stays_below_the_upper_bound) {
+    ck_assert_ok(cf_device_set(test_on, CF_SETTING_PRECISION, CF_PRECISION_WIDE));
+    expect_spread(uniform(_i ? CF_BF16 : CF_F16), 2, 4, 3, 0.5);
+}
+END_TEST
+
 START_TEST(normal_follows_its_curve) {
     cf_tensor *x = cf_random_normal(test_on, _i ? CF_F64 : CF_F32, SHAPE, 10, 2, 8);
     for (int z = -3; z <= 3; z++)
@@ -128,6 +134,7 @@ Suite *test_suite(void) {
     tcase_add_checked_fixture(tests, test_begin, test_end);
     tcase_add_test(tests, every_op_on_every_dtype);
     tcase_add_test(tests, wide_ranges_are_even);
+    tcase_add_loop_test(tests, wide_precision_stays_below_the_upper_bound, 0, 2);
     tcase_add_loop_test(tests, normal_follows_its_curve, 0, 2);
     tcase_add_test(tests, neighbours_and_seeds_are_unrelated);
     tcase_add_loop_test(tests, only_seed_and_position_matter, 0, TEST_BACKENDS);
