@@ -138,7 +138,8 @@ static bool import_references(visit *self) {
         bool repeats = which == WIDE ? !self->reads_drift : which == PROBE && !self->digits_error;
         self->outputs[which] = repeats ? self->outputs[which - 1] : import_version(self, which);
         if (self->outputs[which]) continue;
-        if (recorder->status != CF_ERR_MEMORY) recorder->status = CF_OK;
+        if (recorder->status != CF_ERR_MEMORY && recorder->status != CF_ERR_CANCELLED)
+            recorder->status = CF_OK;
         return false;
     }
     return true;

@@ -1,4 +1,5 @@
 /* Taking both runs through a model, and the entry points. */
+#include "core/cancel.h"
 #include "core/float_mode.h"
 #include "core/memory.h"
 #include "drift/measure.h"
@@ -94,10 +95,8 @@ static cf_status run_both(const cf_model *model, cf_tensor *const *inputs, cf_ar
     cf_tensor **outputs = CF_NEW(arena, cf_tensor *, model->graph->output_count + 1);
     if (!self.twins || !self.nodes || !outputs) return CF_ERR_MEMORY;
     cf_interceptor interceptor = {take_node, &self};
-    cf_run_options run = {sizeof run, NULL, report->options.cancelled, report->options.context};
     /* Afresh, because a node that only casts a weight can overflow too. */
-    cf_recorder recorder = {
-        .model = model, .options = &run, .interceptor = &interceptor, .afresh = true};
+    cf_recorder recorder = {.model = model, .interceptor = &interceptor, .afresh = true};
     cf_scope *scope = cf_scope_open();
     cf_status status = cf_record_on_tensors(&recorder, inputs, outputs);
     if (status == CF_OK) status = note_outputs(&self, model->graph);
@@ -134,10 +133,12 @@ cf_status cf_session_drift(cf_session *session, cf_tensor *const *inputs,
     if (!made) return CF_ERR_MEMORY;
     made->options = *options;
     cf_arena arena = {0};
+    cf_watch outer = cf_watch_swap((cf_watch){options->cancelled, options->context});
     cf_float_mode saved = cf_float_mode_enter();
     cf_status status = run_both(&session->model, inputs, &arena, made);
     if (status == CF_OK) status = cf_drift_judge(made);
     cf_float_mode_leave(saved);
+    cf_watch_swap(outer);
     cf_arena_free(&arena);
     if (status == CF_OK)
         *report = made;

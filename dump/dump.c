@@ -1,4 +1,5 @@
 /* The formats, and where a dump goes: to the caller, or into CASTFUSE_DUMP's folder. */
+#include "core/cancel.h"
 #include "core/error.h"
 #include "core/float_mode.h"
 #include "core/memory.h"
@@ -72,8 +73,10 @@ cf_status cf_dump_program(const cf_program *program, const cf_frame *frame,
     if (profiles && !seconds) return CF_ERR_MEMORY;
     cf_float_mode saved = cf_float_mode_enter();
     json_t *report = NULL;
+    cf_watch outer = cf_watch_swap((cf_watch){options->cancelled, options->context});
     cf_status status =
         profiles ? cf_profile(program, frame, options->profile_seconds, seconds) : CF_OK;
+    cf_watch_swap(outer);
     if (status == CF_OK) status = cf_report_new(program, frame, seconds, options, &report);
     if (status == CF_OK) status = render(report, format_named(options->format), options, text);
     cf_float_mode_leave(saved);

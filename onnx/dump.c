@@ -2,6 +2,7 @@
  * before and after a run has folded them. */
 #include "castfuse/dump.h"
 
+#include "core/cancel.h"
 #include "core/memory.h"
 #include "onnx/session.h"
 
@@ -10,7 +11,6 @@
 
 typedef struct {
     cf_dump_options options;
-    cf_run_options run;
     char note[1024];
 } request;
 
@@ -50,7 +50,7 @@ static cf_status dump_plan(cf_session *session, cf_tensor *const *inputs, cf_are
     if (!given) return CF_ERR_MEMORY;
     for (int i = 0; i < input_count; i++)
         if (inputs[i]) given[count++] = inputs[i];
-    cf_recorder recorder = {.model = &session->model, .options = &self->run, .afresh = true};
+    cf_recorder recorder = {.model = &session->model, .afresh = true};
     cf_function *function = NULL;
     CF_TRY(cf_session_plan(session, &recorder, inputs, &function));
     note_host_casts(self, &recorder);
@@ -77,7 +77,7 @@ static cf_status dump_recording(cf_session *session, cf_tensor *const *inputs, c
     int output_count = session->model.graph->output_count;
     cf_tensor **outputs = CF_NEW(arena, cf_tensor *, output_count);
     if (!outputs) return CF_ERR_MEMORY;
-    cf_recorder recorder = {.model = &session->model, .options = &self->run, .afresh = true};
+    cf_recorder recorder = {.model = &session->model, .afresh = true};
     CF_TRY(cf_record_on_tensors(&recorder, inputs, outputs));
     cf_tensor **pending = CF_NEW(arena, cf_tensor *, list_pending(outputs, output_count, NULL) + 1);
     if (!pending) return CF_ERR_MEMORY;
@@ -93,19 +93,19 @@ cf_status cf_session_dump(cf_session *session, cf_tensor *const *inputs,
     if (text) *text = NULL;
     if (!session || !text || (!inputs && cf_session_input_count(session)))
         return cf_fail(CF_ERR_ARGUMENT, "session_dump: an argument is NULL");
-    request self = {CF_DUMP_OPTIONS_INIT, CF_RUN_OPTIONS_INIT, ""};
+    request self = {CF_DUMP_OPTIONS_INIT, ""};
     if (options && options->size < sizeof *options)
         return cf_fail(CF_ERR_ARGUMENT,
                        "session_dump: the options do not start from CF_DUMP_OPTIONS_INIT");
     if (options) self.options = *options;
-    self.run.cancelled = self.options.cancelled;
-    self.run.context = self.options.context;
     CF_TRY(cf_check_files(session->model.files));
     cf_arena arena = {0};
+    cf_watch outer = cf_watch_swap((cf_watch){self.options.cancelled, self.options.context});
     cf_scope *scope = cf_scope_open();
     cf_status status = dump_plan(session, inputs, &arena, &self, text);
     if (status == CF_ERR_PLACEHOLDER) status = dump_recording(session, inputs, &arena, &self, text);
     cf_scope_close(scope);
+    cf_watch_swap(outer);
     cf_arena_free(&arena);
     return status;
 }

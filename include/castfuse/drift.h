@@ -20,7 +20,7 @@ typedef struct cf_drift_options {
     double tolerance;
     /** How many nodes the text's ranking shows. The JSON has them all. */
     size_t top;
-    /** As in cf_run_options: ends a model's long Loop. It may be NULL. */
+    /** As in cf_run_options. It may be NULL. */
     bool (*cancelled)(void *context);
     void *context;
 } cf_drift_options;

@@ -25,7 +25,8 @@ typedef struct cf_dump_options {
     bool ir;       /**< Adds each kernel's IR. */
     bool assembly; /**< Adds the machine code of each kernel that has been compiled to it. */
     bool color;    /**< Colours text for a terminal. */
-    /** As in cf_run_options: ends a model's long Loop. It may be NULL. */
+    /** As in cf_run_options: ends a profile, or what a model computes on the way. It may be NULL.
+     */
     bool (*cancelled)(void *context);
     void *context;
 } cf_dump_options;
