@@ -2,7 +2,7 @@
 #ifndef CF_ONNX_OPS_ATTENTION_H
 #define CF_ONNX_OPS_ATTENTION_H
 
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 
 /* The steps after which an op may hand out its scores. */
 typedef enum {

@@ -1,5 +1,5 @@
-/* Small pieces that the importers of layers are composed from. Each accepts a tensor that carries
- * an error, and passes the error on. */
+/* Small pieces that the importers are composed from. Each accepts a tensor that carries an error,
+ * and passes the error on. */
 #ifndef CF_ONNX_OPS_COMPOSE_H
 #define CF_ONNX_OPS_COMPOSE_H
 
@@ -64,6 +64,11 @@ static inline cf_tensor *converted(cf_tensor *x, cf_dtype dtype) {
 
 static inline cf_tensor *widened(cf_tensor *x) { return converted(x, working_dtype(x)); }
 
+/* For an op that is exact on integers. */
+static inline cf_tensor *widened_if_float(cf_tensor *x) {
+    return cf_dtype_is_float(cf_tensor_dtype(x)) ? widened(x) : x;
+}
+
 /* NULL stays NULL, for an optional operand. */
 static inline cf_tensor *cast_like(cf_tensor *x, const cf_tensor *model) {
     return x ? converted(x, cf_tensor_dtype(model)) : NULL;
@@ -127,26 +132,5 @@ cf_tensor *cf_checked_positions(cf_import *node, cf_tensor *positions, int64_t c
 
 /* `cache` with `update` written along `axis`, at the i64 `positions` [batch, update's extent]. */
 cf_tensor *cf_write_positions(cf_tensor *cache, int axis, cf_tensor *positions, cf_tensor *update);
-
-/* Fails the node unless the input is absent or has this shape, in which -1 matches any extent. */
-bool cf_expect_extents(cf_import *node, int index, cf_dims extents);
-
-/* Fails the node unless the input is of a float dtype, and has from `least` to `most` axes. */
-bool cf_expect_floats(cf_import *node, int index, int least, int most);
-
-/* Fails the node unless the input is absent or of an integer dtype. */
-bool cf_expect_integers(cf_import *node, int index);
-
-/* Fails the node unless the value is from `least` to INT32_MAX, within which products of two
- * settings cannot overflow. Gives `least` then. */
-int64_t cf_bounded(cf_import *node, const char *name, int64_t value, int64_t least);
-
-/* An integer attribute that must be at least 1. */
-static inline int64_t count_attr(cf_import *node, const char *name, int64_t otherwise) {
-    return cf_bounded(node, name, cf_attr_int(node, name, otherwise), 1);
-}
-
-/* The axes that a list names, each once and from 0; every axis if it is empty. */
-dim_list cf_axes_or_all(cf_import *node, cf_dims axes, int rank);
 
 #endif

@@ -1,6 +1,6 @@
 /* The ops of object detectors that work on boxes. How much work a box takes depends on its values,
  * so these run on the host. */
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,5 +1,5 @@
 /* Det, by Gaussian elimination with partial pivoting on a whole batch at once. */
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 
 /* Takes the first column off matrices of [batch, n, n], and multiplies its pivot into *product. */
 static cf_tensor *eliminate(cf_import *node, cf_tensor *a, cf_tensor **product) {

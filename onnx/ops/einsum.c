@@ -1,5 +1,5 @@
 /* Einsum, as matrix products from left to right. */
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -24,11 +24,6 @@ static int position_of(const dim_list *labels, int64_t label) {
     for (int i = 0; i < labels->count; i++)
         if (labels->at[i] == label) return i;
     return -1;
-}
-
-/* Half-precision floats are rounded once, at the end. */
-static cf_tensor *widened_if_float(cf_tensor *x) {
-    return cf_dtype_is_float(cf_tensor_dtype(x)) ? widened(x) : x;
 }
 
 static int letter_label(char c) {

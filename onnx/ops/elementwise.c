@@ -67,7 +67,7 @@ typedef enum { ANY, FLOATS, BOOLS } operand_kind;
 
 /* Opsets 9 to 12 allow integers. */
 static cf_tensor *erf_in_own_dtype(cf_tensor *x) {
-    return cf_convert(cf_erf(x), cf_tensor_dtype(x));
+    return converted(cf_erf(x), cf_tensor_dtype(x));
 }
 
 #define ID(name, ...) OP_##name,
@@ -105,7 +105,7 @@ static cf_value *right_operand(cf_import *node) {
         !cf_has_attr(node, "axis"))
         return b;
     int rank = cf_input_shape(node, 0).count;
-    int axis = cf_axis_in(node, cf_attr_int(node, "axis", 0), rank);
+    int axis = axis_attr(node, 0);
     if (axis + b->shape.count > rank && b->size != 1)
         cf_refuse(node, CF_ERR_SHAPE, "%s does not fit into rank %d from axis %d",
                   cf_show_dims(b->shape).text, rank, axis);
@@ -148,10 +148,10 @@ static cf_tensor *import_variadic(cf_import *node) {
     if (count == 2 && !is_mean) return apply_binary(node, op);
     if (!expect_operands(node, op->operands)) return NULL;
     cf_tensor *result =
-        op->binary == cf_add ? cf_widen_narrow(cf_input(node, 0)) : cf_input(node, 0);
+        op->binary == cf_add ? widened_if_float(cf_input(node, 0)) : cf_input(node, 0);
     for (int i = 1; i < count; i++)
-        result = op->binary(result, cf_convert(cf_input(node, i), cf_tensor_dtype(result)));
-    return cf_convert(is_mean ? cf_div(result, cf_int(count)) : result, cf_input_dtype(node, 0));
+        result = op->binary(result, converted(cf_input(node, i), cf_tensor_dtype(result)));
+    return converted(is_mean ? cf_div(result, cf_int(count)) : result, cf_input_dtype(node, 0));
 }
 
 /* As a bare number, a small whole exponent is recorded as multiplications. */
@@ -180,9 +180,8 @@ static cf_tensor *import_pow(cf_import *node) {
     cf_tensor *x = cf_input(node, 0), *bare = bare_exponent(base, exponent);
     if (bare) return cf_pow(x, bare);
     cf_dtype dtype = power_dtype(base->dtype, exponent->dtype);
-    return cf_convert(
-        cf_pow(cf_convert(x, dtype), cf_convert(cf_value_tensor(node, exponent), dtype)),
-        base->dtype);
+    return converted(cf_pow(converted(x, dtype), converted(cf_value_tensor(node, exponent), dtype)),
+                     base->dtype);
 }
 
 static cf_tensor *import_is_inf(cf_import *node) {
@@ -193,7 +192,7 @@ static cf_tensor *import_is_inf(cf_import *node) {
     if (positive && negative) return cf_is_inf(x);
     if (!positive && !negative)
         return cf_zeros(cf_import_device(node), CF_BOOL, cf_tensor_shape(x));
-    return cf_equal(cf_widen_narrow(x), cf_float(positive ? INFINITY : -INFINITY));
+    return cf_equal(widened_if_float(x), cf_float(positive ? INFINITY : -INFINITY));
 }
 
 static cf_tensor *import_where(cf_import *node) {

@@ -1,5 +1,5 @@
 /* The ops that keep as many elements as their values decide. They read those values on the host. */
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -237,30 +237,3 @@ cf_value *cf_reshaped(cf_import *node, cf_value *x, cf_dims shape) {
     if (result) result->stays_lazy = x->stays_lazy;
     return result;
 }
-
-bool cf_expect_one_dtype(cf_import *node, int first, int end) {
-    cf_dtype dtype = cf_input_dtype(node, first);
-    for (int i = first + 1; i < end; i++) {
-        const cf_value *value = cf_input_value(node, i);
-        if (value && value->dtype != dtype)
-            cf_refuse(node, CF_ERR_DTYPE, "input %d is %s, but input %d is %s", first,
-                      cf_dtype_name(dtype), i, cf_dtype_name(value->dtype));
-    }
-    return !cf_import_failed(node);
-}
-
-bool cf_expect_all_inputs(cf_import *node) {
-    for (int i = 0; i < cf_input_count(node); i++)
-        if (!cf_has_input(node, i)) cf_refuse(node, CF_ERR_FORMAT, "input %d has no name", i);
-    return !cf_import_failed(node);
-}
-
-cf_tensor *cf_convert(cf_tensor *x, cf_dtype to) {
-    return cf_tensor_dtype(x) == to ? x : cf_cast(x, to);
-}
-
-cf_tensor *cf_widen_narrow(cf_tensor *x) {
-    cf_dtype dtype = cf_tensor_dtype(x);
-    return cf_dtype_is_float(dtype) && cf_dtype_size(dtype) < sizeof(float) ? cf_cast(x, CF_F32)
-                                                                            : x;
-}

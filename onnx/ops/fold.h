@@ -4,7 +4,7 @@
 #ifndef CF_ONNX_OPS_FOLD_H
 #define CF_ONNX_OPS_FOLD_H
 
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 #include "onnx/recorder.h"
 
 typedef enum {
@@ -53,22 +53,5 @@ bool cf_broadcast_with(dim_list *shape, cf_dims other);
 
 /* The same elements in another shape: on the host if x is, and else recorded. NULL on failure. */
 cf_value *cf_reshaped(cf_import *node, cf_value *x, cf_dims shape);
-
-/* Fails the node unless its inputs from `first` up to `end`, where present, have one dtype. ONNX
- * never promotes, though the engine would. */
-bool cf_expect_one_dtype(cf_import *node, int first, int end);
-
-/* A list that older opsets give as an attribute, and newer ones as an input. Empty if absent. */
-static inline cf_dims cf_list_operand(cf_import *node, const char *attribute, int index) {
-    return cf_has_input(node, index) ? cf_input_ints(node, index) : cf_attr_ints(node, attribute);
-}
-
-/* Fails the node if one of its inputs has an empty name. */
-bool cf_expect_all_inputs(cf_import *node);
-
-/* A float narrower than f32 as f32, so that a compound op rounds once. Anything else as it is. */
-cf_tensor *cf_widen_narrow(cf_tensor *x);
-/* A cast, unless x has that dtype already: dumps would count it. */
-cf_tensor *cf_convert(cf_tensor *x, cf_dtype to);
 
 #endif

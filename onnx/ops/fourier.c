@@ -1,7 +1,7 @@
 /* DFT and STFT. A short transform is a matrix product, and a long one is split into short ones, so
  * that both time and tables grow as n log n. They work in f64: in f32, the rounding of the large
  * bins would swamp the small ones. */
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 
 #include <inttypes.h>
 #include <math.h>

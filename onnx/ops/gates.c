@@ -1,7 +1,7 @@
 /* The activations that take up to two parameters, both as ops and by name. */
 #include "onnx/ops/gates.h"
 
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 
 #include <math.h>
 #include <strings.h>

@@ -118,7 +118,7 @@ static cf_tensor *float_range(cf_import *node, cf_dtype dtype) {
         return cf_refuse(node, CF_ERR_VALUE, "from %g to %g by %g has no end", start, limit, step);
     cf_tensor *steps = cf_iota(cf_import_device(node), dtype == CF_F64 ? CF_F64 : CF_F32,
                                count > 0 ? (int64_t)count : 0);
-    return cf_convert(cf_add(scaled(steps, step), cf_float(start)), dtype);
+    return converted(cf_add(scaled(steps, step), cf_float(start)), dtype);
 }
 
 static cf_tensor *import_range(cf_import *node) {
@@ -128,17 +128,13 @@ static cf_tensor *import_range(cf_import *node) {
     return cf_dtype_is_float(dtype) ? float_range(node, dtype) : integer_range(node, dtype);
 }
 
+#define NUMBERS "value_float:f value_floats:F value_int:i value_ints:I "
+#define ANY_VALUE NUMBERS "value:t sparse_value:x value_string:s value_strings:S"
+
 const cf_importer cf_generator_importers[] = {
     {"Constant", 1, {0, 0}, 1, "value:t!", import_constant, 0},
     {"Constant", 11, {0, 0}, 1, "value:t sparse_value:x", import_constant, 0},
-    {"Constant",
-     12,
-     {0, 0},
-     1,
-     "value:t sparse_value:x value_float:f value_floats:F value_int:i value_ints:I value_string:s "
-     "value_strings:S",
-     import_constant,
-     0},
+    {"Constant", 12, {0, 0}, 1, ANY_VALUE, import_constant, 0},
     {"ConstantOfShape", 9, {1, 1}, 1, "value:t", import_constant_of_shape, 0},
     {"Expand", 8, {2, 2}, 1, "", import_expand, 0},
     {"Shape", 1, {1, 1}, 1, "", import_shape, 0},

@@ -3,14 +3,10 @@
 
 #include <inttypes.h>
 
-static int data_axis(cf_import *node) {
-    return cf_axis_in(node, cf_attr_int(node, "axis", 0), cf_input_shape(node, 0).count);
-}
-
 static cf_tensor *import_gather(cf_import *node) {
     const cf_value *x = cf_input_value(node, 0), *indices = cf_input_value(node, 1);
-    int axis = data_axis(node);
-    if (!cf_expect_integers(node, 1) || cf_import_failed(node)) return NULL;
+    int axis = axis_attr(node, 0);
+    if (!cf_expect_integers(node, 1)) return NULL;
     cf_value *folded = cf_fold_select(node, x, axis, indices->shape, indices->host);
     if (folded) return cf_give(node, folded);
     /* One known index is a view, which fuses with its neighbours. */
@@ -24,7 +20,7 @@ static cf_tensor *import_gather(cf_import *node) {
 }
 
 static cf_tensor *import_gather_elements(cf_import *node) {
-    return cf_gather(cf_input(node, 0), data_axis(node), cf_input(node, 1));
+    return cf_gather(cf_input(node, 0), axis_attr(node, 0), cf_input(node, 1));
 }
 
 static cf_tensor *import_gather_nd(cf_import *node) {
@@ -45,7 +41,7 @@ static cf_update reduction_of(cf_import *node) {
 }
 
 static cf_tensor *import_scatter_elements(cf_import *node) {
-    return cf_scatter(cf_input(node, 0), data_axis(node), cf_input(node, 1), cf_input(node, 2),
+    return cf_scatter(cf_input(node, 0), axis_attr(node, 0), cf_input(node, 1), cf_input(node, 2),
                       reduction_of(node));
 }
 

@@ -19,7 +19,7 @@ static cf_tensor *import_identity(cf_import *node) {
 
 static cf_tensor *import_reshape(cf_import *node) {
     const cf_value *x = cf_input_value(node, 0);
-    cf_dims wanted = cf_list_operand(node, "shape", 1);
+    cf_dims wanted = list_operand(node, "shape", 1);
     bool zero_copies = !cf_attr_flag(node, "allowzero", false);
     if (!within_rank_limit(node, wanted.count)) return NULL;
     int64_t shape[CF_MAX_RANK], known = 1;
@@ -62,7 +62,7 @@ static unsigned axis_set(cf_import *node, cf_dims axes, int rank) {
 
 static cf_tensor *import_squeeze(cf_import *node) {
     cf_dims shape = cf_input_shape(node, 0);
-    unsigned chosen = axis_set(node, cf_list_operand(node, "axes", 1), shape.count);
+    unsigned chosen = axis_set(node, list_operand(node, "axes", 1), shape.count);
     int64_t kept[CF_MAX_RANK];
     int rank = 0;
     for (int axis = 0; axis < shape.count; axis++) {
@@ -76,7 +76,7 @@ static cf_tensor *import_squeeze(cf_import *node) {
 }
 
 static cf_tensor *import_unsqueeze(cf_import *node) {
-    cf_dims shape = cf_input_shape(node, 0), axes = cf_list_operand(node, "axes", 1);
+    cf_dims shape = cf_input_shape(node, 0), axes = list_operand(node, "axes", 1);
     if (!within_rank_limit(node, axes.count) || !within_rank_limit(node, shape.count + axes.count))
         return NULL;
     int rank = shape.count + axes.count;
@@ -152,8 +152,8 @@ static cf_value *slice_axis(cf_import *node, cf_value *x, int axis, int64_t star
 
 static cf_tensor *import_slice(cf_import *node) {
     cf_value *x = cf_input_value(node, 0);
-    cf_dims starts = cf_list_operand(node, "starts", 1), ends = cf_list_operand(node, "ends", 2);
-    cf_dims axes = cf_list_operand(node, "axes", 3), steps = cf_input_ints(node, 4);
+    cf_dims starts = list_operand(node, "starts", 1), ends = list_operand(node, "ends", 2);
+    cf_dims axes = list_operand(node, "axes", 3), steps = cf_input_ints(node, 4);
     if (ends.count != starts.count || (axes.count && axes.count != starts.count) ||
         (steps.count && steps.count != starts.count))
         return cf_refuse(node, CF_ERR_SHAPE, "its starts, ends, axes and steps differ in length");
@@ -173,7 +173,7 @@ static cf_tensor *import_slice(cf_import *node) {
 /* In opset 1 the lengths have the data's own dtype. */
 static cf_dims split_lengths(cf_import *node) {
     cf_value *lengths = cf_input_value(node, 1);
-    if (!lengths || cf_opset(node) > 1) return cf_list_operand(node, "split", 1);
+    if (!lengths || cf_opset(node) > 1) return list_operand(node, "split", 1);
     lengths = cf_tensor_value(node, cf_cast(cf_input(node, 1), CF_I64));
     const int64_t *words = cf_value_words(node, lengths);
     return words ? cf_dims_of(words, (int)lengths->size) : CF_NO_DIMS;
@@ -181,7 +181,7 @@ static cf_dims split_lengths(cf_import *node) {
 
 static cf_tensor *import_split(cf_import *node) {
     cf_value *x = cf_input_value(node, 0);
-    int axis = cf_axis_in(node, cf_attr_int(node, "axis", 0), x->shape.count);
+    int axis = axis_attr(node, 0);
     int parts = cf_output_count(node);
     cf_dims lengths = split_lengths(node);
     if (cf_import_failed(node)) return NULL;
@@ -206,7 +206,7 @@ static cf_tensor *import_split(cf_import *node) {
 
 static cf_tensor *import_concat(cf_import *node) {
     int count = cf_input_count(node);
-    int axis = cf_axis_in(node, cf_attr_int(node, "axis", 1), cf_input_shape(node, 0).count);
+    int axis = axis_attr(node, 1);
     if (!cf_expect_all_inputs(node) || !cf_expect_one_dtype(node, 0, count)) return NULL;
     cf_value *folded = count == 1 ? cf_input_value(node, 0) : cf_fold_concat(node, axis);
     if (folded) return cf_give(node, folded);
@@ -224,7 +224,7 @@ static cf_tensor *import_trilu(cf_import *node) {
     cf_tensor *diagonal = cf_sub(cf_positions_along(node, extent_of(x, -1), 1, 2),
                                  cf_positions_along(node, extent_of(x, -2), 0, 2));
     cf_tensor *k = cf_has_input(node, 1)
-                       ? cf_convert(cf_reshape(cf_input(node, 1), CF_NO_DIMS), CF_I64)
+                       ? converted(cf_reshape(cf_input(node, 1), CF_NO_DIMS), CF_I64)
                        : cf_int(0);
     return cf_where(upper ? cf_greater_equal(diagonal, k) : cf_less_equal(diagonal, k), x,
                     cf_zeros(cf_import_device(node), cf_tensor_dtype(x), CF_NO_DIMS));
@@ -239,8 +239,9 @@ static cf_tensor *drop_at_random(cf_import *node, double ratio) {
     cf_tensor *kept = cf_random_bernoulli(cf_import_device(node), CF_BOOL, cf_tensor_shape(x),
                                           cf_float(1 - ratio), seed);
     cf_set_output(node, 1, kept);
-    cf_tensor *scaled_up = cf_where(kept, scaled(cf_widen_narrow(x), 1 / (1 - ratio)), cf_float(0));
-    return cf_convert(scaled_up, cf_tensor_dtype(x));
+    cf_tensor *scaled_up =
+        cf_where(kept, scaled(widened_if_float(x), 1 / (1 - ratio)), cf_float(0));
+    return converted(scaled_up, cf_tensor_dtype(x));
 }
 
 /* Before opset 12 nothing in a model asks for training, and a session is for inference. */

@@ -1,5 +1,5 @@
 /* Classification losses, over scores of [batch, classes, ...]. */
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 
 enum { MEAN, SUM, NONE };
 

@@ -1,9 +1,9 @@
 /* Normalisations. Each works in f32 or f64 and rounds once. */
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 
 #include <inttypes.h>
 
-enum { CENTRED, ROOT_MEAN_SQUARE };
+typedef enum { CENTRED, ROOT_MEAN_SQUARE } norm_kind;
 
 /* Input `index`, with a value for each channel of x, in x's dtype and ready to broadcast. */
 static cf_tensor *per_channel(cf_import *node, int index, cf_tensor *x) {
@@ -82,16 +82,41 @@ static cf_tensor *import_group_norm(cf_import *node) {
 }
 
 static cf_tensor *inverse_deviation(cf_tensor *centred, cf_dims axes, double epsilon) {
-    return converted(cf_rsqrt(cf_add(mean_square(centred, axes), cf_float(epsilon))), CF_F32);
+    return cf_rsqrt(cf_add(mean_square(centred, axes), cf_float(epsilon)));
+}
+
+/* Sets outputs 1 and 2 to the mean and the inverse deviation, over the axes from `axis` on. */
+static void give_statistics(cf_import *node, cf_tensor *x, int axis, norm_kind kind, double epsilon,
+                            cf_dtype dtype) {
+    dim_list axes = axis_range(axis, rank_of(x));
+    cf_tensor *mean = cf_mean(x, as_dims(&axes), true);
+    if (kind == CENTRED) x = cf_sub(x, mean);
+    cf_set_output(node, 1, converted(mean, dtype));
+    cf_set_output(node, 2, converted(inverse_deviation(x, as_dims(&axes), epsilon), dtype));
+}
+
+/* The stash type is the least precision that the statistics may have. */
+static cf_tensor *import_layer_norm(cf_import *node) {
+    int axis = axis_attr(node, -1);
+    double epsilon = cf_attr_float(node, "epsilon", 1e-5f);
+    cf_dtype stash = cf_attr_dtype(node, "stash_type", CF_F32);
+    if (!cf_dtype_is_float(stash))
+        return cf_refuse(node, CF_ERR_UNSUPPORTED, "the attribute 'stash_type' is %s",
+                         cf_dtype_name(stash));
+    if (!cf_expect_floats(node, 0, 1, CF_MAX_RANK)) return NULL;
+    cf_tensor *input = cf_input(node, 0), *x = stash == CF_F64 ? converted(input, CF_F64) : input;
+    if (cf_wants_output(node, 1) || cf_wants_output(node, 2))
+        give_statistics(node, widened(x), axis, CENTRED, epsilon, stash);
+    return cast_like(cf_layer_norm(x, axis, cf_input(node, 1), cf_input(node, 2), epsilon), input);
 }
 
 static cf_tensor *import_rms_norm(cf_import *node) {
     cf_tensor *x = stashed(node, cf_input(node, 0)), *scale = cf_input(node, 1);
-    int axis = cf_axis_in(node, cf_attr_int(node, "axis", -1), rank_of(x));
+    int axis = axis_attr(node, -1);
     double epsilon = cf_attr_float(node, "epsilon", 1e-5);
     if (cf_wants_output(node, 1)) {
         dim_list axes = axis_range(axis, rank_of(x));
-        cf_set_output(node, 1, inverse_deviation(x, as_dims(&axes), epsilon));
+        cf_set_output(node, 1, converted(inverse_deviation(x, as_dims(&axes), epsilon), CF_F32));
     }
     return cast_like(cf_rms_norm(x, axis, cast_like(scale, x), epsilon), scale);
 }
@@ -101,12 +126,8 @@ static cf_tensor *import_skip_norm(cf_import *node) {
     cf_tensor *x = cf_input(node, 0), *sum = plus_optional(widened(x), cf_input(node, 1));
     sum = plus_optional(sum, cf_input(node, centred ? 4 : 3));
     double epsilon = cf_attr_float(node, "epsilon", 1e-12);
-    if (cf_wants_output(node, 1) || cf_wants_output(node, 2)) {
-        cf_tensor *mean = cf_mean(sum, CF_DIMS(-1), true);
-        cf_set_output(node, 1, converted(mean, CF_F32));
-        cf_set_output(node, 2,
-                      inverse_deviation(centred ? cf_sub(sum, mean) : sum, CF_DIMS(-1), epsilon));
-    }
+    if (cf_wants_output(node, 1) || cf_wants_output(node, 2))
+        give_statistics(node, sum, rank_of(sum) - 1, cf_variant(node), epsilon, CF_F32);
     cf_set_output(node, 3, cast_like(sum, x));
     cf_tensor *scale = cast_like(cf_input(node, 2), sum);
     if (!centred) return cast_like(cf_rms_norm(sum, -1, scale, epsilon), x);
@@ -145,7 +166,7 @@ static cf_tensor *import_embed_norm(cf_import *node) {
 
 static cf_tensor *import_lp_norm(cf_import *node) {
     cf_tensor *input = cf_input(node, 0), *x = widened(input);
-    int64_t axis = cf_axis_in(node, cf_attr_int(node, "axis", -1), rank_of(x));
+    int64_t axis = axis_attr(node, -1);
     int64_t p = cf_attr_int(node, "p", 2);
     if (p != 1 && p != 2)
         return cf_refuse(node, CF_ERR_ARGUMENT, "p is %" PRId64 ", not 1 or 2", p);
@@ -176,7 +197,7 @@ static cf_tensor *import_local_response_norm(cf_import *node) {
 }
 
 #define BATCH "epsilon:f momentum:f"
-#define RMS "axis:i epsilon:f stash_type:i"
+#define LAYER "axis:i epsilon:f stash_type:i"
 
 // clang-format off
 const cf_importer cf_normalization_importers[] = {
@@ -187,8 +208,10 @@ const cf_importer cf_normalization_importers[] = {
     {"GroupNormalization", 18, {3, 3}, 1, "epsilon:f num_groups:i!", import_group_norm, true},
     {"GroupNormalization", 21, {3, 3}, 1, "epsilon:f num_groups:i! stash_type:i",
      import_group_norm, false},
-    {"RMSNormalization", 23, {2, 2}, 1, RMS, import_rms_norm, 0},
-    {"SimplifiedLayerNormalization", 1, {2, 2}, 2, RMS, import_rms_norm, 0},
+    /* ONNX Runtime's optimiser wrote this op into models before opset 17 had it. */
+    {"LayerNormalization", 1, {2, 3}, 3, LAYER, import_layer_norm, 0},
+    {"RMSNormalization", 23, {2, 2}, 1, LAYER, import_rms_norm, 0},
+    {"SimplifiedLayerNormalization", 1, {2, 2}, 2, LAYER, import_rms_norm, 0},
     {"LpNormalization", 1, {1, 1}, 1, "axis:i p:i", import_lp_norm, 0},
     {"MeanVarianceNormalization", 9, {1, 1}, 1, "axes:I", import_mean_variance_norm, 0},
     {"LRN", 1, {1, 1}, 1, "alpha:f beta:f bias:f size:i!", import_local_response_norm, 0},

@@ -1,5 +1,5 @@
 /* Padding and cropping. */
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 
 enum { CONSTANT, REFLECT, EDGE, WRAP };
 

@@ -1,5 +1,5 @@
 /* Ops that put each element in a place computed from its position, or mark such a place. */
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 
 #include <inttypes.h>
 
@@ -47,7 +47,7 @@ static cf_tensor *import_reverse_sequence(cf_import *node) {
 static cf_tensor *import_tensor_scatter(cf_import *node) {
     if (!cf_expect_rank(node, 0, 2, CF_MAX_RANK) || !cf_expect_integers(node, 2)) return NULL;
     cf_tensor *cache = cf_input(node, 0), *update = cf_input(node, 1);
-    int axis = cf_axis_in(node, cf_attr_int(node, "axis", -2), rank_of(cache));
+    int axis = axis_attr(node, -2);
     if (axis == 0) return cf_refuse(node, CF_ERR_ARGUMENT, "axis cannot be that of the batch");
     dim_list shape = {0};
     append_all(&shape, cf_tensor_shape(cache));
@@ -88,18 +88,6 @@ static cf_tensor *import_eye_like(cf_import *node) {
                      cf_attr_dtype(node, "dtype", cf_input_dtype(node, 0)));
 }
 
-/* Before opset 13, the axis and all that follow it count as one. */
-static cf_tensor *import_hardmax(cf_import *node) {
-    cf_tensor *input = cf_input(node, 0);
-    bool flattens = cf_opset(node) < 13;
-    int axis = cf_axis_in(node, cf_attr_int(node, "axis", flattens ? 1 : -1), rank_of(input));
-    if (cf_tensor_size(input) == 0) return input;
-    cf_tensor *x = flattens ? merge_axes(input, axis, CF_MAX_RANK) : input;
-    cf_tensor *hot = cf_equal(cf_argmax(x, CF_DIMS(axis), true),
-                              cf_positions_along(node, extent_of(x, axis), axis, rank_of(x)));
-    return cf_reshape(cast_like(hot, x), cf_tensor_shape(input));
-}
-
 const cf_importer cf_placement_importers[] = {
     {"DepthToSpace", 1, {1, 1}, 1, "blocksize:i! mode:s", import_depth_to_space, 0},
     {"SpaceToDepth", 1, {1, 1}, 1, "blocksize:i!", import_space_to_depth, 0},
@@ -107,6 +95,5 @@ const cf_importer cf_placement_importers[] = {
     {"TensorScatter", 24, {2, 3}, 1, "axis:i mode:s", import_tensor_scatter, 0},
     {"OneHot", 9, {3, 3}, 1, "axis:i", import_one_hot, 0},
     {"EyeLike", 9, {1, 1}, 1, "dtype:i k:i", import_eye_like, 0},
-    {"Hardmax", 1, {1, 1}, 1, "axis:i", import_hardmax, 0},
     {0},
 };

@@ -20,7 +20,7 @@ static cf_tensor *times(cf_import *node, cf_tensor *x, const char *attribute) {
 static cf_tensor *matrix(cf_import *node, int index, const char *transposed, bool widen) {
     cf_tensor *x = cf_input(node, index);
     if (cf_attr_int(node, transposed, 0)) x = cf_transpose(x);
-    return widen ? cf_widen_narrow(x) : x;
+    return widen ? widened_if_float(x) : x;
 }
 
 /* Gemm is one op, so it rounds once. The casts cost nothing: a matmul widens as it loads. */
@@ -36,10 +36,10 @@ static cf_tensor *import_gemm(cf_import *node) {
     if (!cf_import_check(node, cf_tensor_status(product))) return NULL;
     cf_tensor *result = times(node, product, "alpha");
     if (adds) {
-        cf_tensor *addend = times(node, cf_widen_narrow(cf_input(node, 2)), "beta");
+        cf_tensor *addend = times(node, widened_if_float(cf_input(node, 2)), "beta");
         result = cf_add(result, cf_expand(addend, cf_tensor_shape(product)));
     }
-    return result ? cf_convert(result, cf_input_dtype(node, 0)) : NULL;
+    return result ? converted(result, cf_input_dtype(node, 0)) : NULL;
 }
 
 #define GEMM_ATTRIBUTES "alpha:f beta:f transA:i transB:i"

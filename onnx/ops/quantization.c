@@ -150,28 +150,21 @@ static cf_tensor *import_gather_block_quantized(cf_import *node) {
     return join_blocks(y, axis, extent_of(q.values, axis));
 }
 
-/* The real values of an input that is followed by its scale and its zero point. */
-static cf_tensor *real_input(cf_import *node, int index) {
+cf_tensor *cf_real_input(cf_import *node, int index) {
     return cf_dequantize(cf_input(node, index), cf_whole_parameter(node, index + 1),
                          cf_whole_parameter(node, index + 2));
 }
 
-static cf_tensor *quantized_output(cf_import *node, cf_tensor *y, int scale, int model) {
+cf_tensor *cf_quantized_output(cf_import *node, cf_tensor *y, int scale, int model) {
     return cf_quantize(y, cf_whole_parameter(node, scale), cf_whole_parameter(node, scale + 1),
                        cf_input_dtype(node, model));
 }
 
-enum { ADD, MUL, SIGMOID, LEAKY_RELU, SOFTMAX, GLOBAL_POOL, POOL };
+enum { ADD, MUL, SIGMOID, LEAKY_RELU, GLOBAL_POOL, POOL };
 
 static cf_tensor *import_qlinear_binary(cf_import *node) {
-    cf_tensor *a = real_input(node, 0), *b = real_input(node, 3);
-    return quantized_output(node, cf_variant(node) == ADD ? cf_add(a, b) : cf_mul(a, b), 6, 0);
-}
-
-static cf_tensor *softmax(cf_import *node, cf_tensor *x) {
-    int axis = cf_axis_in(node, cf_attr_int(node, "axis", -1), rank_of(x));
-    if (cf_attr_int(node, "opset", 13) >= 13) return cf_softmax(x, axis);
-    return cf_reshape(cf_softmax(merge_axes(x, axis, CF_MAX_RANK), axis), cf_tensor_shape(x));
+    cf_tensor *a = cf_real_input(node, 0), *b = cf_real_input(node, 3);
+    return cf_quantized_output(node, cf_variant(node) == ADD ? cf_add(a, b) : cf_mul(a, b), 6, 0);
 }
 
 static cf_tensor *pool(cf_import *node, cf_tensor *x) {
@@ -185,14 +178,13 @@ static cf_tensor *pool(cf_import *node, cf_tensor *x) {
 }
 
 static cf_tensor *import_qlinear_unary(cf_import *node) {
-    cf_tensor *x = real_input(node, 0), *y;
+    cf_tensor *x = cf_real_input(node, 0), *y;
     switch (cf_variant(node)) {
     case SIGMOID: y = cf_sigmoid(x); break;
     case LEAKY_RELU: y = cf_leaky_relu(x, cf_attr_float(node, "alpha", 0.01)); break;
-    case SOFTMAX: y = softmax(node, x); break;
     default: y = pool(node, x);
     }
-    return quantized_output(node, y, 3, 0);
+    return cf_quantized_output(node, y, 3, 0);
 }
 
 static cf_tensor *import_qlinear_concat(cf_import *node) {
@@ -202,7 +194,7 @@ static cf_tensor *import_qlinear_concat(cf_import *node) {
     cf_tensor **parts = cf_scratch(node, (size_t)count, sizeof *parts);
     if (!parts) return NULL;
     for (int i = 0; i < count; i++)
-        parts[i] = quantized_output(node, real_input(node, 2 + 3 * i), 0, 2);
+        parts[i] = cf_quantized_output(node, cf_real_input(node, 2 + 3 * i), 0, 2);
     return cf_cat(parts, (size_t)count,
                   cf_axis_in(node, cf_attr_int(node, "axis", 0), rank_of(cf_input(node, 2))));
 }
@@ -221,7 +213,6 @@ const cf_importer cf_quantization_importers[] = {
     {"com.microsoft.QLinearMul", 1, {2, 8}, 1, "", import_qlinear_binary, MUL},
     {"com.microsoft.QLinearSigmoid", 1, {2, 5}, 1, "", import_qlinear_unary, SIGMOID},
     {"com.microsoft.QLinearLeakyRelu", 1, {2, 5}, 1, "alpha:f", import_qlinear_unary, LEAKY_RELU},
-    {"com.microsoft.QLinearSoftmax", 1, {2, 5}, 1, "axis:i opset:i!", import_qlinear_unary, SOFTMAX},
     {"com.microsoft.QLinearGlobalAveragePool", 1, {5, 5}, 1, "channels_last:i",
      import_qlinear_unary, GLOBAL_POOL},
     {"com.microsoft.QLinearAveragePool", 1, {2, 5}, 1,

@@ -3,13 +3,19 @@
 #ifndef CF_ONNX_OPS_QUANTIZATION_H
 #define CF_ONNX_OPS_QUANTIZATION_H
 
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 
 /* A parameter with one value for a whole tensor, as a scalar. */
 cf_tensor *cf_whole_parameter(cf_import *node, int index);
 
 /* A parameter with one value, or one for each entry of an axis of x, ready to broadcast to x. */
 cf_tensor *cf_axis_parameter(cf_import *node, int index, const cf_tensor *x, int64_t axis);
+
+/* The real values of an input that is followed by its scale and its zero point. */
+cf_tensor *cf_real_input(cf_import *node, int index);
+
+/* y in the dtype of input `model`, by the input `scale` and the zero point that follows it. */
+cf_tensor *cf_quantized_output(cf_import *node, cf_tensor *y, int scale, int model);
 
 /* q - zero, as i32. */
 cf_tensor *cf_centred(cf_tensor *q, cf_tensor *zero);

@@ -1,6 +1,6 @@
 /* Random tensors. A node with a seed gives the same values at every run, and one without gives new
  * ones. The standard does not fix the generator, so the values differ from other runtimes'. */
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 
 #include <string.h>
 

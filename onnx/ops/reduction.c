@@ -1,5 +1,4 @@
-/* Reductions, scans and order, and the softmax and layer norm that are built on them. */
-#include "core/dtype.h"
+/* Reductions, scans and order. */
 #include "onnx/ops/fold.h"
 
 #include <math.h>
@@ -8,7 +7,7 @@ typedef cf_tensor *reducer(cf_tensor *x, cf_dims axes, bool keep);
 
 /* A compound op on integers works in f64, and one on narrow floats in f32. */
 static cf_tensor *as_real(cf_tensor *x) {
-    return cf_dtype_is_float(cf_tensor_dtype(x)) ? cf_widen_narrow(x) : cf_cast(x, CF_F64);
+    return cf_dtype_is_float(cf_tensor_dtype(x)) ? widened_if_float(x) : cf_cast(x, CF_F64);
 }
 
 static cf_tensor *sum_of_magnitudes(cf_tensor *x, cf_dims axes, bool keep) {
@@ -16,7 +15,7 @@ static cf_tensor *sum_of_magnitudes(cf_tensor *x, cf_dims axes, bool keep) {
 }
 
 static cf_tensor *sum_of_squares(cf_tensor *x, cf_dims axes, bool keep) {
-    x = cf_widen_narrow(x);
+    x = widened_if_float(x);
     return cf_sum(cf_mul(x, x), axes, keep);
 }
 
@@ -83,28 +82,24 @@ static cf_value *fold_product(cf_import *node, const cf_value *x, bool keep) {
 static cf_tensor *import_reduce(cf_import *node) {
     reducer *reduce = reducers[cf_variant(node)];
     const cf_value *x = cf_input_value(node, 0);
-    cf_dims listed = cf_list_operand(node, "axes", 1);
+    cf_dims listed = list_operand(node, "axes", 1);
     bool keep = cf_attr_flag(node, "keepdims", true);
     /* Reducing over no axis still squares each element, or whatever the op does besides. */
     if (cf_attr_flag(node, "noop_with_empty_axes", false) && listed.count == 0) {
         cf_tensor *column = cf_reshape(cf_input(node, 0), CF_DIMS(x->size, 1));
-        return cf_reshape(cf_convert(reduce(column, CF_DIMS(1), false), x->dtype), x->shape);
+        return cf_reshape(converted(reduce(column, CF_DIMS(1), false), x->dtype), x->shape);
     }
     dim_list axes = cf_axes_or_all(node, listed, x->shape.count);
     cf_value *folded = reduce == cf_prod ? fold_product(node, x, keep) : NULL;
     if (folded) return cf_give(node, folded);
-    return cf_convert(reduce(cf_input(node, 0), as_dims(&axes), keep), x->dtype);
-}
-
-static int chosen_axis(cf_import *node, int64_t otherwise) {
-    return cf_axis_in(node, cf_attr_int(node, "axis", otherwise), cf_input_shape(node, 0).count);
+    return converted(reduce(cf_input(node, 0), as_dims(&axes), keep), x->dtype);
 }
 
 enum { SMALLEST, LARGEST };
 
 static cf_tensor *import_arg_extreme(cf_import *node) {
     reducer *find = cf_variant(node) == LARGEST ? cf_argmax : cf_argmin;
-    int axis = chosen_axis(node, 0);
+    int axis = axis_attr(node, 0);
     bool keep = cf_attr_flag(node, "keepdims", true);
     cf_tensor *x = cf_input(node, 0);
     if (!cf_attr_flag(node, "select_last_index", false)) return find(x, CF_DIMS(axis), keep);
@@ -116,7 +111,7 @@ static cf_tensor *import_arg_extreme(cf_import *node) {
 static cf_tensor *import_top_k(cf_import *node) {
     int64_t k = cf_input_int(node, 1, cf_attr_int(node, "k", 0));
     cf_attr_flag(node, "sorted", true);
-    cf_indexed top = cf_topk_with_indices(cf_input(node, 0), k, chosen_axis(node, -1),
+    cf_indexed top = cf_topk_with_indices(cf_input(node, 0), k, axis_attr(node, -1),
                                           cf_attr_flag(node, "largest", true));
     cf_set_output(node, 1, top.indices);
     return top.values;
@@ -136,69 +131,22 @@ static cf_tensor *import_cumulative(cf_import *node) {
     return reverse ? cf_flip(x, CF_DIMS(axis)) : x;
 }
 
-enum { PROBABILITIES, LOGARITHMS };
-
-/* Before opset 13 it ran over the axis and all those after it. */
-static cf_tensor *import_softmax(cf_import *node) {
-    cf_tensor *(*normalise)(cf_tensor *, int) =
-        cf_variant(node) == LOGARITHMS ? cf_log_softmax : cf_softmax;
-    if (!cf_expect_floats(node, 0, 1, CF_MAX_RANK)) return NULL;
-    cf_tensor *x = cf_input(node, 0);
-    bool flattens = cf_opset(node) < 13;
-    int axis = chosen_axis(node, flattens ? 1 : -1);
-    if (!flattens || axis == rank_of(x) - 1) return normalise(x, axis);
-    return cf_reshape(normalise(merge_axes(x, axis, rank_of(x)), axis), cf_tensor_shape(x));
-}
-
-static void give_statistics(cf_import *node, cf_tensor *x, int axis, double epsilon,
-                            cf_dtype dtype) {
-    dim_list axes = axis_range(axis, rank_of(x));
-    x = cf_widen_narrow(x);
-    cf_tensor *mean = cf_mean(x, as_dims(&axes), true), *centred = cf_sub(x, mean);
-    cf_tensor *variance = cf_mean(cf_mul(centred, centred), as_dims(&axes), true);
-    cf_set_output(node, 1, cf_convert(mean, dtype));
-    cf_set_output(node, 2, cf_convert(cf_rsqrt(cf_add(variance, cf_float(epsilon))), dtype));
-}
-
-/* The stash type is the least precision that the statistics may have. */
-static cf_tensor *import_layer_norm(cf_import *node) {
-    int axis = chosen_axis(node, -1);
-    double epsilon = cf_attr_float(node, "epsilon", 1e-5f);
-    cf_dtype stash = cf_attr_dtype(node, "stash_type", CF_F32), dtype = cf_input_dtype(node, 0);
-    if (!cf_is_float(stash))
-        return cf_refuse(node, CF_ERR_UNSUPPORTED, "the attribute 'stash_type' is %s",
-                         cf_dtype_name(stash));
-    if (!cf_expect_floats(node, 0, 1, CF_MAX_RANK)) return NULL;
-    cf_tensor *x = stash == CF_F64 ? cf_convert(cf_input(node, 0), CF_F64) : cf_input(node, 0);
-    if (cf_wants_output(node, 1) || cf_wants_output(node, 2))
-        give_statistics(node, x, axis, epsilon, stash);
-    return cf_convert(cf_layer_norm(x, axis, cf_input(node, 1), cf_input(node, 2), epsilon), dtype);
-}
-
 #define REDUCTION_ROWS(name, since, op)                                                            \
     {#name, 1, {1, 1}, 1, "axes:I keepdims:i", import_reduce, OP_##name},                          \
         {#name, since, {1, 2}, 1, "keepdims:i noop_with_empty_axes:i", import_reduce, OP_##name},
 
+#define ARG "axis:i keepdims:i"
+
 const cf_importer cf_reduction_importers[] = {
-    {"ArgMax", 1, {1, 1}, 1, "axis:i keepdims:i", import_arg_extreme, LARGEST},
-    {"ArgMin", 1, {1, 1}, 1, "axis:i keepdims:i", import_arg_extreme, SMALLEST},
-    {"ArgMax", 12, {1, 1}, 1, "axis:i keepdims:i select_last_index:i", import_arg_extreme, LARGEST},
-    {"ArgMin",
-     12,
-     {1, 1},
-     1,
-     "axis:i keepdims:i select_last_index:i",
-     import_arg_extreme,
-     SMALLEST},
+    {"ArgMax", 1, {1, 1}, 1, ARG, import_arg_extreme, LARGEST},
+    {"ArgMin", 1, {1, 1}, 1, ARG, import_arg_extreme, SMALLEST},
+    {"ArgMax", 12, {1, 1}, 1, ARG " select_last_index:i", import_arg_extreme, LARGEST},
+    {"ArgMin", 12, {1, 1}, 1, ARG " select_last_index:i", import_arg_extreme, SMALLEST},
     {"TopK", 1, {1, 1}, 2, "axis:i k:i!", import_top_k, 0},
     {"TopK", 10, {2, 2}, 2, "axis:i", import_top_k, 0},
     {"TopK", 11, {2, 2}, 2, "axis:i largest:i sorted:i", import_top_k, 0},
     {"CumSum", 11, {2, 2}, 1, "exclusive:i reverse:i", import_cumulative, SUMS},
     {"CumProd", 26, {2, 2}, 1, "exclusive:i reverse:i", import_cumulative, PRODUCTS},
-    {"Softmax", 1, {1, 1}, 1, "axis:i", import_softmax, PROBABILITIES},
-    {"LogSoftmax", 1, {1, 1}, 1, "axis:i", import_softmax, LOGARITHMS},
-    /* ONNX Runtime's optimiser wrote this op into models before opset 17 had it. */
-    {"LayerNormalization", 1, {2, 3}, 3, "axis:i epsilon:f stash_type:i", import_layer_norm, 0},
     /* clang-format off */
     REDUCTIONS(REDUCTION_ROWS)
     {0},

@@ -1,7 +1,7 @@
 /* Resize and Upsample. Interpolation is separable, so each axis is resized in turn, through a table
  * of taps made on the host. Coordinates are f32, as in ONNX Runtime and PyTorch: that decides which
  * neighbour a near tie goes to. */
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #ifndef CF_ONNX_OPS_SLIDING_H
 #define CF_ONNX_OPS_SLIDING_H
 
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 
 #define CF_SLIDING_ATTRIBUTES "auto_pad:s pads:I strides:I"
 #define CF_CONV_ATTRIBUTES CF_SLIDING_ATTRIBUTES " dilations:I group:i kernel_shape:I"

@@ -1,5 +1,5 @@
 /* The constants of a spectrogram: windows, and the bank of mel filters. */
-#include "onnx/ops/compose.h"
+#include "onnx/ops/operands.h"
 
 #include <math.h>
 
