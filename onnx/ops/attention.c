@@ -6,6 +6,7 @@
 #include <math.h>
 
 cf_tensor *cf_split_heads(cf_import *node, cf_tensor *x, int64_t heads) {
+    if (x && cf_tensor_status(x) != CF_OK) return x;
     if (rank_of(x) != 3 || heads < 1 || extent_of(x, 2) % heads != 0)
         return cf_refuse(node, CF_ERR_SHAPE,
                          "%d axes, the last of %" PRId64 ", are not [batch, sequence, %" PRId64
@@ -24,19 +25,22 @@ void cf_attend_add_bias(cf_attending *attending, cf_tensor *bias) {
     attending->bias = attending->bias ? plus_optional(widened(attending->bias), bias) : bias;
 }
 
-void cf_attend_causally(cf_import *node, cf_attending *attending, int64_t past) {
-    int64_t keys = extent_of(attending->key, 2);
-    if (keys <= past + 1) return;
+/* `past` counts the keys before the first query. */
+static void hide_later_keys(cf_import *node, cf_attending *attending, cf_tensor *past) {
+    cf_tensor *keys = cf_positions_along(node, extent_of(attending->key, 2), 1, 2);
     cf_tensor *queries = cf_positions_along(node, extent_of(attending->query, 2), 0, 2);
-    cf_attend_only(attending, cf_less_equal(cf_positions_along(node, keys, 1, 2),
-                                            cf_add(queries, cf_int(past))));
+    cf_attend_only(attending, cf_less_equal(keys, cf_add(queries, past)));
+}
+
+void cf_attend_causally(cf_import *node, cf_attending *attending, int64_t past) {
+    if (extent_of(attending->key, 2) > past + 1) hide_later_keys(node, attending, cf_int(past));
 }
 
 void cf_attend_after(cf_import *node, cf_attending *attending, cf_tensor *key, cf_tensor *value) {
     if (!key != !value) cf_refuse(node, CF_ERR_FORMAT, "past keys and past values go together");
     if (!key || !value) return;
-    attending->key = joined(key, attending->key, 2);
-    attending->value = joined(value, attending->value, 2);
+    attending->key = joined(key, cast_like(attending->key, key), 2);
+    attending->value = joined(value, cast_like(attending->value, value), 2);
 }
 
 /* The product of each head of x with the head of `shared` that serves its group. */
@@ -113,6 +117,9 @@ static cf_tensor *heads_of(cf_import *node, int index, const char *count) {
     return cf_split_heads(node, x, count_attr(node, count, 1));
 }
 
+/* Exporters hide a key by adding this to its score, or something lower. */
+static const double MILDEST_PENALTY = -10000;
+
 /* A mask that is short of keys hides the rest. */
 static void apply_mask(cf_attending *attending, cf_tensor *mask) {
     bool is_bool = cf_tensor_dtype(mask) == CF_BOOL;
@@ -121,10 +128,35 @@ static void apply_mask(cf_attending *attending, cf_tensor *mask) {
     if (missing > 0 && extent_of(mask, -1) != 1)
         mask = cf_pad_one_axis(mask, rank_of(mask) - 1, 0, missing,
                                is_bool ? NULL : cf_float(-INFINITY));
-    if (is_bool)
+    if (is_bool) {
         cf_attend_only(attending, mask);
-    else
-        cf_attend_add_bias(attending, mask);
+        return;
+    }
+    cf_attend_add_bias(attending, mask);
+    /* The cap comes after the mask, and would bring a hidden key back at the lowest score. */
+    if (attending->softcap > 0)
+        cf_attend_only(attending,
+                       cf_logical_not(cf_less_equal(widened(mask), cf_float(MILDEST_PENALTY))));
+}
+
+/* Only the first `lengths` keys of a cache count, and the queries are the last of those. */
+static void apply_lengths(cf_import *node, cf_attending *attending, cf_tensor *lengths,
+                          bool aligns_queries) {
+    lengths = cf_along_axis(converted(lengths, CF_I64), 0, 4);
+    cf_attend_only(attending,
+                   cf_less(cf_positions_along(node, extent_of(attending->key, 2), 3, 4), lengths));
+    if (aligns_queries)
+        hide_later_keys(node, attending, cf_sub(lengths, cf_int(extent_of(attending->query, 2))));
+}
+
+/* Whether each query sees any key. It reads only the masks, so layers that share them share it. */
+static cf_tensor *sees_a_key(const cf_attending *attending) {
+    cf_tensor *open = attending->visible;
+    if (attending->bias) {
+        cf_tensor *finite = cf_not_equal(widened(attending->bias), cf_float(-INFINITY));
+        open = open ? cf_logical_and(open, finite) : finite;
+    }
+    return rank_of(open) > 0 ? cf_any(open, CF_DIMS(-1), true) : open;
 }
 
 static cf_tensor *import_attention(cf_import *node) {
@@ -143,16 +175,24 @@ static cf_tensor *import_attention(cf_import *node) {
     if (stage < 0 || stage >= CF_SCORES_STAGES)
         return cf_refuse(node, CF_ERR_UNSUPPORTED,
                          "qk_matmul_output_mode=%" PRId64 " is not implemented", stage);
-    cf_tensor *past = cf_input(node, PAST_KEY);
+    if (cf_attr_float(node, "scale", 1) == 0)
+        return cf_refuse(node, CF_ERR_ARGUMENT, "the scale is 0");
+    cf_expect_integers(node, LENGTHS);
+    cf_expect_extents(node, LENGTHS, CF_DIMS(extent_of(attending.query, 0)));
+    cf_tensor *past = cf_input(node, PAST_KEY), *lengths = cf_input(node, LENGTHS);
+    bool causal = cf_attr_flag(node, "is_causal", false);
     cf_attend_after(node, &attending, past, cf_input(node, PAST_VALUE));
     if (cf_has_input(node, MASK)) apply_mask(&attending, cf_input(node, MASK));
-    if (cf_attr_flag(node, "is_causal", false))
+    if (lengths) apply_lengths(node, &attending, lengths, causal && !past);
+    if (causal && (past || !lengths))
         cf_attend_causally(node, &attending, past ? extent_of(past, 2) : 0);
-    if (cf_has_input(node, LENGTHS))
-        cf_attend_only(&attending,
-                       cf_less(cf_positions_along(node, extent_of(attending.key, 2), 3, 4),
-                               cf_along_axis(cf_input(node, LENGTHS), 0, 4)));
     cf_tensor *y = cf_attend(node, &attending);
+    if (lengths || cf_has_input(node, MASK)) {
+        cf_tensor *sees = sees_a_key(&attending);
+        y = hidden_as(y, sees, 0);
+        if (attending.stages)
+            stages[CF_SCORES_WEIGHTS] = hidden_as(stages[CF_SCORES_WEIGHTS], sees, 0);
+    }
     cf_set_output(node, 1, attending.key);
     cf_set_output(node, 2, attending.value);
     if (stages[stage]) cf_set_output(node, 3, cast_like(stages[stage], y));

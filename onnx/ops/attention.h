@@ -38,7 +38,7 @@ void cf_attend_causally(cf_import *node, cf_attending *attending, int64_t past);
 cf_tensor *cf_split_heads(cf_import *node, cf_tensor *x, int64_t heads);
 cf_tensor *cf_merge_heads(cf_tensor *x);
 
-/* Appends the keys and values to the past ones, which may be NULL. */
+/* Appends the keys and values to the past ones, which may be NULL, in the dtype of those. */
 void cf_attend_after(cf_import *node, cf_attending *attending, cf_tensor *key, cf_tensor *value);
 
 /* Rotates pairs at the front of each head by angles given as [batch, sequence, pairs]. */

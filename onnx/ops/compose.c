@@ -48,9 +48,7 @@ cf_tensor *cf_pad_one_axis(cf_tensor *x, int axis, int64_t before, int64_t after
 }
 
 cf_tensor *cf_checked_positions(cf_import *node, cf_tensor *positions, int64_t count) {
-    /* Indexing alone would take a negative position to count from the end. */
-    return cf_select(cf_positions_along(node, count, 0, 1), 0,
-                     cf_cast_with(positions, CF_U64, CF_CAST_CHECKED));
+    return cf_select(cf_positions_along(node, count, 0, 1), 0, never_negative(positions));
 }
 
 cf_tensor *cf_write_positions(cf_tensor *cache, int axis, cf_tensor *positions, cf_tensor *update) {

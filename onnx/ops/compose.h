@@ -127,6 +127,11 @@ cf_tensor *cf_positions_along(cf_import *node, int64_t count, int axis, int rank
 /* Pads, or crops, one axis. `value` is NULL for 0. */
 cf_tensor *cf_pad_one_axis(cf_tensor *x, int axis, int64_t before, int64_t after, cf_tensor *value);
 
+/* Indices for which a negative one is an error, where indexing would count it from the end. */
+static inline cf_tensor *never_negative(cf_tensor *indices) {
+    return cf_cast_with(indices, CF_U64, CF_CAST_CHECKED);
+}
+
 /* The i64 positions as they are. Evaluating them is an error if one is outside [0, count). */
 cf_tensor *cf_checked_positions(cf_import *node, cf_tensor *positions, int64_t count);
 

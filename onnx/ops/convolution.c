@@ -15,12 +15,15 @@ static cf_tensor *import_conv(cf_import *node) {
 }
 
 static cf_tensor *import_fused_conv(cf_import *node) {
-    cf_tensor *y = plus_optional(import_conv(node), cf_input(node, 3));
-    if (!cf_has_attr(node, "activation")) return y;
+    cf_tensor *x = cf_input(node, 0), *wide = widened(x);
+    cf_tensor *y = convolve(node, wide, cast_like(cf_input(node, 1), wide),
+                            cast_like(cf_input(node, 2), wide));
+    y = plus_optional(y, cf_input(node, 3));
+    if (!cf_has_attr(node, "activation")) return cast_like(y, x);
     cf_reals given = cf_attr_floats(node, "activation_params");
     cf_reals second = {given.count > 1, given.count > 1 ? given.at + 1 : NULL};
     cf_gate gate = cf_gate_named(node, cf_attr_string(node, "activation", ""), &given, &second);
-    return cf_gate_apply(gate, y);
+    return cast_like(cf_gate_apply(gate, y), x);
 }
 
 static cf_tensor *import_conv_transpose(cf_import *node) {
@@ -87,7 +90,7 @@ static cf_tensor *import_col2im(cf_import *node) {
     cf_sliding sliding;
     if (!cf_expect_rank(node, 0, 3, 3) || !cf_sliding_fit(node, image, block, &sliding))
         return NULL;
-    cf_tensor *columns = cf_input(node, 0);
+    cf_tensor *columns = widened_if_float(cf_input(node, 0));
     int64_t taps = cf_product_of(block), channels = extent_of(columns, 1) / taps;
     int64_t places = cf_product_of(cf_dims_of(sliding.outputs, sliding.rank));
     if (!cf_expect_extents(node, 0, CF_DIMS(-1, channels * taps, places))) return NULL;
@@ -101,7 +104,8 @@ static cf_tensor *import_col2im(cf_import *node) {
     cf_tensor *y = cf_zeros(cf_import_device(node), cf_tensor_dtype(columns),
                             CF_DIMS(batch, channels, pixels));
     y = cf_select_add(y, 2, targets, split_axis(columns, 1, CF_DIMS(channels, taps)));
-    return cf_sliding_pad(&sliding, split_axis(y, 2, as_dims(&padded)), -1, NULL);
+    y = cf_sliding_pad(&sliding, split_axis(y, 2, as_dims(&padded)), -1, NULL);
+    return converted(y, cf_input_dtype(node, 0));
 }
 
 // clang-format off

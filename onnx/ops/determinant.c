@@ -1,4 +1,5 @@
 /* Det, by Gaussian elimination with partial pivoting on a whole batch at once. */
+#include "onnx/ops/effort.h"
 #include "onnx/ops/operands.h"
 
 /* Takes the first column off matrices of [batch, n, n], and multiplies its pivot into *product. */
@@ -23,10 +24,13 @@ static cf_tensor *import_det(cf_import *node) {
     cf_tensor *x = cf_input(node, 0);
     if (extent_of(x, -1) != extent_of(x, -2))
         return cf_refuse(node, CF_ERR_SHAPE, "the matrices are not square");
+    if (cf_tensor_size(x) > 0 && !cf_may_unroll(node, extent_of(x, -1))) return NULL;
     int batch_axes = rank_of(x) - 2;
     cf_tensor *a = merge_axes(converted(x, CF_F64), 0, batch_axes);
     cf_tensor *product = cf_ones(cf_import_device(node), CF_F64, CF_DIMS(extent_of(a, 0), 1, 1));
-    while (cf_tensor_status(a) == CF_OK && cf_tensor_size(a) > 0)
+    int64_t spent = 0;
+    while (cf_tensor_status(a) == CF_OK && cf_tensor_size(a) > 0 &&
+           cf_spend(node, &spent, CF_STEP_NANOSECONDS))
         a = eliminate(node, a, &product);
     if (cf_tensor_status(a) != CF_OK) return a;
     return cast_like(cf_reshape(product, extents_of(x, 0, batch_axes)), x);

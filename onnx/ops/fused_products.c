@@ -29,11 +29,14 @@ static cf_tensor *sums_of(cf_quantized a, cf_quantized b) {
     return cf_matmul_integer(a.values, a.zero, b.values, b.zero);
 }
 
-/* The scale of sums_of(a, b). A left operand that is a vector leaves them no axis of rows. */
+/* The scale of sums_of(a, b). An operand that is a vector leaves them no axis of rows, or none of
+ * columns. */
 static cf_tensor *scale_of(cf_quantized a, cf_quantized b) {
     cf_tensor *scale = cf_mul(converted(a.scale, CF_F32), converted(b.scale, CF_F32));
     int rank = rank_of(scale);
-    return rank_of(a.values) == 1 && rank > 1 ? entry_of(scale, rank - 2, 0) : scale;
+    if (rank < 2) return scale;
+    if (rank_of(b.values) == 1) return entry_of(scale, rank - 1, 0);
+    return rank_of(a.values) == 1 ? entry_of(scale, rank - 2, 0) : scale;
 }
 
 cf_tensor *cf_quantized_product(cf_quantized a, cf_quantized b) {
@@ -95,8 +98,8 @@ static cf_tensor *import_matmul_nbits(cf_import *node) {
         zeros = cf_reshape(zeros, CF_DIMS(n, blocks));
     cf_tensor *packed = cf_reshape(cf_input(node, 1), CF_DIMS(n, blocks, block * bits / 8));
     cf_tensor *scales = cf_reshape(cf_input(node, 2), CF_DIMS(n, blocks));
-    cf_tensor *y = cf_matmul_blocks(a, packed, scales, zeros, (int)bits, block);
-    return plus_optional(y, cf_input(node, 5));
+    cf_tensor *y = cf_matmul_blocks(widened_if_float(a), packed, scales, zeros, (int)bits, block);
+    return cast_like(plus_optional(y, cf_input(node, 5)), a);
 }
 
 /* bitsandbytes' weights: a flat run of 4-bit codes, high bits first, each of which picks one of 16
@@ -148,8 +151,9 @@ static cf_tensor *import_fused_product(cf_import *node) {
     cf_tensor *b = fused_operand(node, 1, "transBatchB", "transB");
     /* A product that only fits its dtype once it is scaled must not be rounded before that. */
     cf_tensor *y = scaled(cf_matmul(widened(a), widened(b)), cf_attr_float(node, "alpha", 1));
-    if (cf_has_input(node, 2))
-        y = cf_add(y, scaled(cast_like(cf_input(node, 2), y), cf_attr_float(node, "beta", 1)));
+    double weight = cf_attr_float(node, "beta", 1);
+    if (cf_has_input(node, 2) && weight != 0)
+        y = cf_add(y, scaled(cast_like(cf_input(node, 2), y), weight));
     if (cf_has_attr(node, "activation")) {
         const char *name =
             cf_has_attr(node, "activation_gamma") ? "activation_gamma" : "activation_beta";

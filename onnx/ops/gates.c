@@ -40,10 +40,10 @@ static const struct {
     double defaults[2];
 } gates[GATE_COUNT] = {GATES(GATE_ROW)};
 
-static cf_tensor *shrink(cf_tensor *x, double threshold, double bias) {
-    cf_tensor *above =
-        cf_where(cf_greater(x, cf_float(threshold)), cf_sub(x, cf_float(bias)), cf_float(0));
-    return cf_where(cf_less(x, cf_float(-threshold)), cf_add(x, cf_float(bias)), above);
+static cf_tensor *shrink(cf_tensor *x, double threshold, cf_tensor *bias) {
+    cf_tensor *real = widened(x);
+    cf_tensor *above = cf_where(cf_greater(real, cf_float(threshold)), cf_sub(x, bias), cf_int(0));
+    return cf_where(cf_less(real, cf_float(-threshold)), cf_add(x, bias), above);
 }
 
 static cf_tensor *evaluate(int kind, cf_tensor *x, double a, double b) {
@@ -68,7 +68,7 @@ static cf_tensor *evaluate(int kind, cf_tensor *x, double a, double b) {
     case HARD_SIGMOID: return cf_hard_sigmoid(x, a, b);
     case AFFINE: return cf_add(scaled(x, a), cf_float(b));
     case SCALED_TANH: return scaled(cf_tanh(scaled(x, b)), a);
-    case SHRINK: return shrink(x, a, b);
+    case SHRINK: return shrink(x, a, cf_float(b));
     default: return cf_clamp(x, cf_float(a), cf_float(b));
     }
 }
@@ -105,6 +105,17 @@ static cf_tensor *import_gate(cf_import *node) {
     return cast_like(cf_gate_apply(gate, plus_optional(widened(x), cf_input(node, 1))), x);
 }
 
+/* No float holds every 64-bit integer, so those move by a whole bias as integers. */
+static cf_tensor *import_shrink(cf_import *node) {
+    double threshold = cf_attr_float(node, "lambd", 0.5), bias = cf_attr_float(node, "bias", 0);
+    cf_tensor *x = cf_input(node, 0);
+    if (!cf_dtype_is_integer(cf_tensor_dtype(x)) || cf_dtype_size(cf_tensor_dtype(x)) < 8 ||
+        bias != floor(bias))
+        return import_gate(node);
+    cf_tensor *whole = cf_full(cf_import_device(node), CF_I64, CF_NO_DIMS, cf_float(bias));
+    return shrink(x, threshold, cast_like(whole, x));
+}
+
 static cf_tensor *import_prelu(cf_import *node) {
     cf_tensor *x = cf_input(node, 0), *slope = cf_input(node, 1);
     /* Before broadcasting came to ONNX, a vector held a slope for each channel. */
@@ -130,7 +141,7 @@ const cf_importer cf_gate_importers[] = {
     {"Mish", 18, {1, 1}, 1, "", import_gate, MISH},
     {"PRelu", 1, {2, 2}, 1, "", import_prelu, 0},
     {"Selu", 1, {1, 1}, 1, "alpha:f gamma:f", import_gate, SELU},
-    {"Shrink", 9, {1, 1}, 1, "bias:f lambd:f", import_gate, SHRINK},
+    {"Shrink", 9, {1, 1}, 1, "bias:f lambd:f", import_shrink, SHRINK},
     {"Softsign", 1, {1, 1}, 1, "", import_gate, SOFTSIGN},
     {"Swish", 24, {1, 1}, 1, "alpha:f", import_gate, SWISH},
     {"ThresholdedRelu", 1, {1, 1}, 1, "alpha:f", import_gate, THRESHOLDED_RELU},

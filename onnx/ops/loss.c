@@ -22,6 +22,7 @@ static cf_tensor *import_loss(cf_import *node) {
         counted = cf_not_equal(labels, cf_int(cf_attr_int(node, "ignore_index", 0)));
         labels = cf_where(counted, labels, cf_int(0));
     }
+    labels = never_negative(labels);
     cf_tensor *weights = cast_like(counted, logs);
     if (cf_has_input(node, 2))
         weights = cf_mul(weights, cast_like(cf_select(cf_input(node, 2), 0, labels), logs));

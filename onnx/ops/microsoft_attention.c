@@ -31,16 +31,18 @@ static void apply_key_mask(cf_import *node, cf_attending *attending, int index) 
     cf_attend_add_bias(attending, cf_where(kept, zero, cf_float(penalty)));
 }
 
-static cf_tensor *attend_masked(cf_import *node, cf_attending *attending, int mask, int64_t past) {
+static cf_tensor *attend_masked(cf_import *node, cf_attending *attending, int mask, int64_t past,
+                                cf_dtype dtype) {
     apply_key_mask(node, attending, mask);
     if (cf_attr_flag(node, "unidirectional", false)) cf_attend_causally(node, attending, past);
     attending->scale = cf_attr_float(node, "scale", 0);
-    return cf_merge_heads(cf_attend(node, attending));
+    return cf_merge_heads(converted(cf_attend(node, attending), dtype));
 }
 
-/* Attends with queries, keys and values that lie side by side in `projected`. */
+/* Attends with queries, keys and values that lie side by side in `projected`, and rounds the
+ * outputs to `dtype`. */
 static cf_tensor *attend_projected(cf_import *node, cf_tensor *projected, int mask, int past_index,
-                                   cf_tensor *bias) {
+                                   cf_tensor *bias, cf_dtype dtype) {
     static const char *const refused[] = {"do_rotary", "past_present_share_buffer"};
     for (size_t i = 0; i < CF_COUNT(refused); i++)
         if (cf_attr_flag(node, refused[i], false))
@@ -63,21 +65,23 @@ static cf_tensor *attend_projected(cf_import *node, cf_tensor *projected, int ma
     if (past) cf_attend_after(node, &attending, entry_of(past, 0, 0), entry_of(past, 0, 1));
     if (cf_wants_output(node, 1))
         cf_set_output(node, 1,
-                      joined(insert_axis(attending.key, 0), insert_axis(attending.value, 0), 0));
-    return attend_masked(node, &attending, mask, past ? extent_of(past, 3) : 0);
+                      joined(insert_axis(converted(attending.key, dtype), 0),
+                             insert_axis(converted(attending.value, dtype), 0), 0));
+    return attend_masked(node, &attending, mask, past ? extent_of(past, 3) : 0, dtype);
 }
 
 static cf_tensor *import_attention(cf_import *node) {
-    cf_tensor *projected = cf_matmul(cf_input(node, 0), cf_input(node, 1));
+    cf_tensor *projected = cf_matmul(widened(cf_input(node, 0)), widened(cf_input(node, 1)));
     return attend_projected(node, plus_optional(projected, cf_input(node, 2)), 3, 4,
-                            cf_input(node, 5));
+                            cf_input(node, 5), cf_input_dtype(node, 0));
 }
 
 static cf_tensor *import_quantized_attention(cf_import *node) {
     cf_tensor *bias = cf_input(node, 2);
     cf_tensor *projected =
         cf_quantized_product(cf_left_operand(node, 0, 3, 6), cf_right_operand(node, 1, 4, 7));
-    return attend_projected(node, cast_like(plus_optional(projected, bias), bias), 5, 8, NULL);
+    return attend_projected(node, plus_optional(projected, bias), 5, 8, NULL,
+                            cf_tensor_dtype(bias));
 }
 
 /* The heads of MultiHeadAttention's query (0), key (1) or value (2), with their part of the bias,
@@ -90,7 +94,7 @@ static cf_tensor *multi_head_operand(cf_import *node, int index, int64_t *offset
             x = merge_axes(entry_of(cf_input(node, first), 3, index - first), 2, 4);
     if (!x) return cf_refuse(node, CF_ERR_FORMAT, "input %d is missing", index);
     int64_t size = extent_of(x, -1);
-    if (bias) x = plus_optional(x, part_of(bias, 0, *offset, size));
+    if (bias) x = plus_optional(widened(x), part_of(bias, 0, *offset, size));
     *offset += size;
     return cf_split_heads(node, x, count_attr(node, "num_heads", 1));
 }
@@ -108,9 +112,10 @@ static cf_tensor *import_multi_head_attention(cf_import *node) {
     attending.value = multi_head_operand(node, 2, &offset);
     cf_tensor *past = cf_input(node, PAST_KEY);
     cf_attend_after(node, &attending, past, cf_input(node, PAST_VALUE));
-    cf_set_output(node, 1, attending.key);
-    cf_set_output(node, 2, attending.value);
-    return attend_masked(node, &attending, MASK, past ? extent_of(past, 2) : 0);
+    cf_dtype dtype = cf_input_dtype(node, 0);
+    cf_set_output(node, 1, converted(attending.key, dtype));
+    cf_set_output(node, 2, converted(attending.value, dtype));
+    return attend_masked(node, &attending, MASK, past ? extent_of(past, 2) : 0, dtype);
 }
 
 /* The inputs of GroupQueryAttention. */
@@ -143,10 +148,16 @@ static void split_group_heads(cf_import *node, cf_attending *attending) {
     attending->value = part_of(packed, 1, heads + groups, groups);
 }
 
-static void rotate_group_heads(cf_import *node, cf_attending *attending, cf_tensor *positions) {
+static void rotate_group_heads(cf_import *node, cf_attending *attending, cf_tensor *positions,
+                               bool first_prompt) {
     if (!cf_has_input(node, GROUP_COSINES) || !cf_has_input(node, GROUP_SINES))
         cf_refuse(node, CF_ERR_FORMAT, "do_rotary needs cos_cache and sin_cache");
-    if (cf_has_input(node, GROUP_POSITION_IDS)) positions = cf_input(node, GROUP_POSITION_IDS);
+    cf_tensor *ids = cf_input(node, GROUP_POSITION_IDS);
+    /* A first prompt counts on from the very first id, and the others are not read. */
+    if (ids)
+        positions = first_prompt
+                        ? cf_add(part_of(merge_axes(ids, 0, CF_MAX_RANK), 0, 0, 1), positions)
+                        : ids;
     cf_tensor *cosines = cf_select(cf_input(node, GROUP_COSINES), 0, positions);
     cf_tensor *sines = cf_select(cf_input(node, GROUP_SINES), 0, positions);
     bool interleaved = cf_attr_flag(node, "rotary_interleaved", false);
@@ -172,7 +183,8 @@ static void mask_group_scores(cf_import *node, cf_attending *attending, cf_tenso
         cf_sub(insert_axis(insert_axis(positions, 1), 3), cf_positions_along(node, length, 3, 4));
     cf_attend_only(attending, cf_greater_equal(age, cf_int(0)));
     int64_t window = cf_attr_int(node, "local_window_size", -1);
-    if (window >= 0) cf_attend_only(attending, cf_less(age, cf_int(window)));
+    if (window == 0) cf_refuse(node, CF_ERR_ARGUMENT, "a local_window_size of 0 hides every key");
+    if (window > 0) cf_attend_only(attending, cf_less(age, cf_int(window)));
     cf_tensor *bias = cf_input(node, GROUP_BIAS);
     if (bias && cf_expect_rank(node, GROUP_BIAS, 4, 4))
         attending->bias = cf_pad_one_axis(bias, 3, 0, length - extent_of(bias, 3), NULL);
@@ -184,6 +196,8 @@ static void mask_group_scores(cf_import *node, cf_attending *attending, cf_tenso
 static cf_tensor *import_group_query_attention(cf_import *node) {
     if (!cf_has_input(node, GROUP_LAST_POSITIONS) || !cf_has_input(node, GROUP_TOTAL_LENGTH))
         return cf_refuse(node, CF_ERR_FORMAT, "seqlens_k and total_sequence_length are required");
+    if (cf_has_input(node, GROUP_PAST_KEY) != cf_has_input(node, GROUP_PAST_VALUE))
+        return cf_refuse(node, CF_ERR_FORMAT, "past keys and past values go together");
     if (cf_attr_int(node, "qk_output", 0) != 0)
         return cf_refuse(node, CF_ERR_UNSUPPORTED, "qk_output is implemented for 0 alone");
     cf_attending attending = {.scale = cf_attr_float(node, "scale", 0),
@@ -201,7 +215,8 @@ static cf_tensor *import_group_query_attention(cf_import *node) {
             cf_add(cf_sub(cf_reshape(last, CF_DIMS(batch, 1)), cf_int(count - 1)), positions);
         positions = cf_checked_positions(node, positions, total);
     }
-    if (cf_attr_flag(node, "do_rotary", false)) rotate_group_heads(node, &attending, positions);
+    if (cf_attr_flag(node, "do_rotary", false))
+        rotate_group_heads(node, &attending, positions, total == count);
     cf_tensor *past_key = cf_input(node, GROUP_PAST_KEY);
     int64_t length = cf_max64(total, past_key ? extent_of(past_key, 2) : 0);
     cf_tensor *keys = extend_cache(node, past_key, attending.key, positions, length);

@@ -188,8 +188,12 @@ static cf_tensor *import_local_response_norm(cf_import *node) {
     if (!cf_expect_floats(node, 0, 2, CF_MAX_RANK)) return NULL;
     cf_tensor *input = cf_input(node, 0), *x = widened(input);
     int64_t size = count_attr(node, "size", 1);
-    cf_tensor *squares = cf_pad_one_axis(cf_mul(x, x), 1, (size - 1) / 2, size / 2, NULL);
-    cf_tensor *windows = cf_move_axis(cf_unfold(squares, 1, size, 1), rank_of(x), 1);
+    if (cf_tensor_size(x) == 0) return input;
+    /* A window gains nothing from reaching further than the other end of the channels. */
+    int64_t before = cf_min64((size - 1) / 2, extent_of(x, 1) - 1);
+    int64_t after = cf_min64(size / 2, extent_of(x, 1) - 1);
+    cf_tensor *squares = cf_pad_one_axis(cf_mul(x, x), 1, before, after, NULL);
+    cf_tensor *windows = cf_move_axis(cf_unfold(squares, 1, before + 1 + after, 1), rank_of(x), 1);
     cf_tensor *energy = scaled(cf_sum(windows, CF_DIMS(1), false),
                                cf_attr_float(node, "alpha", 1e-4) / (double)size);
     cf_tensor *base = cf_add(energy, cf_float(cf_attr_float(node, "bias", 1)));

@@ -53,7 +53,9 @@ static cf_tensor *import_pad(cf_import *node) {
     cf_dims pads = cf_has_input(node, 1)
                        ? cf_input_ints(node, 1)
                        : cf_attr_ints(node, cf_opset(node) == 1 ? "paddings" : "pads");
-    dim_list axes = cf_axes_or_all(node, cf_input_ints(node, 3), rank_of(x));
+    cf_dims listed = cf_input_ints(node, 3);
+    if (cf_has_input(node, 3) && listed.count == 0 && pads.count == 0) return x;
+    dim_list axes = cf_axes_or_all(node, listed, rank_of(x));
     if (pads.count != 2 * axes.count)
         return cf_refuse(node, CF_ERR_SHAPE, "pads has %d entries, not %d", pads.count,
                          2 * axes.count);

@@ -37,7 +37,8 @@ static cf_tensor *import_reverse_sequence(cf_import *node) {
     if (time == batch)
         return cf_refuse(node, CF_ERR_ARGUMENT, "time_axis and batch_axis are equal");
     if (!cf_expect_extents(node, 1, CF_DIMS(extent_of(x, batch)))) return NULL;
-    cf_tensor *lengths = cf_along_axis(converted(cf_input(node, 1), CF_I64), batch, rank_of(x));
+    cf_tensor *lengths = cf_checked_positions(node, cf_input(node, 1), extent_of(x, time) + 1);
+    lengths = cf_along_axis(lengths, batch, rank_of(x));
     cf_tensor *step = cf_positions_along(node, extent_of(x, time), time, rank_of(x));
     cf_tensor *source =
         cf_where(cf_less(step, lengths), cf_sub(cf_sub(lengths, cf_int(1)), step), step);
@@ -65,7 +66,10 @@ static cf_tensor *import_tensor_scatter(cf_import *node) {
 }
 
 static cf_tensor *import_one_hot(cf_import *node) {
-    cf_tensor *indices = converted(cf_input(node, 0), CF_I64), *values = cf_input(node, 2);
+    cf_tensor *indices = cf_input(node, 0), *values = cf_input(node, 2);
+    /* A huge u64 must not wrap into an index that counts from the end. */
+    if (cf_tensor_dtype(indices) != CF_I64)
+        indices = cf_cast_with(indices, CF_I64, CF_CAST_SATURATE);
     int rank = rank_of(indices) + 1, axis = cf_axis_in(node, cf_attr_int(node, "axis", -1), rank);
     double given = cf_input_real(node, 1, 1);
     if (!(given >= 1 && given <= INT32_MAX))

@@ -104,7 +104,7 @@ static cf_tensor *import_max_unpool(cf_import *node) {
     cf_tensor *x = cf_input(node, 0);
     cf_sliding sliding;
     if (!cf_sliding_read(node, rank_of(x) - 2, cf_attr_ints(node, "kernel_shape"), &sliding) ||
-        !cf_expect_extents(node, 1, cf_tensor_shape(x)))
+        !cf_expect_extents(node, 1, cf_tensor_shape(x)) || !cf_expect_integers(node, 1))
         return NULL;
     dim_list implied = {0};
     append_all(&implied, extents_of(x, 0, 2));
@@ -119,7 +119,7 @@ static cf_tensor *import_max_unpool(cf_import *node) {
     cf_dims counted = cf_opset(node) >= 22 ? as_dims(&implied) : wanted;
     cf_tensor *zeros = cf_zeros(cf_import_device(node), cf_tensor_dtype(x), counted);
     cf_tensor *y = cf_scatter(merge_axes(zeros, 0, CF_MAX_RANK), 0,
-                              merge_axes(cf_input(node, 1), 0, CF_MAX_RANK),
+                              never_negative(merge_axes(cf_input(node, 1), 0, CF_MAX_RANK)),
                               merge_axes(x, 0, CF_MAX_RANK), CF_UPDATE_ASSIGN);
     y = cf_reshape(y, counted);
     for (int axis = 0; axis < wanted.count; axis++) {

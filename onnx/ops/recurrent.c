@@ -1,5 +1,6 @@
 /* RNN, GRU and LSTM, unrolled over time. The inputs of all steps go through one matrix product,
  * which leaves each step a product with the state and one elementwise group. */
+#include "onnx/ops/effort.h"
 #include "onnx/ops/gates.h"
 #include "onnx/ops/quantization.h"
 
@@ -79,12 +80,20 @@ static carried step(const cell *c, cf_tensor *input, carried old) {
  * hidden]. A sequence rests past its length, so the reverse direction needs no reordering. */
 static cf_tensor *run(cf_import *node, const cell *c, cf_tensor *inputs, bool reverse,
                       carried *now) {
-    int64_t steps = extent_of(inputs, 0);
+    int64_t steps = extent_of(inputs, 0), spent = 0;
     if (cf_tensor_size(inputs) == 0) return gates_of(c, inputs, 0, 1);
+    if (!cf_may_unroll(node, steps)) return NULL;
     cf_tensor **states = cf_scratch(node, (size_t)steps, sizeof *states);
-    if (!states) return NULL;
     cf_tensor *lengths = cf_along_axis(cf_input(node, LENGTHS), 0, 2);
+    if (lengths) {
+        lengths = cf_checked_positions(node, lengths, steps + 1);
+        /* As in ONNX Runtime, a sequence of no steps ends at zero, whatever it was to start at. */
+        cf_tensor *runs = cf_greater(lengths, cf_int(0));
+        *now = (carried){cf_where(runs, now->state, cf_float(0)),
+                         cf_where(runs, now->memory, cf_float(0))};
+    }
     for (int64_t i = 0; i < steps; i++) {
+        if (!cf_spend(node, &spent, CF_STEP_NANOSECONDS)) return NULL;
         int64_t time = reverse ? steps - 1 - i : i;
         carried next = step(c, entry_of(inputs, 0, time), *now);
         states[time] = next.state;

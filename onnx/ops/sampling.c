@@ -40,6 +40,9 @@ static cf_tensor *cubic_weight(cf_tensor *d) {
 static taps axis_taps(cf_import *node, const sampler *s, cf_tensor *position, int64_t extent) {
     int count = s->filter == NEAREST ? 1 : s->filter == LINEAR ? 2 : 4;
     position = insert_axis(position, 0);
+    /* No tap reaches the image from further out, and an infinite position has no fraction. */
+    if (s->edges != REFLECTION)
+        position = cf_clamp(position, cf_int(-count), cf_int(extent + count));
     cf_tensor *pixel = cf_round(position), *weight = NULL;
     if (count > 1) {
         cf_tensor *offsets = cf_sub(cf_positions_along(node, count, 0, 3), cf_int(count / 2 - 1));

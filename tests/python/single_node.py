@@ -1,5 +1,7 @@
 """Models of one node, run on castfuse and on an oracle."""
 
+import copy
+
 import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
@@ -18,6 +20,10 @@ def integers(*shape, dtype=np.uint8, low=None, high=None):
     limits = np.iinfo(dtype)
     low, high = limits.min if low is None else low, limits.max if high is None else high
     return _random.integers(low, high, shape, dtype, endpoint=True)
+
+
+def halves(*shape, **limits):
+    return floats(*shape, dtype=np.float16, **limits)
 
 
 class Weight:
@@ -93,3 +99,15 @@ class Node:
             else:
                 rtol = 1e-4 if want.dtype.kind == "f" else 0
                 np.testing.assert_allclose(got.astype(float), want.astype(float), rtol, self.atol)
+
+    def check_rounds_once(self):
+        """With f16 inputs, each result is the oracle's in f32, but for one rounding."""
+        wide = copy.copy(self)
+        wide.inputs = [
+            x.astype(np.float32) if getattr(x, "dtype", None) == np.float16 else x
+            for x in self.inputs
+        ]
+        for got, want in zip(self.run(), wide.expected(), strict=True):
+            assert (got.dtype, got.shape) == (np.float16, want.shape)
+            half_step = np.abs(np.spacing(got)).astype(float) / 2
+            assert np.all(np.abs(got - want) <= half_step + self.atol)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from castfuse import errors
-from single_node import Node, Weight, floats, integers
+from single_node import Node, Weight, floats, halves, integers
 
 f32, i64 = np.float32, np.int64
 IMAGE = floats(2, 4, 7, 6)
@@ -60,6 +60,7 @@ def norms():
     yield Node("InstanceNormalization", floats(2, 3, 50), floats(3), floats(3), opset=7)
     yield Node("GroupNormalization", IMAGE, floats(4), floats(4), num_groups=2)
     yield Node("LRN", IMAGE, opset=7, size=3, alpha=0.5)
+    yield Node("LRN", IMAGE, opset=7, size=11, alpha=0.5)
     yield Node("LpNormalization", IMAGE, opset=7, p=1, axis=1)
     yield Node("MeanVarianceNormalization", IMAGE, opset=13, axes=[1, 3], atol=1e-4)
     yield Node("SimplifiedLayerNormalization", IMAGE, floats(7, 6), axis=2)
@@ -77,8 +78,7 @@ def pads():
     for mode in ("constant", "reflect", "edge"):
         yield Node("Pad", IMAGE, opset=7, mode=mode, pads=[0, 0, 2, 1, 0, 0, 0, 3], value=1.5)
         yield Node("Pad", IMAGE, Weight([0, 0, -2, 1, 0, 0, 3, -1]), opset=13, mode=mode)
-    for mode in ("reflect", "wrap"):
-        yield Node("Pad", IMAGE, Weight([9, 20]), None, Weight([-1]), mode=mode, reference=True)
+    yield Node("Pad", IMAGE, Weight([], i64), None, Weight([], i64))
 
 
 def resizes():
@@ -105,10 +105,12 @@ def samplers():
         yield Node("GridSample", IMAGE, grid, opset=16, mode=mode, padding_mode=edge,
                    align_corners=corners, atol=1e-4)  # fmt: skip
     boxes = np.array([[0, 1, 9, 12], [3.3, 2.1, 3.9, 8], [-4, -3, 20, 6]], f32)
-    for opset, mode, ratio in product((10, 16), ("avg", "max"), (0, 1)):
+    for opset, mode, ratio in product((10, 16), ("avg", "max"), (0, 1, 7)):
         yield Node("RoiAlign", IMAGE, boxes, np.array([1, 0, 1]), opset=opset, mode=mode,
                    sampling_ratio=ratio, output_height=2, output_width=3,
                    spatial_scale=0.5)  # fmt: skip
+    yield Node("RoiAlign", IMAGE, f32([[5, 6, 1, 0.5]]), np.array([1]), sampling_ratio=9)
+    yield Node("NonMaxSuppression", floats(1, 3, 4), f32([[[-np.inf, 1, 0]]]), i64([9]), f32([1]))
     regions = np.hstack([np.array([[1], [0], [1]], f32), boxes])
     yield Node("MaxRoiPool", IMAGE, regions, opset=7, pooled_shape=[2, 3], spatial_scale=0.5)
     for centred in (0, 1):
@@ -116,14 +118,14 @@ def samplers():
                    f32([0.3]), f32([0.1]), center_point_box=centred)  # fmt: skip
 
 
-def recurrent(op, gates, directions, **attributes):
+def recurrent(op, gates, directions, lengths=(6, 2, 4), **attributes):
     width = gates * 5
     inputs = [
         floats(6, 3, 4),
         Weight(floats(directions, width, 4)),
         Weight(floats(directions, width, 5)),
         Weight(floats(directions, 2 * width)),
-        np.array([6, 2, 4], np.int32),
+        np.array(lengths, np.int32),
         floats(directions, 3, 5),
     ]
     inputs += [floats(directions, 3, 5), floats(directions, 15)] if op == "LSTM" else []
@@ -133,6 +135,7 @@ def recurrent(op, gates, directions, **attributes):
 def recurrences():
     for op, gates in (("RNN", 1), ("GRU", 3), ("LSTM", 4)):
         yield recurrent(op, gates, 1, opset=7, direction="reverse")
+        yield recurrent(op, gates, 1, lengths=(0, 6, 1), opset=14)
         yield recurrent(op, gates, 2, opset=14, direction="bidirectional", clip=0.8)
     yield recurrent("GRU", 3, 1, linear_before_reset=1)
     yield recurrent("LSTM", 4, 1, input_forget=1)
@@ -197,6 +200,12 @@ def test_matches_the_oracle(node):
     node.check()
 
 
+@pytest.mark.parametrize("mode", ["reflect", "wrap"])
+def test_a_pad_longer_than_its_axis_repeats(mode):
+    expected = np.pad(IMAGE, [(0, 0)] * 3 + [(9, 20)], mode)
+    Node("Pad", IMAGE, Weight([9, 20]), None, Weight([-1]), mode=mode).check([expected])
+
+
 @pytest.mark.parametrize("length", [1, 64, 67, 134, 400, 37 * 41, 10007, 1 << 17])
 def test_dft_matches_numpy(length):
     parts = floats(2, length, 2, dtype=np.float64)
@@ -214,20 +223,61 @@ def test_one_sided_inverse_dft_restores_a_real_signal(length):
     Node("DFT", parts, Weight(length), inverse=1, onesided=1).check([signal[..., None]])
 
 
-def test_half_precision_batch_norm_rounds_once():
-    x, scale, bias, mean = (floats(*s, dtype=np.float16) for s in ((50, 4), (4,), (4,), (4,)))
-    variance = floats(4, low=0.5, dtype=np.float16)
-    (got,) = Node("BatchNormalization", x, scale, bias, mean, variance).run()
-    exact = (x.astype(float) - mean) / np.sqrt(variance.astype(float) + 1e-5) * scale + bias
-    assert np.all(np.abs(got - exact) <= np.abs(np.spacing(got)).astype(float) / 2 + 1e-6)
+@pytest.mark.parametrize(
+    "node",
+    [
+        Node("BatchNormalization", halves(50, 4), *[halves(4, low=0.5)] * 4),
+        Node("Col2Im", halves(2, 9, 64), Weight([10, 10]), Weight([3, 3])),
+    ],
+    ids=repr,
+)
+def test_half_precision_rounds_once(node):
+    node.check_rounds_once()
 
 
-def test_a_query_that_sees_no_key_gives_no_nan():
-    mask = np.array([[False, False], [True, False]])
-    q, k, v = (floats(1, 2, 2, 4) for _ in range(3))
-    (got,) = Node("Attention", q, k, v, mask, opset=23).run()
-    assert np.isfinite(got).all()
-    np.testing.assert_allclose(got[:, :, 1], v[:, :, 0], rtol=1e-6)
+def test_integers_of_64_bits_do_not_pass_through_a_float():
+    x = i64([2**53 + 1, -(2**62) - 1, 1])
+    assert Node("Shrink", x, lambd=1.5, bias=2.0).run()[0].tolist() == [2**53 - 1, 1 - 2**62, 0]
+    assert not Node("OneHot", np.uint64([2**64 - 1]), Weight(3), f32([0, 1])).run()[0].any()
+
+
+def test_a_scale_for_each_row_of_a_matrix_times_a_vector():
+    a, b, scales = integers(3, 4, high=9), integers(4, high=3), f32([1, 2, 0.25])
+    one, zero = f32(1), np.uint8(0)
+    node = Node("QLinearMatMul", a, scales, np.zeros(3, np.uint8), b, one, zero, one, zero)
+    node.check([np.rint(a @ b * scales).astype(np.uint8)])
+
+
+def test_sampling_at_infinity_gives_the_padding():
+    grid = f32([[[[np.inf, -np.inf]]]] * 2)
+    Node("GridSample", IMAGE, grid).check([np.zeros((2, 4, 1, 1), f32)])
+    Node("GridSample", IMAGE, grid, padding_mode="border").check([IMAGE[:, :, :1, -1:]])
+
+
+SEEN = np.array([[0, 0, 0, 0, 0], [1, 1, 0, 0, 0], [1, 0, 1, 1, 1]], bool)
+CACHED = np.array([np.tri(3, 5, 2), np.tri(3, 5, -1)], bool)[:, None]
+
+
+# What is hidden, as the standard has said since onnx 1.23. Older oracles give NaN or differ.
+@pytest.mark.parametrize(
+    ("seen", "inputs", "attributes"),
+    [
+        (SEEN, [SEEN], {}),
+        (SEEN, [f32(np.where(SEEN, 0, -np.inf))], {}),
+        (SEEN, [f32(np.where(SEEN, 0, -np.inf))], {"softcap": 2.0}),
+        (SEEN[2], [f32(np.where(SEEN[2:], 0, -3e38))], {"softcap": 2.0}),
+        (SEEN[1], [np.zeros((3, 2), f32)], {"softcap": 2.0}),
+        (CACHED, [None, None, None, i64([5, 2])], {"is_causal": 1}),
+    ],
+)
+def test_attention_gives_hidden_keys_no_weight(seen, inputs, attributes):
+    q, k, v = floats(2, 2, 3, 4), floats(2, 1, 5, 4), floats(2, 1, 5, 4)
+    scores, cap = q @ k.swapaxes(2, 3) / 2, attributes.get("softcap")
+    weights = np.exp(cap * np.tanh(scores / cap) if cap else scores) * seen
+    weights /= np.maximum(weights.sum(-1, keepdims=True), 1e-30)
+    for outputs, expected in ((1, [weights @ v]), ((0, 3), [weights @ v, weights])):
+        Node("Attention", q, k, v, *inputs, opset=24, outputs=outputs, qk_matmul_output_mode=3,
+             **attributes).check(expected)  # fmt: skip
 
 
 @pytest.mark.parametrize(
@@ -274,6 +324,11 @@ def test_a_seed_decides_the_random_values():
         (Node("TensorScatter", IMAGE, IMAGE[:, :, :1], np.array([0, -1]), opset=24), "-1"),
         (Node("RoiAlign", IMAGE, floats(1, 4), np.array([2])), "image 2 of 2"),
         (Node("SoftmaxCrossEntropyLoss", floats(2, 3), np.array([0, 3])), "3"),
+        (Node("NegativeLogLikelihoodLoss", floats(2, 3), np.array([0, -1])), "-1"),
+        (Node("MaxUnpool", floats(1, 1, 1), i64([[[-1]]]), kernel_shape=[2]), "-1"),
+        (Node("ReverseSequence", floats(2, 2), i64([1, -1])), "-1"),
+        (recurrent("GRU", 3, 1, lengths=(6, 7, 1)), "7"),
+        (Node("Attention", IMAGE, IMAGE, IMAGE, opset=23, scale=0.0), "scale is 0"),
     ],
     ids=repr,
 )

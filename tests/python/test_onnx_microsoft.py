@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from castfuse import errors
-from single_node import Node, Weight, floats, integers
+from single_node import Node, Weight, floats, halves, integers
 
 f32, i32, u8 = np.float32, np.int32, np.uint8
 HIDDEN = floats(2, 5, 16)
@@ -56,6 +56,7 @@ def group_query_attentions():
     yield grouped(1, 6, [7], *ROTATIONS, np.array([[11]]), do_rotary=1, rotary_interleaved=1)
     yield grouped(3, 4, [7], None, None, None, floats(1, 4, 3, 7), softcap=0.5, scale=0.9)
     yield grouped(3, 4, [7], None, None, None, None, floats(4))
+    yield grouped(3, 0, [3], *ROTATIONS, np.array([[4, 9, 2]]), do_rotary=1)
     yield grouped(3, 4, [7], smooth_softmax=1)
 
 
@@ -93,6 +94,8 @@ def fused_products():
                transB=1)  # fmt: skip
     yield Node("ms.FusedGemm", floats(3, 4), floats(5, 4), floats(5), transB=1, beta=2.0,
                activation="LeakyRelu", activation_alpha=0.2)  # fmt: skip
+    yield Node("ms.FusedGemm", floats(3, 4), floats(4, 1), f32([np.nan]), beta=0.0,
+               activation="Tanh")  # fmt: skip
     convolution = floats(1, 3, 6, 6), floats(4, 3, 3, 3), floats(4)
     yield Node("ms.FusedConv", *convolution, floats(1, 4, 4, 4), activation="Relu")
     for name in ("Clip", "HardSigmoid"):
@@ -154,6 +157,24 @@ FAMILIES = (attentions, multi_head_attentions, group_query_attentions, rotations
 @pytest.mark.parametrize("node", [node for family in FAMILIES for node in family()], ids=repr)
 def test_matches_onnx_runtime(node):
     node.check()
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        Node("ms.Attention", halves(2, 5, 16), halves(16, 48), halves(48), num_heads=2),
+        Node("ms.MultiHeadAttention", *[halves(2, 5, 16)] * 3, halves(48), num_heads=2),
+        Node("ms.FusedConv", halves(1, 3, 6, 6), halves(4, 3, 3, 3), halves(4), halves(1, 4, 4, 4),
+             activation="Tanh"),
+        Node("ms.MatMulNBits", halves(9, 32), integers(6, 1, 16), halves(6), None, None, halves(6),
+             K=32, N=6, bits=4, block_size=32),
+        Node("ms.SkipLayerNormalization", halves(2, 5, 16), halves(5, 16), *[halves(16)] * 3),
+        Node("ms.BiasGelu", halves(2, 5, 16), halves(16)),
+    ],
+    ids=repr,
+)  # fmt: skip
+def test_half_precision_rounds_once(node):
+    node.check_rounds_once()
 
 
 def test_packed_multi_head_attention_matches_the_separate_form():

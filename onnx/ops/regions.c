@@ -1,11 +1,10 @@
-/* The ops of object detectors that work on boxes. How much work a box takes depends on its values,
- * so these run on the host. */
+/* Pools over the regions that an object detector proposes. How much work a region takes depends on
+ * its values, so these run on the host. */
+#include "onnx/ops/effort.h"
 #include "onnx/ops/operands.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 typedef double __attribute__((aligned(1))) unaligned_double;
 
@@ -56,27 +55,49 @@ static void keep_largest(double *out, const unaligned_double *in, double weight,
         out[i] = first || weight * in[i] > out[i] ? weight * in[i] : out[i];
 }
 
-/* One sample along one axis: its two pixels, with weights of zero if it is outside. */
+/* A pixel along one axis, and the weights that a bin's samples give it. Interpolation is separable,
+ * so merging the samples bounds a bin's work by the pixels that it covers. */
 typedef struct {
-    int64_t at[2];
-    double weight[2];
-} neighbours;
-
-/* The samples of a region along one axis, `per_bin` for each of its bins. */
-typedef struct {
-    neighbours *samples;
-    int64_t per_bin;
-} sample_line;
+    int64_t at;
+    double total, least, most;
+} tap;
 
 /* More samples than this along one axis of one region are taken for a damaged box. */
 enum { MOST_SAMPLES = 1 << 14 };
 
-static neighbours neighbours_of(float position, int64_t extent) {
-    if (!(position >= -1 && position <= (float)extent)) return (neighbours){0};
+/* The taps of a region along one axis. Those of bin b are from starts[b] up to starts[b + 1]. */
+typedef struct {
+    tap *taps;
+    int64_t *starts;
+    int64_t per_bin; /* Of samples. */
+} sample_line;
+
+/* Samples come in order, so a pixel that already has a tap has one of the bin's last two. */
+static void add_tap(sample_line *line, int64_t bin, int64_t at, double weight) {
+    int64_t *end = &line->starts[bin + 1];
+    for (int64_t i = cf_max64(line->starts[bin], *end - 2); i < *end; i++) {
+        tap *old = &line->taps[i];
+        if (old->at != at) continue;
+        *old = (tap){at, old->total + weight, fmin(old->least, weight), fmax(old->most, weight)};
+        return;
+    }
+    line->taps[(*end)++] = (tap){at, weight, weight, weight};
+}
+
+/* A sample outside the image still counts, with a weight of zero. */
+static void add_sample(sample_line *line, int64_t bin, float position, int64_t extent) {
+    bool inside = position >= -1 && position <= (float)extent;
     double clamped = fmin(fmax(position, 0), (double)(extent - 1));
     int64_t low = (int64_t)clamped;
     double fraction = clamped - (double)low;
-    return (neighbours){{low, cf_min64(low + 1, extent - 1)}, {1 - fraction, fraction}};
+    add_tap(line, bin, low, inside ? 1 - fraction : 0);
+    add_tap(line, bin, cf_min64(low + 1, extent - 1), inside ? fraction : 0);
+}
+
+static sample_line new_line(cf_import *node, int64_t bins) {
+    return (sample_line){
+        cf_scratch(node, 2 * MOST_SAMPLES, sizeof(tap)),
+        cf_scratch(node, (size_t)cf_min64(bins, MOST_SAMPLES) + 1, sizeof(int64_t)), 0};
 }
 
 static bool place_samples(cf_import *node, double from, double to, int64_t bins, int64_t extent,
@@ -88,34 +109,40 @@ static bool place_samples(cf_import *node, double from, double to, int64_t bins,
     float bin = (half_pixel ? length : fmaxf(length, 1)) / (float)bins;
     int64_t ratio = cf_attr_int(node, "sampling_ratio", 0);
     double wanted = ratio > 0 ? (double)ratio : fmax(ceilf(bin), 0);
-    if (wanted * (double)bins > MOST_SAMPLES) {
+    if (fmax(wanted, 1) * (double)bins > MOST_SAMPLES) {
         cf_refuse(node, CF_ERR_LIMIT, "a region needs more than %d samples a side", MOST_SAMPLES);
         return false;
     }
     line->per_bin = (int64_t)wanted;
-    for (int64_t b = 0; b < bins; b++)
-        for (int64_t i = 0; i < line->per_bin; i++)
-            line->samples[b * line->per_bin + i] = neighbours_of(
-                start + (float)b * bin + ((float)i + 0.5f) * bin / (float)wanted, extent);
+    for (int64_t b = 0; b < bins; b++) {
+        line->starts[b + 1] = line->starts[b];
+        for (int64_t n = 0; n < line->per_bin; n++) {
+            int64_t i = bin < 0 ? line->per_bin - 1 - n : n; /* A box may run backwards. */
+            add_sample(line, b, start + (float)b * bin + ((float)i + 0.5f) * bin / (float)wanted,
+                       extent);
+        }
+    }
     return true;
 }
 
-/* The standard's maximum is over the weighted corners, not over the interpolated samples. */
-static void pool_bin(const feature_maps *maps, int64_t image, const sample_line *lines, int64_t row,
-                     int64_t column, bool maximum, double *out) {
-    int64_t across = lines[1].per_bin, count = lines[0].per_bin * across;
-    for (int64_t sample = 0; sample < count; sample++) {
-        const neighbours *y = &lines[0].samples[row * lines[0].per_bin + sample / across];
-        const neighbours *x = &lines[1].samples[column * across + sample % across];
-        for (int corner = 0; corner < 4; corner++) {
-            const unaligned_double *in = pixel(maps, image, y->at[corner / 2], x->at[corner % 2]);
-            double weight = y->weight[corner / 2] * x->weight[corner % 2];
-            if (maximum)
-                keep_largest(out, in, weight, maps->channels, sample == 0 && corner == 0);
-            else
-                add_weighted(out, in, weight / (double)count, maps->channels);
+/* The standard's maximum is over the weighted corners, not over the interpolated samples. Returns
+ * how many pixels it read. */
+static int64_t pool_bin(const feature_maps *maps, int64_t image, const sample_line *lines,
+                        int64_t row, int64_t column, bool maximum, double *out) {
+    const int64_t *ys = lines[0].starts + row, *xs = lines[1].starts + column;
+    double samples = (double)(lines[0].per_bin * lines[1].per_bin);
+    for (int64_t i = ys[0]; i < ys[1]; i++)
+        for (int64_t j = xs[0]; j < xs[1]; j++) {
+            const tap *y = &lines[0].taps[i], *x = &lines[1].taps[j];
+            const unaligned_double *in = pixel(maps, image, y->at, x->at);
+            if (maximum) {
+                keep_largest(out, in, y->most * x->most, maps->channels, i == ys[0] && j == xs[0]);
+                keep_largest(out, in, y->least * x->least, maps->channels, false);
+            } else {
+                add_weighted(out, in, y->total * x->total / samples, maps->channels);
+            }
         }
-    }
+    return (ys[1] - ys[0]) * (xs[1] - xs[0]);
 }
 
 static cf_tensor *import_roi_align(cf_import *node) {
@@ -128,18 +155,21 @@ static cf_tensor *import_roi_align(cf_import *node) {
     bool maximum = cf_attr_choice(node, "mode", "avg max");
     cf_dims shape = CF_DIMS(images.count, rows, columns, maps.channels);
     double *values = pooled_values(node, shape), *out = values;
-    neighbours *samples = cf_scratch(node, 2 * MOST_SAMPLES, sizeof *samples);
+    sample_line lines[] = {new_line(node, rows), new_line(node, columns)};
     if (cf_import_failed(node)) return NULL;
-    sample_line lines[] = {{samples, 0}, {samples + MOST_SAMPLES, 0}};
+    int64_t spent = 0;
     for (int region = 0; region < images.count; region++) {
         const double *box = boxes.at + 4 * region;
         if (!check_image(node, &maps, images.at[region]) ||
             !place_samples(node, box[1], box[3], rows, maps.height, &lines[0]) ||
             !place_samples(node, box[0], box[2], columns, maps.width, &lines[1]))
             return NULL;
-        for (int64_t bin = 0; bin < rows * columns; bin++, out += maps.channels)
-            pool_bin(&maps, (int64_t)images.at[region], lines, bin / columns, bin % columns,
-                     maximum, out);
+        int64_t samples = lines[0].per_bin + lines[1].per_bin;
+        for (int64_t bin = 0; bin < rows * columns; bin++, out += maps.channels) {
+            int64_t pixels = pool_bin(&maps, (int64_t)images.at[region], lines, bin / columns,
+                                      bin % columns, maximum, out);
+            if (!cf_spend(node, &spent, samples + pixels * maps.channels)) return NULL;
+        }
     }
     return pooled_tensor(node, shape, values);
 }
@@ -178,97 +208,26 @@ static cf_tensor *import_max_roi_pool(cf_import *node) {
     cf_dims shape = CF_DIMS(boxes.count / 5, rows, columns, maps.channels);
     double *values = pooled_values(node, shape), *out = values;
     if (cf_import_failed(node)) return NULL;
+    int64_t spent = 0;
     for (int start = 0; start < boxes.count; start += 5) {
         const double *box = boxes.at + start + 1;
         if (!check_image(node, &maps, boxes.at[start])) return NULL;
-        for (int64_t bin = 0; bin < rows * columns; bin++, out += maps.channels)
-            pool_range(&maps, (int64_t)boxes.at[start],
-                       bin_range(box[1], box[3], scale, bin / columns, rows, maps.height),
-                       bin_range(box[0], box[2], scale, bin % columns, columns, maps.width), out);
+        for (int64_t bin = 0; bin < rows * columns; bin++, out += maps.channels) {
+            pixel_range ys = bin_range(box[1], box[3], scale, bin / columns, rows, maps.height);
+            pixel_range xs = bin_range(box[0], box[2], scale, bin % columns, columns, maps.width);
+            pool_range(&maps, (int64_t)boxes.at[start], ys, xs, out);
+            if (!cf_spend(node, &spent, (ys.end - ys.start) * (xs.end - xs.start) * maps.channels))
+                return NULL;
+        }
     }
     return pooled_tensor(node, shape, values);
 }
 
-typedef struct {
-    float score, low[2], high[2];
-    int64_t index;
-} candidate;
-
-static candidate candidate_of(const double *box, bool centred, double score, int64_t index) {
-    candidate c = {.score = (float)score, .index = index};
-    for (int axis = 0; axis < 2; axis++) {
-        float a = (float)box[axis], b = (float)box[axis + 2];
-        c.low[axis] = centred ? a - b / 2 : fminf(a, b);
-        c.high[axis] = centred ? a + b / 2 : fmaxf(a, b);
-    }
-    return c;
-}
-
-static int by_falling_score(const void *left, const void *right) {
-    const candidate *a = left, *b = right;
-    if (a->score != b->score) return a->score > b->score ? -1 : 1;
-    return (a->index > b->index) - (a->index < b->index);
-}
-
-static bool overlaps(const candidate *a, const candidate *b, float threshold) {
-    float shared = 1, area_a = 1, area_b = 1;
-    for (int axis = 0; axis < 2; axis++) {
-        shared *= fmaxf(fminf(a->high[axis], b->high[axis]) - fmaxf(a->low[axis], b->low[axis]), 0);
-        area_a *= a->high[axis] - a->low[axis];
-        area_b *= b->high[axis] - b->low[axis];
-    }
-    return shared > 0 && shared / (area_a + area_b - shared) > threshold;
-}
-
-/* Moves the candidates that survive to the front, best first, and counts them. */
-static int64_t suppress(candidate *candidates, int64_t count, int64_t most, float threshold) {
-    qsort(candidates, (size_t)count, sizeof *candidates, by_falling_score);
-    int64_t kept = 0;
-    for (int64_t i = 0; i < count && kept < most; i++) {
-        int64_t rival = 0;
-        while (rival < kept && !overlaps(&candidates[rival], &candidates[i], threshold))
-            rival++;
-        if (rival == kept) candidates[kept++] = candidates[i];
-    }
-    return kept;
-}
-
-static cf_tensor *import_non_max_suppression(cf_import *node) {
-    if (!cf_expect_floats(node, 1, 3, 3)) return NULL;
-    const int64_t *shape = cf_input_shape(node, 1).at;
-    int64_t classes = shape[1], count = shape[2];
-    cf_expect_extents(node, 0, CF_DIMS(shape[0], count, 4));
-    cf_reals boxes = cf_input_reals(node, 0), scores = cf_input_reals(node, 1);
-    int64_t most = cf_min64(cf_max64(cf_input_int(node, 2, 0), 0), count);
-    float overlap = (float)cf_input_real(node, 3, 0);
-    double least_score = cf_input_real(node, 4, -INFINITY);
-    bool centred = cf_attr_flag(node, "center_point_box", false);
-    if (!(overlap >= 0 && overlap <= 1))
-        return cf_refuse(node, CF_ERR_VALUE, "iou_threshold is %g, outside 0 to 1", overlap);
-    int64_t lists = count ? scores.count / count : 0, found = 0;
-    candidate *candidates = cf_scratch(node, lists ? (size_t)count : 0, sizeof *candidates);
-    int64_t(*selected)[3] = cf_scratch(node, (size_t)(lists * most), sizeof *selected);
-    if (cf_import_failed(node)) return NULL;
-    for (int64_t list = 0; list < lists; list++) {
-        int64_t image = list / classes, eligible = 0;
-        for (int64_t i = 0; i < count; i++)
-            if (scores.at[list * count + i] > least_score)
-                candidates[eligible++] = candidate_of(boxes.at + 4 * (image * count + i), centred,
-                                                      scores.at[list * count + i], i);
-        int64_t kept = suppress(candidates, eligible, most, overlap);
-        for (int64_t i = 0; i < kept; i++)
-            memcpy(selected[found++], (int64_t[]){image, list % classes, candidates[i].index},
-                   sizeof *selected);
-    }
-    return cf_from_data(cf_import_device(node), CF_I64, CF_DIMS(found, 3), selected);
-}
-
 #define ROI_ALIGN "mode:s output_height:i output_width:i sampling_ratio:i spatial_scale:f"
 
-const cf_importer cf_detection_importers[] = {
+const cf_importer cf_region_importers[] = {
     {"RoiAlign", 10, {3, 3}, 1, ROI_ALIGN, import_roi_align, 0},
     {"RoiAlign", 16, {3, 3}, 1, ROI_ALIGN " coordinate_transformation_mode:s", import_roi_align, 0},
     {"MaxRoiPool", 1, {2, 2}, 1, "pooled_shape:I! spatial_scale:f", import_max_roi_pool, 0},
-    {"NonMaxSuppression", 10, {2, 5}, 1, "center_point_box:i", import_non_max_suppression, 0},
     {0},
 };
