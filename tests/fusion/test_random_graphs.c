@@ -1,7 +1,9 @@
 /* Seeded random graphs give the same bits and the same errors with fusion on and off, on 1 and 3
- * threads and on every backend, and those are the reference's. CASTFUSE_TEST_GRAPHS asks for more
- * graphs, and CASTFUSE_TEST_SEED for others. */
+ * threads, on every backend and as functions, and those are the reference's. In wide precision the
+ * devices agree with each other. CASTFUSE_TEST_GRAPHS asks for more graphs, and CASTFUSE_TEST_SEED
+ * for others. */
 #include "tests/support/reference.h"
+#include "tests/support/samples.h"
 #include "tests/support/suite.h"
 
 #include <inttypes.h>
@@ -10,7 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEVICES = 4 * TEST_BACKENDS, MAX_VALUES = 160, MAX_SIZE = 150000, BATCHES = 8 };
+enum { DEVICES = 4 * TEST_BACKENDS, MAX_VALUES = 160, MAX_SIZE = 150000 };
+enum { BATCHES = 8, WIDE_BATCHES = 2 };
 
 /* One node of the graph: the reference's values, and the same node recorded on each device. */
 typedef struct {
@@ -24,16 +27,13 @@ static cf_device *devices[DEVICES];
 static value values[MAX_VALUES];
 static int value_count;
 static uint64_t state;
+static bool in_wide_precision;
+/* Where a device runs the graph as a function of its first leaf, that leaf's values. */
+static cf_tensor *arguments[DEVICES];
 
 #define EACH_DEVICE(d) for (int d = 0; d < DEVICES; d++)
 
-static uint64_t random_bits(void) {
-    uint64_t z = state += 0x9e3779b97f4a7c15u;
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9u;
-    z = (z ^ z >> 27) * 0x94d049bb133111ebu;
-    return z ^ z >> 31;
-}
-
+static uint64_t random_bits(void) { return test_random_bits(&state); }
 static int64_t below(int64_t limit) { return (int64_t)(random_bits() % (uint64_t)limit); }
 static bool one_in(int n) { return below(n) == 0; }
 static cf_dims shape_of(const reference *x) { return cf_dims_of(x->shape, x->rank); }
@@ -53,9 +53,10 @@ static uint64_t random_element(cf_dtype dtype, int special_odds) {
 
 static value *add_value(reference want, const value *a, const value *b) {
     ck_assert_int_lt(value_count, MAX_VALUES);
-    values[value_count] = (value){.want = want,
-                                  .inexact = (a && a->inexact) || (b && b->inexact),
-                                  .by_isa = (a && a->by_isa) || (b && b->by_isa)};
+    values[value_count] =
+        (value){.want = want,
+                .inexact = in_wide_precision || (a && a->inexact) || (b && b->inexact),
+                .by_isa = (a && a->by_isa) || (b && b->by_isa)};
     return &values[value_count++];
 }
 
@@ -81,7 +82,12 @@ static void add_first_leaf(void) {
         size *= shape[i];
     }
     if (rank && size < 30 && one_in(6)) shape[below(rank)] *= size < 3 ? 66001 : 1031;
-    add_leaf(random_dtype(), rank, shape);
+    value *leaf = add_leaf(random_dtype(), rank, shape);
+    EACH_DEVICE(d) {
+        arguments[d] = d % 2 && one_in(2) ? leaf->on[d] : NULL;
+        if (arguments[d])
+            leaf->on[d] = cf_placeholder(devices[d], leaf->want.dtype, shape_of(&leaf->want));
+    }
 }
 
 static value *cast(value *x, cf_dtype to, cf_cast_mode mode) {
@@ -354,6 +360,20 @@ static void compare(uint64_t seed, const value *output, int device) {
     }
 }
 
+static cf_status evaluate(value *const *outputs, int count, int d) {
+    cf_tensor *tensors[3];
+    for (int i = 0; i < count; i++)
+        tensors[i] = outputs[i]->on[d];
+    if (!arguments[d]) return cf_eval_all(tensors, (size_t)count);
+    cf_function *function;
+    cf_status status = cf_function_new(&values[0].on[d], 1, tensors, (size_t)count, &function);
+    if (status == CF_OK) status = cf_function_call(function, &arguments[d], tensors);
+    cf_function_release(function);
+    for (int i = 0; i < count; i++)
+        outputs[i]->on[d] = tensors[i];
+    return status;
+}
+
 /* Returns whether there were values to compare, and not an error. */
 static bool check_graph(uint64_t seed) {
     state = seed * 0x2545f4914f6cdd1du;
@@ -371,14 +391,12 @@ static bool check_graph(uint64_t seed) {
     }
     char first_error[512];
     EACH_DEVICE(d) {
-        cf_tensor *tensors[3];
-        for (int i = 0; i < count; i++)
-            tensors[i] = outputs[i]->on[d];
-        cf_status status = cf_eval_all(tensors, (size_t)count);
+        cf_status status = evaluate(outputs, count, d);
         ck_assert_msg(status == (fails ? CF_ERR_VALUE : CF_OK), "seed %" PRIu64 ", device %d: %s",
                       seed, d, status ? cf_last_error() : "no error");
         if (fails && d == 0) snprintf(first_error, sizeof first_error, "%s", cf_last_error());
-        if (fails) ck_assert_str_eq(cf_last_error(), first_error);
+        /* Of two errors, a function meets the one in a constant first. */
+        if (fails && !arguments[d]) ck_assert_str_eq(cf_last_error(), first_error);
         for (int i = 0; i < count && !fails; i++)
             compare(seed, outputs[i], d);
     }
@@ -394,8 +412,10 @@ static uint64_t setting(const char *variable, uint64_t otherwise) {
 }
 
 START_TEST(every_device_agrees_with_the_reference) {
+    in_wide_precision = _i < WIDE_BATCHES;
     EACH_DEVICE(d) {
         devices[d] = test_device(d / 4);
+        ck_assert_ok(cf_device_set(devices[d], CF_SETTING_PRECISION, in_wide_precision));
         ck_assert_ok(cf_device_set(devices[d], CF_SETTING_FUSION, d % 2));
         ck_assert_ok(cf_device_set(devices[d], CF_SETTING_THREADS, d % 4 < 2 ? 1 : 3));
     }
