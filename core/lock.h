@@ -8,7 +8,6 @@ typedef enum {
     CF_LOCK_POOL,    /* Freed pages. */
     CF_LOCK_DERIVED, /* The derived forms of buffers. */
     CF_LOCK_CACHE,   /* Every cf_cache. */
-    CF_LOCK_CODE,    /* Executable memory. */
     CF_LOCK_COUNT
 } cf_lock_id;
 

@@ -211,11 +211,6 @@ uint8_t cf_number_to_e8m0(cf_number number, cf_cast_mode mode, cf_rounding round
     return bits;
 }
 
-cf_status cf_convert_element(cf_dtype from, const void *value, cf_dtype to, cf_cast_mode mode,
-                             void *result) {
-    return convert(&cf_dtypes[from], value, &cf_dtypes[to], mode, result);
-}
-
 #define INTEGER_ROW(text, type, sign)                                                              \
     {                                                                                              \
         .name = text, .kind = CF_KIND_INT, .size = sizeof(type), .bits = 8 * sizeof(type),         \

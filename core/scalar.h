@@ -42,8 +42,4 @@ bool cf_number_store(cf_number number, cf_dtype dtype, cf_cast_mode mode, void *
 
 uint8_t cf_number_to_e8m0(cf_number number, cf_cast_mode mode, cf_rounding rounding);
 
-/* Casts one element. CF_ERR_VALUE names the value and both dtypes. */
-cf_status cf_convert_element(cf_dtype from, const void *value, cf_dtype to, cf_cast_mode mode,
-                             void *result);
-
 #endif

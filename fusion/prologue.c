@@ -58,8 +58,10 @@ void cf_attach_prologues(cf_planner *planner, cf_group *groups) {
         const cf_map *map = stored_map(group);
         int64_t length = row_length(group->sole_use, root->size);
         if (!length || !cf_map_split_at(&group->space, map, length)) continue;
-        for (int a = 0; a < group->space.rank; a++)
+        for (cf_axes left = cf_space_all(&group->space); left; left &= left - 1) {
+            int a = __builtin_ctz(left);
             group->space.role[a] = map->stride[a] >= length ? CF_ROLE_M : CF_ROLE_N;
+        }
         group->handed_on = true;
         reader->feeder = group;
     }

@@ -7,6 +7,7 @@
 #define CF_OPS_COMPOSE_H
 
 #include "ops/operands.h"
+#include "ops/region.h"
 
 /* The dtype that a compound op, a reduction or a routine works in: one of 32 or 64 bits. */
 cf_dtype cf_working_dtype(cf_dtype dtype);
@@ -49,33 +50,6 @@ static inline cf_tensor *cf_apply3(cf_op op, cf_tensor *a, cf_tensor *b, cf_tens
 
 /* A node with one operand, of that operand's dtype. */
 cf_tensor *cf_derive(cf_op op, int mode, cf_tensor *x, cf_dims shape, cf_dims attrs);
-
-/* Some of a tensor's row-major elements: those at offset + i * strides[0] + ... */
-typedef struct {
-    cf_extents shape;
-    int64_t offset;
-    int64_t strides[CF_MAX_RANK];
-} cf_region;
-
-/* Every element of a tensor of this shape. */
-void cf_region_whole(cf_region *region, cf_dims shape);
-
-/* The elements of a tensor of shape `from`, as they broadcast to `to`. */
-void cf_region_broadcast(cf_region *region, cf_dims from, cf_dims to);
-
-/* Adds an axis. CF_ERR_LIMIT if there is no room for it. */
-cf_status cf_region_insert(const char *name, cf_region *region, int axis, int64_t extent,
-                           int64_t stride);
-
-/* Keeps `count` positions of one axis, from `start` and `step` apart. */
-void cf_region_narrow(cf_region *region, int axis, int64_t start, int64_t count, int64_t step);
-
-/* Narrows as cf_slice does. CF_ERR_ARGUMENT for a step of 0. */
-cf_status cf_region_slice(const char *name, cf_region *region, int axis, int64_t start,
-                          int64_t stop, int64_t step);
-
-/* Where the element at a row-major position of the region lies. */
-int64_t cf_region_offset(const cf_region *region, int64_t position);
 
 /* A VIEW or a PLACE of `x`. Unlike the rest, this and cf_view need no scope. */
 cf_tensor *cf_record_region(cf_op op, cf_tensor *x, const cf_region *region);
