@@ -1,7 +1,7 @@
 """Times whole models in castfuse and ONNX Runtime: python -m bench.peers.models FOLDER...
 
-A folder holds model.onnx and test_data_set_N/input_K.pb. Each engine runs in a fresh process, and
-the best of several rounds counts.
+A folder holds model.onnx and test_data_set_N/{input,output}_K.pb. Each engine runs in a fresh
+process, and the best of several rounds counts.
 """
 
 import argparse
@@ -13,12 +13,12 @@ import sys
 from functools import partial
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
-import onnx
+import numpy as np
 
+from .sessions import ENGINES, open_session, read_tensors
 from .worker import typical_seconds
-
-ENGINES = ("castfuse", "onnxruntime")
 
 
 def memory_megabytes(field: str) -> float:
@@ -26,22 +26,29 @@ def memory_megabytes(field: str) -> float:
     return int(found[1]) / 1024 if found else 0
 
 
+def check(session: Any, data_set: Path) -> None:
+    """Loose enough for 4-bit weights: this only keeps a wrong answer from being timed."""
+    for name, expected in read_tensors(data_set, "output").items():
+        (result,) = session.run([name], read_tensors(data_set, "input"))
+        got, want = (x.astype(np.float64).ravel() for x in (result, expected))
+        if not got @ want >= 0.9 * np.linalg.norm(got) * np.linalg.norm(want):
+            sys.exit(f"{name} is not as expected in {data_set}")
+
+
 def measure(engine: str, folder: Path, threads: int) -> dict[str, float]:
-    data_sets = {}
-    for data_set in sorted(folder.glob("test_data_set_*")):
-        tensors = (onnx.load_tensor(str(path)) for path in data_set.glob("input_*.pb"))
-        data_sets[data_set.name] = {t.name: onnx.numpy_helper.to_array(t) for t in tensors}
-    runtime = importlib.import_module(engine)
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = threads
+    data_sets = sorted(folder.glob("test_data_set_*"))
+    feeds = [read_tensors(data_set, "input") for data_set in data_sets]
+    importlib.import_module(engine)
 
     resident, start = memory_megabytes("VmRSS"), perf_counter()
-    session = runtime.InferenceSession(str(folder / "model.onnx"), options)
-    session.run(None, next(iter(data_sets.values())))
+    session = open_session(engine, folder / "model.onnx", threads)
+    session.run(None, feeds[0])
     figures = {"load, ms": (perf_counter() - start) * 1e3}
-    for name, feeds in data_sets.items():
-        figures[f"{name}, ms"] = typical_seconds(partial(session.run, None, feeds), 0.4) * 1e3
+    for data_set, inputs in zip(data_sets, feeds, strict=True):
+        seconds = typical_seconds(partial(session.run, None, inputs), 0.4)
+        figures[f"{data_set.name}, ms"] = seconds * 1e3
     figures["memory, MB"] = memory_megabytes("VmHWM") - resident
+    check(session, data_sets[0])
     return figures
 
 
