@@ -1,4 +1,4 @@
-add_library(fuzz_targets STATIC targets.c)
+add_library(fuzz_targets STATIC models.c targets.c trial.c)
 castfuse_configure(fuzz_targets)
 target_link_libraries(fuzz_targets PUBLIC castfuse_cli_parts)
 

@@ -8,6 +8,8 @@
 
 size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t room);
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed);
+size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
+                                 size_t second_size, uint8_t *out, size_t room, unsigned seed);
 
 enum { VARINT = 0, FIXED64 = 1, DELIMITED = 2, FIXED32 = 5, MOST_VARINT = 10, MOST_DEPTH = 16 };
 
@@ -20,6 +22,7 @@ typedef struct {
 /* Offsets into the input: of the tag, of what follows it, of the content, and past the end. */
 typedef struct {
     size_t start, after_tag, content, end;
+    uint64_t tag;
     unsigned type;
 } field;
 
@@ -39,6 +42,7 @@ static bool read_field(const input *in, size_t at, size_t end, field *found) {
     found->start = at;
     if (!read_varint(in, &at, end, &tag) || tag < 8) return false;
     found->after_tag = at;
+    found->tag = tag;
     unsigned type = found->type = tag & 7;
     bool fixed = type == FIXED32 || type == FIXED64;
     if (!fixed && (type > DELIMITED || !read_varint(in, &at, end, &number))) return false;
@@ -118,4 +122,39 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigne
     input in = {bytes, size, room, seed};
     if (below(&in, 8) && mutate_message(&in, 0, size, 0)) return in.size;
     return LLVMFuzzerMutate(bytes, size, room);
+}
+
+/* Picks evenly among the fields with this tag. False if there is none. */
+static bool pick_tagged(input *in, size_t at, size_t end, uint64_t tag, field *picked) {
+    size_t seen = 0;
+    for (field next; at < end && read_field(in, at, end, &next); at = next.end)
+        if (next.tag == tag && below(in, ++seen) == 0) *picked = next;
+    return seen > 0;
+}
+
+/* Follows one path of tags down both messages, and copies the donor's field at its end: so an op's
+ * name, an attribute or a tensor turns up in a node that never had it. */
+static bool graft(input *in, field host, input *donor, field source, int depth) {
+    field gift = {0}, old = {0};
+    if (depth > MOST_DEPTH || !pick_field(donor, source.content, source.end, &gift)) return false;
+    bool matched = pick_tagged(in, host.content, host.end, gift.tag, &old);
+    size_t size_before = in->size;
+    if (matched && gift.type == DELIMITED && below(in, 4) &&
+        graft(in, old, donor, gift, depth + 1)) {
+        replace_with_varint(in, old.after_tag, old.content,
+                            old.end - old.content + in->size - size_before);
+        return true;
+    }
+    if (!matched || below(in, 4) == 0) old.start = old.end = host.end;
+    replace(in, old.start, old.end, donor->bytes + gift.start, gift.end - gift.start);
+    return true;
+}
+
+size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
+                                 size_t second_size, uint8_t *out, size_t room, unsigned seed) {
+    if (first_size > room) return 0;
+    input in = {memcpy(out, first, first_size), first_size, room, seed};
+    input donor = {(uint8_t *)second, second_size, second_size, ~seed};
+    return graft(&in, (field){.end = first_size}, &donor, (field){.end = second_size}, 0) ? in.size
+                                                                                          : 0;
 }
