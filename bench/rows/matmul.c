@@ -8,7 +8,7 @@ typedef struct {
     int m, n, k;
 } shape;
 
-/* As m, n and k. bench/peers/matmul.py times the same shapes in ONNX Runtime. */
+/* As m, n and k. bench/peers/layers.py times the same shapes in ONNX Runtime. */
 static const shape shapes[] = {
     {"square", 128, 128, 128},      {"square", 512, 512, 512},
     {"square", 1024, 1024, 1024},   {"transformer", 1, 4096, 4096},
