@@ -19,11 +19,13 @@ static cf_status add_tensor(tensor_list *list, cf_tensor *tensor) {
     return CF_OK;
 }
 
-static cf_status add_value(tensor_list *list, const cf_value *value) {
+static cf_status add_value(tensor_list *list, const cf_recorder *recorder, cf_value *value) {
     if (!value || !value->tensor) return CF_OK;
     if (value->kind == CF_VALUE_TENSOR) return add_tensor(list, value->tensor);
-    for (size_t i = 0; i < cf_sequence_length(value->tensor); i++)
-        CF_TRY(add_tensor(list, cf_sequence_item(value->tensor, i)));
+    int length = (int)cf_sequence_length(value->tensor);
+    for (int i = value->settled_items; i < length; i++)
+        CF_TRY(add_tensor(list, cf_sequence_item(value->tensor, (size_t)i)));
+    if (value->home != &recorder->model->arena) value->settled_items = length;
     return CF_OK;
 }
 
@@ -36,9 +38,9 @@ static cf_status add_live_values(tensor_list *list, const cf_recorder *recorder,
             int slot = node->outputs[i];
             if (slot == CF_NO_SLOT || frame->last_read[slot - graph->first_slot] < frame->position)
                 continue;
-            const cf_value *value = recorder->slots[slot];
+            cf_value *value = recorder->slots[slot];
             if (!value->stays_lazy && value->home != &recorder->model->arena)
-                CF_TRY(add_value(list, value));
+                CF_TRY(add_value(list, recorder, value));
         }
     }
     return CF_OK;
@@ -47,7 +49,7 @@ static cf_status add_live_values(tensor_list *list, const cf_recorder *recorder,
 static cf_status settle(tensor_list *list, cf_recorder *recorder, cf_value *const *values,
                         int count) {
     for (int i = 0; i < count; i++)
-        CF_TRY(add_value(list, values[i]));
+        CF_TRY(add_value(list, recorder, values[i]));
     for (cf_frame *frame = recorder->frame; frame; frame = frame->outer)
         CF_TRY(add_live_values(list, recorder, frame));
     recorder->evaluations += list->count > 0;

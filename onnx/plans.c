@@ -58,6 +58,7 @@ static cf_status record_function(cf_recorder *recorder, cf_tensor *const *inputs
             return cannot_plan("it gives a sequence, strings or an absent optional");
         results[result_count++] = results[i];
     }
+    if (parameter_count + result_count == 0) return cannot_plan("it takes and gives nothing");
     return cf_function_new(parameters, parameter_count, results, result_count, function);
 }
 

@@ -41,8 +41,8 @@ const cf_onnx_type *cf_onnx_type_of_code(int64_t code) {
     if (code == COMPLEX64 || code == COMPLEX128)
         cf_fail(CF_ERR_UNSUPPORTED, "complex numbers (data type %" PRId64 ") are not supported",
                 code);
-    else
-        cf_fail(CF_ERR_FORMAT, "unknown data type %" PRId64, code);
+    else /* A later ONNX may have added it. */
+        cf_fail(code > 0 ? CF_ERR_UNSUPPORTED : CF_ERR_FORMAT, "unknown data type %" PRId64, code);
     return NULL;
 }
 

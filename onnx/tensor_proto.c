@@ -5,6 +5,7 @@
 #include "core/memory.h"
 #include "onnx/limits.h"
 #include "onnx/schema.h"
+#include "onnx/value.h"
 
 #include <inttypes.h>
 
@@ -232,6 +233,17 @@ cf_tensor *cf_read_tensor(cf_tensor_reader *reader, cf_bytes proto) {
 
 static void release_tensor(void *tensor) { cf_release(tensor); }
 
+/* A scatter would broadcast what does not fit. */
+static void check_sparse_parts(cf_parser *parser, const cf_tensor *values, const cf_tensor *indices,
+                               int rank) {
+    int64_t count = cf_tensor_size(values);
+    cf_dims shape = cf_tensor_shape(indices);
+    if (!cf_same_dims(shape, CF_DIMS(count)) && !cf_same_dims(shape, CF_DIMS(count, rank)))
+        cf_parse_fail(parser, CF_ERR_FORMAT,
+                      "it has %" PRId64 " values and rank %d, but indices of the shape %s", count,
+                      rank, cf_show_dims(shape).text);
+}
+
 cf_tensor *cf_read_sparse_tensor(cf_tensor_reader *reader, cf_bytes proto) {
     cf_parser *parser = reader->parser;
     cf_tensor *values = cf_read_tensor(reader, cf_field_bytes(parser, proto, SPARSE_VALUES));
@@ -240,6 +252,7 @@ cf_tensor *cf_read_sparse_tensor(cf_tensor_reader *reader, cf_bytes proto) {
     cf_tensor *dense = cf_zeros(reader->device, tensor.dtype, shape_of(&tensor));
     if (cf_tensor_size(values) > 0) {
         cf_tensor *indices = cf_read_tensor(reader, cf_field_bytes(parser, proto, SPARSE_INDICES));
+        check_sparse_parts(parser, values, indices, tensor.rank);
         if (cf_tensor_shape(indices).count == 1) {
             dense = cf_reshape(dense, CF_DIMS(-1));
             indices = cf_reshape(indices, CF_DIMS(-1, 1));

@@ -55,6 +55,7 @@ cf_value *cf_value_copy(cf_arena *arena, const cf_value *value) {
     if (!copy) return NULL;
     copy->tensor = value->tensor;
     copy->sources = value->sources;
+    copy->settled_items = value->settled_items;
     copy->kind = value->kind;
     return copy;
 }

@@ -29,6 +29,9 @@ typedef struct cf_value {
     /* Only the recording that is filling this arena may fill in `tensor` or `host` later. To any
      * other the value is shared, or outlives what it would be given. */
     const cf_arena *home;
+    /* Of a sequence: so many items, from the first, need no evaluation. Or else each turn of a loop
+     * would look at them all. */
+    int settled_items;
     cf_dtype dtype;
     uint8_t kind;    /* cf_value_kind */
     bool stays_lazy; /* A broadcast, which costs more to store than to compute again. */

@@ -117,6 +117,8 @@ CF_API cf_status cf_session_record(cf_session *session, cf_tensor *const *inputs
 /** A sequence of tensors of `dtype`, which it keeps alive. It is owned as an op's result is, and
  *  carries an error as one does. */
 CF_API cf_tensor *cf_sequence(cf_dtype dtype, cf_tensor *const *items, size_t count);
+/** A new sequence with one more item, made in constant time. */
+CF_API cf_tensor *cf_sequence_append(cf_tensor *sequence, cf_tensor *item);
 CF_API bool cf_tensor_is_sequence(const cf_tensor *tensor);
 /** 0 for what is no sequence. */
 CF_API size_t cf_sequence_length(const cf_tensor *sequence);

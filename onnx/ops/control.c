@@ -241,7 +241,7 @@ static cf_tensor *import_batched_scan(cf_import *node) {
                          "it needs a batch that is not empty, and a length for each entry");
     if (!cf_count_item_bytes(node, (size_t)batch,
                              (size_t)(s.body->input_count + s.body->output_count) *
-                                 CF_NEW_ITEM_BYTES))
+                                 CF_LAZY_ITEM_BYTES))
         return NULL;
     cf_tensor **results =
         cf_scratch(node, (size_t)batch, (size_t)cf_output_count(node) * sizeof *results);

@@ -1,6 +1,8 @@
 /* Sequences and optionals. An optional that has a value is simply that value. */
 #include "onnx/ops/sequence.h"
 
+#include "core/cancel.h"
+
 #include <inttypes.h>
 
 /* Borrowed; NULL if the input is of another kind, which fails the node. */
@@ -55,10 +57,18 @@ static cf_tensor *import_sequence_at(cf_import *node) {
     return cf_sequence_item(sequence, position_in(node, sequence, 1, false));
 }
 
+static cf_tensor *give_appended(cf_import *node, cf_tensor *sequence, cf_tensor *item) {
+    cf_value *longer = cf_tensor_value(node, cf_sequence_append(sequence, item));
+    if (longer) longer->settled_items = cf_input_value(node, 0)->settled_items;
+    return cf_give(node, longer);
+}
+
 static cf_tensor *import_sequence_insert(cf_import *node) {
     cf_tensor *sequence = input_of_kind(node, 0, CF_VALUE_SEQUENCE);
-    cf_tensor *item = input_of_kind(node, 1, CF_VALUE_TENSOR), **items = items_of(node, sequence);
+    cf_tensor *item = input_of_kind(node, 1, CF_VALUE_TENSOR);
     size_t length = cf_sequence_length(sequence), position = position_in(node, sequence, 2, true);
+    if (position == length) return give_appended(node, sequence, item);
+    cf_tensor **items = items_of(node, sequence);
     if (cf_import_failed(node)) return NULL;
     memmove(items + position + 1, items + position, (length - position) * sizeof *items);
     items[position] = item;
@@ -86,7 +96,7 @@ static cf_tensor *import_split_to_sequence(cf_import *node) {
     cf_tensor *x = cf_input(node, 0);
     int64_t extent = extent_of(x, axis), start = 0, made = 0;
     int64_t count = listed ? lengths.count : extent ? (extent - 1) / lengths.at[0] + 1 : 0;
-    if (!cf_count_item_bytes(node, (size_t)count, CF_NEW_ITEM_BYTES)) return NULL;
+    if (!cf_count_item_bytes(node, (size_t)count, CF_LAZY_ITEM_BYTES)) return NULL;
     cf_tensor **items = cf_scratch(node, (size_t)count, sizeof *items);
     for (; items && made < count; made++) {
         int64_t length = listed ? lengths.at[made] : cf_min64(lengths.at[0], extent - start);
@@ -100,20 +110,49 @@ static cf_tensor *import_split_to_sequence(cf_import *node) {
     return cf_sequence(cf_input_dtype(node, 0), items, (size_t)count);
 }
 
+static cf_tensor *join(cf_tensor **items, size_t count, int axis, bool new_axis) {
+    cf_scope *scope = cf_scope_open();
+    for (size_t i = 0; new_axis && i < count; i++)
+        items[i] = insert_axis(items[i], axis);
+    return cf_scope_return(scope, cf_cat(items, count, axis));
+}
+
+/* A plan takes kilobytes for each part. So what a long loop gave is joined a block at a time, by
+ * one small plan that serves for them all. */
+enum { BLOCK_ITEMS = 256 };
+
+static cf_tensor *join_in_blocks(cf_import *node, cf_tensor **items, size_t count, int axis,
+                                 bool new_axis) {
+    size_t blocks = 0;
+    for (size_t first = 0; first < count; first += BLOCK_ITEMS) {
+        size_t left = count - first;
+        cf_tensor *block =
+            join(items + first, left < BLOCK_ITEMS ? left : BLOCK_ITEMS, axis, new_axis);
+        if (!cf_import_check(node, cf_check_cancelled()) || !cf_import_check(node, cf_eval(block)))
+            return NULL;
+        node->recorder->evaluations++;
+        items[blocks++] = block;
+    }
+    return cf_cat(items, blocks, axis);
+}
+
 cf_tensor *cf_join_items(cf_import *node, const cf_tensor *sequence, int64_t axis, bool new_axis) {
     size_t length = cf_sequence_length(sequence);
     cf_tensor **items = items_of(node, sequence);
-    if (!items || !cf_count_item_bytes(node, length, CF_NEW_ITEM_BYTES)) return NULL;
+    if (!items) return NULL;
     int along = cf_axis_in(node, axis, rank_of(items[0]) + new_axis);
-    for (size_t i = 0; new_axis && i < length; i++) {
-        if (!cf_same_dims(cf_tensor_shape(items[i]),
-                          cf_tensor_shape(cf_sequence_item(sequence, 0))))
-            return cf_refuse(node, CF_ERR_SHAPE, "cannot stack %s on %s",
-                             cf_show_dims(cf_tensor_shape(items[i])).text,
-                             cf_show_dims(cf_tensor_shape(cf_sequence_item(sequence, 0))).text);
-        items[i] = insert_axis(items[i], along);
+    bool in_blocks = length > BLOCK_ITEMS && node->recorder->mode == CF_RECORD_ONCE;
+    for (size_t i = 0; i < length; i++) {
+        cf_dims shape = cf_tensor_shape(items[i]), first = cf_tensor_shape(items[0]);
+        if (new_axis && !cf_same_dims(shape, first))
+            return cf_refuse(node, CF_ERR_SHAPE, "cannot stack %s on %s", cf_show_dims(shape).text,
+                             cf_show_dims(first).text);
+        in_blocks &= cf_tensor_is_evaluated(items[i]);
     }
-    return cf_cat(items, length, along);
+    if (!cf_count_item_bytes(node, in_blocks ? length / BLOCK_ITEMS : length, CF_LAZY_ITEM_BYTES))
+        return NULL;
+    return in_blocks ? join_in_blocks(node, items, length, along, new_axis)
+                     : join(items, length, along, new_axis);
 }
 
 static cf_tensor *import_concat_from_sequence(cf_import *node) {

@@ -4,8 +4,9 @@
 
 #include "onnx/ops/fold.h"
 
-/* For cf_count_item_bytes: about what an item takes that is a tensor of its own. */
-enum { CF_NEW_ITEM_BYTES = 256 };
+/* For cf_count_item_bytes: about what an item takes that is a tensor of its own, and one that will
+ * be part of a plan too. */
+enum { CF_EVALUATED_ITEM_BYTES = 256, CF_LAZY_ITEM_BYTES = 2048 };
 
 /* Joins the items of a sequence, of which there is at least one, along an axis; or with `new_axis`,
  * stacks them along a new one. NULL on failure. */

@@ -64,19 +64,11 @@ static void move_on(cf_turns *turns, cf_arena *next, bool last) {
 static void gather(cf_import *node, struct cf_pile *pile, cf_value *value) {
     if (value->kind != CF_VALUE_TENSOR) cf_refuse(node, CF_ERR_DTYPE, "it can gather only tensors");
     cf_tensor *item = cf_value_tensor(node, value);
-    if (!cf_count_item_bytes(node, 1, CF_NEW_ITEM_BYTES) ||
+    if (!cf_count_item_bytes(node, 1, CF_EVALUATED_ITEM_BYTES) ||
         !cf_import_check(node, cf_reserve(&pile->items, &pile->room, pile->count + 1, sizeof item)))
         return;
     pile->items[pile->count++] = cf_retain(item);
     pile->sources |= value->sources;
-}
-
-static bool is_symbolic(const cf_value *value) {
-    if (value->kind != CF_VALUE_SEQUENCE)
-        return value->tensor && cf_tensor_is_symbolic(value->tensor);
-    for (size_t i = 0; i < cf_sequence_length(value->tensor); i++)
-        if (cf_tensor_is_symbolic(cf_sequence_item(value->tensor, i))) return true;
-    return false;
 }
 
 /* Evaluates what the turn gave, or else counts it against a limit: the graph must not grow for
@@ -92,7 +84,7 @@ static void bound_the_graph(cf_turns *turns) {
     }
     bool symbolic = false;
     for (int i = 0; i < turns->body->output_count; i++)
-        symbolic |= is_symbolic(turns->values[i]);
+        symbolic |= cf_tensor_is_symbolic(turns->values[i]->tensor);
     if (symbolic && ++recorder->unevaluated_turns > CF_ONNX_MOST_SYMBOLIC_TURNS)
         cf_refuse(node, CF_ERR_LIMIT, "on placeholders, loops may take %d turns at most",
                   CF_ONNX_MOST_SYMBOLIC_TURNS);

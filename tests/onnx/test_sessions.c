@@ -6,6 +6,9 @@
 #include "tests/onnx/models.h"
 
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 enum { PLANNED, LOOPING };
 
@@ -80,20 +83,123 @@ START_TEST(threads_share_a_session) {
 }
 END_TEST
 
-static bool cancel_at_turn_1000(void *turns) { return ++*(int *)turns == 1000; }
+static bool count_down(void *left) { return --*(int *)left == 0; }
 
-START_TEST(a_long_loop_is_cancelled) {
+/* The callback says so only once, wherever that falls. */
+START_TEST(a_run_is_cancelled_and_the_next_is_right) {
     message bytes = looping_model();
     cf_session *session = open_model(&bytes);
-    int turns = 0;
-    cf_run_options options = CF_RUN_OPTIONS_INIT;
-    options.cancelled = cancel_at_turn_1000;
-    options.context = &turns;
-    ck_assert_int_eq(run_and_compare(session, &test_models[LOOPING], 1, INT64_MAX, &options),
-                     CF_ERR_CANCELLED);
-    ck_assert_int_eq(turns, 1000);
-    ck_assert_ok(run_and_compare(session, &test_models[LOOPING], 1, 4, NULL));
+    for (int nth = 1; nth < 600; nth += 1 + nth / 4) {
+        int left = nth;
+        cf_run_options options = CF_RUN_OPTIONS_INIT;
+        options.cancelled = count_down;
+        options.context = &left;
+        ck_assert_int_eq(run_and_compare(session, &test_models[LOOPING], 1, INT64_MAX, &options),
+                         CF_ERR_CANCELLED);
+        ck_assert_int_eq(left, 0);
+        ck_assert_ok(run_and_compare(session, &test_models[LOOPING], 1, 4, NULL));
+        ck_assert_int_eq(left, 0);
+    }
     cf_session_close(session);
+}
+END_TEST
+
+START_TEST(options_of_any_later_size_are_taken) {
+    message bytes = planned_model();
+    cf_session *session = open_model(&bytes);
+    struct {
+        cf_run_options known;
+        int64_t added;
+    } later = {CF_RUN_OPTIONS_INIT, 0};
+    later.known.size = sizeof later;
+    ck_assert_ok(run_and_compare(session, &test_models[PLANNED], 1, 1, &later.known));
+    later.known.size = 0;
+    ck_assert_int_eq(run_and_compare(session, &test_models[PLANNED], 1, 1, &later.known),
+                     CF_ERR_ARGUMENT);
+    cf_session_close(session);
+}
+END_TEST
+
+START_TEST(a_port_past_the_end_has_nothing_to_tell) {
+    const cf_port *port = cf_session_input(NULL, 0);
+    ck_assert(!cf_port_name(port) && !cf_port_type(port) && !cf_port_symbol(port, 0));
+    ck_assert(!cf_port_dtype(port, NULL) && !cf_port_shape(port, NULL));
+    ck_assert(!cf_port_is_required(port) && !cf_port_is_sequence(port) &&
+              !cf_port_is_optional(port));
+}
+END_TEST
+
+START_TEST(appending_leaves_each_shorter_sequence_as_it_was) {
+    enum { FIRST = 3, ITEMS = 200 };
+    cf_device *device = test_device(0);
+    cf_scope *scope = cf_scope_open();
+    cf_tensor *items[ITEMS], *sequences[ITEMS + 1];
+    for (int i = 0; i < ITEMS; i++)
+        items[i] = cf_zeros(device, CF_F32, CF_DIMS(i));
+    sequences[FIRST] = cf_sequence(CF_F32, items, FIRST);
+    for (int i = FIRST; i < ITEMS; i++)
+        sequences[i + 1] = cf_sequence_append(sequences[i], items[i]);
+    for (size_t length = FIRST; length <= ITEMS; length++) {
+        size_t right = 0;
+        while (right < length && cf_sequence_item(sequences[length], right) == items[right])
+            right++;
+        ck_assert_uint_eq(right, length);
+        ck_assert_uint_eq(cf_sequence_length(sequences[length]), length);
+        ck_assert_ptr_null(cf_sequence_item(sequences[length], length));
+    }
+    cf_tensor *mixed = cf_sequence_append(sequences[ITEMS], cf_zeros(device, CF_I8, CF_NO_DIMS));
+    ck_assert_int_eq(cf_tensor_status(cf_sequence_append(mixed, items[0])), CF_ERR_DTYPE);
+    ck_assert_int_eq(cf_tensor_status(cf_sequence_append(items[0], items[0])), CF_ERR_ARGUMENT);
+    cf_scope_close(scope);
+    ck_assert_int_eq(device->refs, 1);
+    cf_device_release(device);
+}
+END_TEST
+
+static void put_entry(message *tensor, const char *key, const char *value) {
+    message entry = {0};
+    put_names(&entry, ENTRY_KEY, key);
+    put_names(&entry, ENTRY_VALUE, value);
+    put(tensor, TENSOR_EXTERNAL_DATA, entry);
+}
+
+static void write_file(const char *path, const void *bytes, size_t size, off_t padded_size) {
+    FILE *file = fopen(path, "wb");
+    ck_assert(file && fwrite(bytes, 1, size, file) == size && fclose(file) == 0);
+    ck_assert_int_eq(truncate(path, padded_size), 0);
+}
+
+/* The model's file is read, and its external data is mapped. */
+START_TEST(any_allocation_may_fail_while_files_are_opened) {
+    static const float two = 2;
+    message weight = {0}, graph = {0};
+    put_names(&weight, TENSOR_NAME, "w");
+    put_int(&weight, TENSOR_DATA_TYPE, FLOAT);
+    put_int(&weight, TENSOR_LOCATION, 1);
+    put_entry(&weight, "location", "w.bin");
+    put(&graph, GRAPH_INITIALIZER, weight);
+    put(&graph, GRAPH_NODE, node("Mul", "x w", "y"));
+    message bytes = model_of(graph);
+    char folder[] = "/tmp/castfuse-XXXXXX", model[64], data[64];
+    ck_assert_ptr_nonnull(mkdtemp(folder));
+    snprintf(model, sizeof model, "%s/model.onnx", folder);
+    snprintf(data, sizeof data, "%s/w.bin", folder);
+    write_file(model, bytes.bytes, bytes.size, (off_t)bytes.size);
+    write_file(data, &two, sizeof two, 2 << 20);
+
+    cf_device *device = test_device(0);
+    for (int64_t nth = 1, unreached = 0; unreached == 0; nth++) {
+        cf_session *session;
+        cf_fail_allocation(nth);
+        cf_status status = cf_session_open(device, model, &session);
+        unreached = cf_fail_allocation(0);
+        ck_assert(status == CF_OK || (status == CF_ERR_MEMORY && unreached == 0));
+        if (session) ck_assert_ok(run_and_compare(session, &test_models[PLANNED], 1, 0, NULL));
+        cf_session_close(session);
+        ck_assert_int_eq(device->refs, 1);
+    }
+    cf_device_release(device);
+    ck_assert(remove(model) == 0 && remove(data) == 0 && remove(folder) == 0);
 }
 END_TEST
 
@@ -241,7 +347,11 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, any_allocation_may_fail, 0, CF_COUNT(test_models));
     tcase_add_loop_test(tests, threads_share_a_session, 0, CF_COUNT(test_models));
     tcase_add_loop_test(tests, a_damaged_model_never_crashes, 0, CF_COUNT(test_models));
-    tcase_add_test(tests, a_long_loop_is_cancelled);
+    tcase_add_test(tests, any_allocation_may_fail_while_files_are_opened);
+    tcase_add_test(tests, a_run_is_cancelled_and_the_next_is_right);
+    tcase_add_test(tests, options_of_any_later_size_are_taken);
+    tcase_add_test(tests, a_port_past_the_end_has_nothing_to_tell);
+    tcase_add_test(tests, appending_leaves_each_shorter_sequence_as_it_was);
     tcase_add_test(tests, only_shapes_that_come_again_are_kept);
     tcase_add_test(tests, shape_arithmetic_and_constants_record_nothing);
     tcase_add_test(tests, a_recorded_model_keeps_its_weights_alive);

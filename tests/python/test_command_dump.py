@@ -176,7 +176,7 @@ def test_a_shape_that_depends_on_data_is_noted(tmp_path):
     graph = """(float[100] x) => (float[1, n] y) {
         found = NonZero(x)  real = Cast<to=1>(found)  y = Sqrt(real) }"""
     dump = as_json("dump", save_model(tmp_path / "m.onnx", graph))
-    assert "recorded at each run" in dump["note"]
+    assert "recorded at each run" in dump["note"] and "nor counted: 1" in dump["note"]
     assert dump["kernels"][-1]["names"][-2:] == ["real", "y"]
 
 

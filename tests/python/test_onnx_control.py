@@ -1,5 +1,8 @@
 """Subgraphs, functions, and shapes that depend on data. ONNX Runtime is the oracle."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import onnx.parser
 import onnxruntime
@@ -75,7 +78,30 @@ def test_a_loop_builds_a_sequence():
                 => (bool d, seq(float[4]) z) {
             d = Identity(c)  f = Cast<to=1>(i)  item = Mul(x, f)  z = SequenceInsert(a, item) }>
         y = ConcatFromSequence<axis=1, new_axis=1>(s)  length = SequenceLength(s) }""")
-    assert_like_the_oracle(model, {"n": 3, "x": X[0]}, {"n": 200, "x": X[1]})
+    assert_like_the_oracle(model, {"n": 3, "x": X[0]}, {"n": 600, "x": X[1]})
+
+
+def test_appending_takes_no_copy_of_a_sequence():
+    """Copies would pass the limit on what describes sequences."""
+    chain = " ".join(f"s{i + 1} = SequenceInsert(s{i}, x)" for i in range(20_000))
+    session = load(f"""(float x) => (int64 n) {{
+        s0 = SequenceEmpty()  {chain}  n = SequenceLength(s20000) }}""")
+    assert session.run(None, {"x": 1}) == [20_000]
+
+
+def test_a_sequence_of_too_many_items_is_refused():
+    session = load("""(int64[1] size) => (int64 n) {
+        x = ConstantOfShape(size)  items = SplitToSequence(x)  n = SequenceLength(items) }""")
+    with pytest.raises(castfuse.errors.LimitError, match="'items'.*too many items"):
+        session.run(None, {"size": [10**9]})
+    assert session.run(None, {"size": [5]}) == [5]
+
+
+def test_a_loop_variable_cannot_be_an_initializer():
+    with pytest.raises(Exception, match="'a' is both an input and an initializer"):
+        load("""(int64 n, float x) => (float y, float z) { y, z = Loop(n, "", x, x) <body =
+            b (int64 i, bool c, float a, float p) => (bool c, float r, float p) <float a = {1}> {
+                r = Neg(a) }> }""")
 
 
 SCAN_BODY = """body = b (float[K] state, float[K] item) => (float[K] next, float[K] each) {
@@ -137,6 +163,73 @@ def test_functions_without_end_are_refused(calls, depth, cause):
     )
     with pytest.raises(Exception, match=cause):
         castfuse.InferenceSession(model.SerializeToString())
+
+
+def test_an_attribute_counts_each_time_that_it_is_referred_to():
+    uses = " ".join(f"t{i} = Constant<value: tensor = @a>()" for i in range(200))
+    model = with_functions("() => (float[] y) { y = local.f() }", f"f <a> () => (t0) {{ {uses} }}")
+    megabyte = onnx.numpy_helper.from_array(np.zeros(2**18, np.float32))
+    model.graph.node[0].attribute.append(onnx.helper.make_attribute("a", megabyte))
+    with pytest.raises(castfuse.errors.LimitError, match="expand past the limit"):
+        castfuse.InferenceSession(model.SerializeToString())
+
+
+def test_a_cycle_through_a_subgraph_is_refused():
+    with pytest.raises(Exception, match="cycle.*'y'"):
+        load("""(bool c) => (float y) { y = If(c) <then_branch = t () => (float z) { z = Neg(y) },
+            else_branch = e () => (float z) { z = Abs(y) }> }""")
+
+
+def test_loading_evaluates_nothing():
+    """The branch that is not taken would sum 2^50 elements to find a shape."""
+    session = load("""(bool c) => (int64[] y) <int64[2] huge = {33554432, 33554432},
+                                               float[3] w = {1, 0, 2}> {
+        y = If(c) <then_branch = a () => (int64[] t) { n = Sin(w)  t = NonZero(n) },
+                   else_branch = b () => (int64[] e) {
+            z = ConstantOfShape(huge)  p = Exp(z)  s = ReduceSum(p)  e = NonZero(s) }> }""")
+    assert_same(session.run(None, {"c": True})[0], np.array([[0, 2]]))
+
+
+def nested_loops(depth):
+    """Spliced as bytes, because protobuf will not nest so deep. Each gives y = Neg(x)."""
+
+    def field(number, content):
+        size = len(content)
+        return (
+            bytes([number << 3 | 2, size & 127 | 128, size >> 7 & 127 | 128, size >> 14]) + content
+        )
+
+    def part(text):
+        return onnx.parser.parse_graph(f"g {text}").SerializeToString()
+
+    loop = onnx.helper.make_node("Loop", ["n", "", "x"], ["y"]).SerializeToString()
+    body = onnx.AttributeProto(name="body", type=onnx.AttributeProto.GRAPH).SerializeToString()
+    ports = "(int64 i, bool c, float[] x) => (bool c, float[] y)"
+    graph = part(f"{ports} {{ y = Neg(x) }}")
+    for level in reversed(range(depth)):
+        empty = part(f"{ports if level else '(int64 n, float[] x) => (float[] y)'} {{}}")
+        graph = empty + field(1, loop + field(5, body + field(6, graph)))
+    model = proto()
+    model.ClearField("graph")
+    return model.SerializeToString() + field(7, graph)
+
+
+def test_the_deepest_nesting_fits_a_small_stack():
+    def run(depth):
+        return castfuse.InferenceSession(nested_loops(depth)).run(None, {"n": 1, "x": X})[0]
+
+    previous = threading.stack_size(128 << 10)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            assert_same(pool.submit(run, 64).result(), -X)
+            with pytest.raises(castfuse.errors.LimitError, match="deeper than the limit of 64"):
+                pool.submit(run, 65).result()
+    finally:
+        threading.stack_size(previous)
+
+
+def test_a_model_with_no_inputs_or_outputs():
+    assert load("() => () { unused = Constant<value_int=1>() }").run(None, {}) == []
 
 
 def test_an_initializer_stands_in_for_an_input():

@@ -6,19 +6,22 @@ import json
 import os
 import struct
 import zipfile
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import castfuse
 from tiny_models import AFFINE, X, assert_same, load, proto
 
+LATEST_TYPE = 26
 NUMERIC_TYPES = [
     name
-    for name in TensorProto.DataType.keys()  # noqa: SIM118
-    if name not in ("UNDEFINED", "STRING", "COMPLEX64", "COMPLEX128")
+    for name, code in TensorProto.DataType.items()
+    if code <= LATEST_TYPE and name not in ("UNDEFINED", "STRING", "COMPLEX64", "COMPLEX128")
 ]
 
 
@@ -66,6 +69,16 @@ def test_a_sparse_initializer(indices):
     )
 
 
+@pytest.mark.parametrize(
+    "indices, cause", [([1, 2], "indices of the shape"), ([[1]], "rank 2"), ([6], "out of range")]
+)
+def test_a_sparse_initializer_with_bad_indices(indices, cause):
+    values = numpy_helper.from_array(np.float32([7]), "w")
+    sparse = helper.make_sparse_tensor(values, numpy_helper.from_array(np.int64(indices)), [2, 3])
+    with pytest.raises(Exception, match=f"initializer 'w'.*{cause}"):
+        weight_of(giving(sparse=[sparse]))
+
+
 def external(folder, location, **entries):
     tensor = TensorProto(name="w", data_type=TensorProto.FLOAT, dims=[2], data_location=1)
     for key, value in {"location": location, **entries}.items():
@@ -108,6 +121,9 @@ def test_external_data_through_the_links_of_a_hub_cache(tmp_path):
         ("../in.bin", {}, "outside the model's folder"),
         ("{root}/in/w.bin", {}, "outside the model's folder"),
         ("link.bin", {}, "outside the model's folder"),
+        ("up/in.bin", {}, "outside the model's folder"),
+        ("w.bin\0.txt", {}, "zero byte"),
+        ("sub", {}, "a folder"),
         ("absent.bin", {}, "absent.bin: No such file"),
         ("pipe", {}, "not a regular file"),
         ("w.bin", {"offset": 4}, "cut off"),
@@ -122,10 +138,64 @@ def test_bad_external_data(location, entries, cause, tmp_path):
     PAIR.tofile(tmp_path / "in/w.bin")
     PAIR.tofile(tmp_path / "in.bin")
     (tmp_path / "in/link.bin").symlink_to("../in.bin")
+    (tmp_path / "in/up").symlink_to("..")
+    (tmp_path / "in/sub").mkdir()
     (tmp_path / "in/lfs.bin").write_bytes(LFS_POINTER)
     os.mkfifo(tmp_path / "in/pipe")
     with pytest.raises(Exception, match=f"initializer 'w'.*{cause}"):
         castfuse.InferenceSession(path)
+
+
+def test_a_file_is_mapped_once_however_it_is_spelled(tmp_path):
+    np.resize(PAIR, 2**19).tofile(data := tmp_path / "w.bin")
+    model = onnx.load(path := external(tmp_path, "w.bin"), load_external_data=False)
+    for spelling in ("./w.bin", ".//w.bin", "././w.bin"):
+        model.graph.initializer.append(model.graph.initializer[0])
+        model.graph.initializer[-1].name = model.graph.initializer[-1].external_data[0].value = (
+            spelling
+        )
+    path.write_bytes(model.SerializeToString())
+    descriptors, session = os.listdir("/proc/self/fd"), castfuse.InferenceSession(path)
+    assert Path("/proc/self/maps").read_text().count(str(data)) == 1
+    assert os.listdir("/proc/self/fd") == descriptors
+    del session
+    assert str(data) not in Path("/proc/self/maps").read_text()
+
+
+def overwrite(path):
+    with open(path, "r+b") as file:
+        file.write(bytes(2**20))
+
+
+def replace(path):
+    path.with_suffix(".new").write_bytes(b"other")
+    path.with_suffix(".new").rename(path)
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "w.bin"])
+@pytest.mark.parametrize(
+    "change, harmless",
+    [
+        (Path.unlink, True),
+        (replace, True),
+        (overwrite, False),
+        (lambda p: os.truncate(p, 9), False),
+    ],
+)
+def test_a_mapped_file_that_changes(name, change, harmless, tmp_path):
+    weight = np.resize(PAIR, 2**19)
+    model = onnx.load_from_string(giving(numpy_helper.from_array(weight, "w")))
+    path = tmp_path / "model.onnx"
+    onnx.save(model, path, save_as_external_data=name == "w.bin", location="w.bin")
+    os.utime(tmp_path / name, (0, 0))  # Or the change could fall in the same tick of the clock.
+    session = castfuse.InferenceSession(path)
+    change(tmp_path / name)
+    if harmless:
+        assert_same(session.run(None, {})[0], weight)
+    else:
+        for use in (lambda feeds: session.run(None, feeds), session.record, session.dump):
+            with pytest.raises(OSError, match=f"{name} has changed"):
+                use({})
 
 
 def test_a_model_in_memory_has_no_folder(tmp_path):
@@ -195,6 +265,8 @@ def test_a_weight_that_contradicts_itself(dims, size, cause):
         ("b = Cast", "a = Cast", "'a' is defined twice"),
         ("y = Cast", "z = Cast", "output 'y'"),
         ("Cast<to=1>(c)", "Identity(c)", "output 'y' is declared as f32"),
+        ("y = Cast<to=1>(c)", "y = SequenceEmpty()", "'y' is declared as tensor.*a sequence"),
+        ("y = Cast<to=1>(c)", "y = Optional()", "'y' is declared as tensor.*an absent optional"),
         ("pixels", "p" * 70_000, "limit of 65536"),
     ],
     ids=lambda value: value[:20],
