@@ -52,7 +52,11 @@ enum {
  * SCAN      mode and attrs are a REDUCE's, and the middle axis stays. The dtype is wide.
  * SORT      Along the last axis of a wide dtype, stably. mode = CF_SORT_ flags. With
  *           CF_SORT_INDICES the result is i64, and its last extent may be less: the first so
- *           many. */
+ *           many.
+ * DEPTHWISE Convolves each plane of f32 [images, channels, height, width] with its channel's filter
+ *           in [channels, 1, rows, columns], and adds any third operand's element for the channel.
+ *           attrs = stride, dilation and zeros before, down and then across. No operand is empty,
+ *           no padding is negative, and the stride across is 1 or 2. */
 // clang-format off
 #define CF_OPS(X) /* id, name, operands (-1 for any number), traits */                             \
     X(DATA,        "data",        0, CF_LEAF)                                                      \
@@ -122,7 +126,8 @@ enum {
     X(GATHER,      "gather",      2, CF_ROUTINE | CF_FAILS | CF_PICKS)                             \
     X(SCATTER,     "scatter",     3, CF_ROUTINE | CF_FAILS)                                        \
     X(SCAN,        "scan",        1, CF_ROUTINE)                                                   \
-    X(SORT,        "sort",        1, CF_ROUTINE)
+    X(SORT,        "sort",        1, CF_ROUTINE)                                                   \
+    X(DEPTHWISE,   "depthwise",  -1, CF_ROUTINE)
 // clang-format on
 
 #define CF_OP_ENUM(id, ...) CF_OP_##id,

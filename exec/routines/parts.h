@@ -55,5 +55,6 @@ void cf_run_scan(const cf_routine *routine, const cf_context *context);
 cf_status cf_run_gather(const cf_routine *routine, const cf_context *context);
 cf_status cf_run_scatter(const cf_routine *routine, const cf_context *context);
 cf_status cf_run_sort(const cf_routine *routine, const cf_context *context);
+cf_status cf_run_depthwise(const cf_routine *routine, const cf_context *context);
 
 #endif

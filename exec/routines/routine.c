@@ -35,6 +35,7 @@ cf_status cf_routine_run(const cf_routine *routine, const cf_context *context) {
     case CF_OP_GATHER: return cf_run_gather(routine, context);
     case CF_OP_SCATTER: return cf_run_scatter(routine, context);
     case CF_OP_SORT: return cf_run_sort(routine, context);
+    case CF_OP_DEPTHWISE: return cf_run_depthwise(routine, context);
     default: return cf_fail(CF_ERR_ARGUMENT, "%s is not a routine", cf_ops[routine->op].name);
     }
 }

@@ -1,4 +1,5 @@
-/* The primitives that run on their own: indexing, sorting, scans and generators. */
+/* The primitives that run on their own: indexing, sorting, scans, generators and depthwise
+ * convolution. */
 #ifndef CF_EXEC_ROUTINES_ROUTINE_H
 #define CF_EXEC_ROUTINES_ROUTINE_H
 

@@ -66,8 +66,43 @@ static cf_tensor *convolve_depthwise(const convolution *c, cf_tensor *windows, c
     return cf_reshape(sum, result);
 }
 
-/* Takes and gives the accumulator's dtype. */
-static cf_tensor *convolve(const convolution *c, cf_tensor *x, cf_tensor *weights) {
+/* The routine pads as it goes, and sums a few rows at a time. The limits bound what it stages, and
+ * how long it runs before it can be cancelled. */
+static bool suits_routine(const cf_sliding *sliding, const cf_tensor *x, const int64_t *positions) {
+    enum { LONGEST_KERNEL = 32, FARTHEST = 128, MOST_POSITIONS = 16384 };
+    bool suits = x->dtype == CF_F32 && x->size && sliding->rank == 2 && sliding->strides[1] <= 2;
+    for (int i = 0; suits && i < 2; i++)
+        suits = positions[i] > 1 && positions[i] <= MOST_POSITIONS &&
+                sliding->kernel[i] <= LONGEST_KERNEL && sliding->before[i] >= 0 &&
+                sliding->after[i] >= 0 &&
+                cf_max64(cf_sliding_span(sliding, i), sliding->strides[i]) <= FARTHEST;
+    return suits;
+}
+
+static cf_tensor *record_depthwise(const cf_sliding *s, cf_tensor *x, cf_tensor *weights,
+                                   cf_tensor *bias, cf_dims result) {
+    cf_tensor *in[] = {x, weights, bias}, *failed = cf_unusable_of("conv", in, 2, 3);
+    if (failed) return failed;
+    return cf_record(&(cf_recipe){.op = CF_OP_DEPTHWISE,
+                                  .dtype = CF_F32,
+                                  .shape = result,
+                                  .attrs = CF_DIMS(s->strides[0], s->dilations[0], s->before[0],
+                                                   s->strides[1], s->dilations[1], s->before[1]),
+                                  .in = in,
+                                  .input_count = bias ? 3 : 2});
+}
+
+static cf_tensor *add_bias(const convolution *c, cf_tensor *sums, cf_tensor *bias) {
+    if (!bias) return sums;
+    cf_extents shape = {1, {bias->size}};
+    for (int i = 0; i < c->sliding.rank; i++)
+        cf_extents_add(&shape, 1);
+    return cf_add(sums, cf_reshape(bias, cf_extents_dims(&shape)));
+}
+
+/* Takes and gives the accumulator's dtype. `bias` may be NULL. */
+static cf_tensor *convolve(const convolution *c, cf_tensor *x, cf_tensor *weights,
+                           cf_tensor *bias) {
     cf_tensor *in[] = {cf_windows(c->name, x, &c->sliding, NULL), weights};
     cf_tensor *failed = cf_unusable(c->name, in, 2), *windows = in[0];
     if (failed) return failed;
@@ -76,25 +111,18 @@ static cf_tensor *convolve(const convolution *c, cf_tensor *x, cf_tensor *weight
 
     cf_extents shape = {2, {images, w[0]}};
     cf_extents_add_all(&shape, windows->shape.at + 2 + rank, rank);
+    cf_dims result = cf_extents_dims(&shape);
     if (w[0] == c->groups && w[1] == 1)
-        return convolve_depthwise(c, windows, weights, cf_extents_dims(&shape));
+        return suits_routine(&c->sliding, x, shape.at + 2)
+                   ? record_depthwise(&c->sliding, x, weights, bias, result)
+                   : add_bias(c, convolve_depthwise(c, windows, weights, result), bias);
     int64_t k = cf_extent_product(weights->shape, 1, rank + 2);
     if (images != 1) {
         cf_extents repeated = {1, {images}};
         cf_extents_add_all(&repeated, w, rank + 2);
         weights = cf_expand(weights, cf_extents_dims(&repeated));
     }
-    return cf_record_product(weights, windows, images * c->groups, k, cf_extents_dims(&shape));
-}
-
-static cf_tensor *add_bias_and_round(const convolution *c, cf_tensor *sums, cf_tensor *bias) {
-    if (bias) {
-        cf_extents shape = {1, {bias->size}};
-        for (int i = 0; i < c->sliding.rank; i++)
-            cf_extents_add(&shape, 1);
-        sums = cf_add(sums, cf_reshape(cf_accumulable(bias, c->dtype), cf_extents_dims(&shape)));
-    }
-    return cf_as(sums, c->dtype);
+    return add_bias(c, cf_record_product(weights, windows, images * c->groups, k, result), bias);
 }
 
 cf_tensor *cf_conv(cf_tensor *x, cf_tensor *weights, cf_tensor *bias, int64_t groups,
@@ -104,8 +132,10 @@ cf_tensor *cf_conv(cf_tensor *x, cf_tensor *weights, cf_tensor *bias, int64_t gr
     if (failed) return failed;
     if (check(&c, in, window, false) != CF_OK) return cf_poison_last();
     cf_scope *scope = cf_scope_open();
-    cf_tensor *sums = convolve(&c, cf_accumulable(x, c.dtype), cf_accumulable(weights, c.dtype));
-    return cf_scope_return(scope, add_bias_and_round(&c, sums, bias));
+    if (bias) bias = cf_accumulable(bias, c.dtype);
+    cf_tensor *sums =
+        convolve(&c, cf_accumulable(x, c.dtype), cf_accumulable(weights, c.dtype), bias);
+    return cf_scope_return(scope, cf_as(sums, c.dtype));
 }
 
 /* In a transposed convolution of stride s, output q * s + r is the sum over j of input q - j times
@@ -212,7 +242,7 @@ static cf_tensor *convolve_transposed(const convolution *c, cf_tensor *x, cf_ten
     convolution plain = *c;
     plain.sliding = phase_window(&c->sliding);
     weights = cf_accumulable(phase_weights(c, weights, &plain.sliding), c->dtype);
-    cf_tensor *sums = convolve(&plain, cf_accumulable(x, c->dtype), weights);
+    cf_tensor *sums = convolve(&plain, cf_accumulable(x, c->dtype), weights, NULL);
     sums = interleave_phases(sums, shape->at[1], &c->sliding);
     if (sums->status != CF_OK) return sums;
     cf_extents before = {.count = shape->count}, after = before;
@@ -233,6 +263,7 @@ cf_tensor *cf_conv_transpose(cf_tensor *x, cf_tensor *weights, cf_tensor *bias, 
         transposed_shape(&c, x, weights->shape.at[1] * groups, &shape) != CF_OK)
         return cf_poison_last();
     cf_scope *scope = cf_scope_open();
+    if (bias) bias = cf_accumulable(bias, c.dtype);
     cf_tensor *sums = convolve_transposed(&c, x, weights, &shape);
-    return cf_scope_return(scope, add_bias_and_round(&c, sums, bias));
+    return cf_scope_return(scope, cf_as(add_bias(&c, sums, bias), c.dtype));
 }

@@ -277,12 +277,10 @@ static int64_t tap_in(const geometry *g, const int64_t small_plane[2], const int
     return y < 0 || y >= plane[0] || x < 0 || x >= plane[1] ? -1 : y * plane[1] + x;
 }
 
-static void check_convolution(cf_dtype dtype, bool transposed) {
-    geometry g;
-    random_geometry(&g, transposed ? -1 : 0);
-    int64_t images = between(1, 2), groups = between(1, 3), ins = between(1, 3), out[2], room[4];
-    int64_t outs = between(0, 3) || groups > 1 ? between(1, 2) : 20,
-            taps = g.kernel[0] * g.kernel[1];
+/* Each group has `ins` and `outs` channels. */
+static void check_convolution(cf_dtype dtype, bool transposed, geometry g, int64_t groups,
+                              int64_t ins, int64_t outs) {
+    int64_t images = between(1, 2), taps = g.kernel[0] * g.kernel[1], out[2], room[4];
     output_extents(&g, transposed, out);
     cf_tensor *x = small(dtype, shape_in(room, &g, images, groups * ins, g.in));
     cf_tensor *w = small(dtype, shape_in(room, &g, groups * (transposed ? ins : outs),
@@ -311,8 +309,35 @@ static void check_convolution(cf_dtype dtype, bool transposed) {
 START_TEST(convolutions_match_their_definition) {
     static const cf_dtype dtypes[] = {CF_F32, CF_F16, CF_BF16, CF_F64, CF_I8, CF_I32, CF_U64};
     start(_i);
-    for (size_t i = 0; i < 8 * COUNT(dtypes); i++)
-        check_convolution(dtypes[i % COUNT(dtypes)], i % 2);
+    for (size_t i = 0; i < 8 * COUNT(dtypes); i++) {
+        geometry g;
+        random_geometry(&g, i % 2 ? -1 : 0);
+        int64_t groups = between(1, 3), ins = between(1, 3);
+        int64_t outs = between(0, 3) || groups > 1 ? between(1, 2) : 20;
+        check_convolution(dtypes[i % COUNT(dtypes)], i % 2, g, groups, ins, outs);
+    }
+    finish();
+}
+END_TEST
+
+/* From planes smaller than a vector to ones of several bands, with padding of whole bands too. */
+START_TEST(depthwise_convolutions_take_any_plane) {
+    start(_i);
+    for (int i = 0; i < 48; i++) {
+        geometry g;
+        do
+            random_geometry(&g, 0);
+        while (g.rank != 2);
+        bool large = i % 12 == 0;
+        for (int axis = 0; axis < 2; axis++) {
+            g.kernel[axis] = between(1, large ? 3 : 7);
+            g.in[axis] = (g.kernel[axis] - 1) * g.dilations[axis] + between(1, axis ? 36 : 9);
+        }
+        g.strides[1] = between(1, 2);
+        if (large) g.in[0] += 30, g.in[1] += 200, g.before[0] *= 12, g.after[0] *= 12;
+        check_convolution(i % 5 ? CF_F32 : CF_F16, i % 12 == 7 && g.in[0] > 4 && g.in[1] > 4, g,
+                          between(2, 3), 1, 1);
+    }
     finish();
 }
 END_TEST
@@ -436,6 +461,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, attention_shares_key_heads_and_applies_masks, 0, DEVICES);
     tcase_add_loop_test(tests, convolutions_match_their_definition, 0, DEVICES);
     tcase_add_loop_test(tests, depthwise_convolutions_take_any_number_of_taps, 0, DEVICES);
+    tcase_add_loop_test(tests, depthwise_convolutions_take_any_plane, 0, DEVICES);
     tcase_add_loop_test(tests, pooling_matches_its_definition, 0, DEVICES);
     tcase_add_loop_test(tests, quantising_rounds_to_even_and_saturates, 0, DEVICES);
     tcase_add_test(tests, mistakes_are_named);
