@@ -115,7 +115,7 @@ static void group_computed(grouper *self, int n) {
 
 /* Views and widening casts go into every group that reads them. Leaves in the node's list only the
  * uses that could not take it. A chain that very many read would cost planning time for each of
- * them at every link, so it is cut. */
+ * them at every link, so it is cut, except where a link doubles the size, as only a few can. */
 static void repeat_in_readers(grouper *self, int n) {
     const cf_node *node = &self->graph->nodes[n];
     int count = 0;
@@ -123,7 +123,7 @@ static void repeat_in_readers(grouper *self, int n) {
         count++;
     bool crowded = count > MAX_USES_THROUGH_VIEWS && node->op == CF_OP_VIEW &&
                    self->graph->nodes[node->in[0]].op == CF_OP_VIEW &&
-                   node->size <= self->graph->nodes[node->in[0]].size;
+                   node->size < 2 * self->graph->nodes[node->in[0]].size;
     for (cf_item **link = &self->made.uses[n], *item; (item = *link);) {
         cf_reason why = crowded ? CF_WHY_SHARED : cf_repeat_in_reader(&self->made, item);
         if (why) {

@@ -118,19 +118,31 @@ static int *build_nodes(rewriter *self, const cf_graph *graph) {
     return replacement;
 }
 
+/* The node under a chain of reshapes. `known` keeps each link's answer, plus 1, or a chain whose
+ * links are all outputs would take quadratic time. */
+static int without_reshapes(rewriter *self, int *known, int n) {
+    const cf_graph *graph = &self->builder.graph;
+    int end = n;
+    while (!known[end] && cf_node_is_reshape(graph, &graph->nodes[end]))
+        end = graph->nodes[end].in[0];
+    int found = known[end] ? known[end] - 1 : end;
+    for (; n != end; n = graph->nodes[n].in[0]) {
+        self->fates[graph->nodes[n].origin].why = CF_WHY_SAME_ELEMENTS;
+        known[n] = found + 1;
+    }
+    return found;
+}
+
 /* Each output gets a node that is computed for it alone, so none aliases a leaf or another. A shape
  * is only a name for the elements, so an output that is a reshape is whatever it reshapes. */
 static void build_outputs(rewriter *self, const cf_graph *graph, const int *replacement) {
     cf_builder *builder = &self->builder;
     bool *taken = CF_NEW(self->planner->temp, bool, builder->graph.count);
+    int *known = CF_NEW(self->planner->temp, int, builder->graph.count);
     builder->graph.output_count = graph->output_count;
     builder->graph.outputs = CF_NEW(self->planner->keep, int, graph->output_count);
     for (int i = 0; i < graph->output_count; i++) {
-        int output = replacement[graph->outputs[i]];
-        while (cf_node_is_reshape(&builder->graph, &builder->graph.nodes[output])) {
-            self->fates[builder->graph.nodes[output].origin].why = CF_WHY_SAME_ELEMENTS;
-            output = builder->graph.nodes[output].in[0];
-        }
+        int output = without_reshapes(self, known, replacement[graph->outputs[i]]);
         const cf_node *node = &builder->graph.nodes[output];
         if (node->slot >= 0 || taken[output]) {
             cf_node copy = cf_unary_node(builder, CF_OP_COPY, node->dtype, &output,

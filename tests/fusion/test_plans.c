@@ -183,6 +183,29 @@ START_TEST(each_boundary_says_why) {
 }
 END_TEST
 
+/* Every link of a chain of views is read. Repeating the chain in each reader would be quadratic. */
+START_TEST(a_crowded_chain_of_views_is_cut) {
+    enum { LINKS = 1000 };
+    cf_tensor *x = matrix(CF_F32), *readers[LINKS];
+    for (int i = 0; i < LINKS; i++) {
+        x = cf_as_strided(x, CF_DIMS(_i ? 1000 + i : 2000 - i), CF_DIMS(0), 0);
+        readers[i] = cf_neg(x);
+    }
+    ck_assert_int_gt(test_plan(readers, LINKS).workspace, 0);
+}
+END_TEST
+
+START_TEST(outputs_along_a_chain_of_reshapes_are_all_its_start) {
+    cf_tensor *x = cf_neg(cf_iota(device, CF_F32, 6)), *links[5];
+    for (int i = 0; i < 5; i++)
+        links[(i * 2 + 1) % 5] = x = cf_reshape(x, CF_DIMS(2 + i % 2, -1));
+    ck_assert_reason(test_plan(links, 5), CF_WHY_SAME_ELEMENTS);
+    ck_assert_ok(cf_eval_all(links, 5));
+    for (int i = 0; i < 5; i++)
+        ck_assert_floats(links[i], 0, -1, -2, -3, -4, -5);
+}
+END_TEST
+
 START_TEST(the_workspace_is_reused) {
     cf_tensor *x = matrix(CF_F32);
     for (int i = 0; i < 50; i++)
@@ -240,6 +263,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, attention_that_is_spelled_out_stores_no_scores);
     tcase_add_test(tests, parts_are_written_straight_into_a_concatenation);
     tcase_add_test(tests, each_boundary_says_why);
+    tcase_add_loop_test(tests, a_crowded_chain_of_views_is_cut, 0, 2);
+    tcase_add_test(tests, outputs_along_a_chain_of_reshapes_are_all_its_start);
     tcase_add_test(tests, the_workspace_is_reused);
     tcase_add_test(tests, with_fusion_off_every_op_is_a_kernel);
     tcase_add_test(tests, a_new_shape_or_scalar_compiles_nothing);
