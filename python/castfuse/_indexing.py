@@ -147,7 +147,8 @@ def _pick_many(x: Tensor, picks: dict[int, Tensor], adjacent: bool) -> Tensor:
     if len(picks) == 1 and adjacent:
         return take(x, picks[first], first)
     shape = np.broadcast_shapes(*(pick.shape for pick in picks.values()))
-    coordinates = stack([broadcast_to(pick.astype("int64"), shape) for pick in picks.values()], -1)
+    signed = [pick.astype("int64", "saturate") for pick in picks.values()]
+    coordinates = stack([broadcast_to(pick, shape) for pick in signed], -1)
     others = [axis for axis in range(x.ndim) if axis not in picks]
     picked = gather_nd(transpose(x, [*picks, *others]), coordinates)
     if not adjacent:

@@ -85,7 +85,7 @@ def _variance(x: Tensor, axis: Axes, ddof: float, keepdims: bool) -> Tensor:
     wide = x.astype("float32") if x.dtype.itemsize < 4 else x
     squares = sum((wide - mean(wide, axis, keepdims=True)) ** 2, axis, keepdims=keepdims)
     count = x.size if axis is None else math.prod(x.shape[at] for at in as_dims(axis))
-    return squares / float(count - ddof)
+    return squares / float(count - ddof if count > ddof else 0)
 
 
 def var(x: Operand, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:

@@ -32,13 +32,14 @@ static PyObject *function_new(PyObject *Py_UNUSED(module), PyObject *args) {
     return handle;
 }
 
-/* Takes over the references. An absent tensor becomes None. */
+/* Takes a call's results. An absent tensor becomes None. */
 static PyObject *wrap_all(cf_tensor **tensors, size_t count) {
     PyObject *list = PyList_New(0);
     for (size_t i = 0; i < count; i++) {
         if (!list)
-            cf_release(tensors[i]);
-        else if (!append_new(list, tensors[i] ? wrap_tensor(tensors[i]) : Py_NewRef(Py_None)))
+            cf_release(owned(tensors[i]));
+        else if (!append_new(list,
+                             tensors[i] ? wrap_tensor(checked(tensors[i])) : Py_NewRef(Py_None)))
             Py_CLEAR(list);
     }
     return list;

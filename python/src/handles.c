@@ -31,7 +31,8 @@ bool append_new(PyObject *list, PyObject *item) {
     return done;
 }
 
-cf_tensor *checked(cf_tensor *tensor) {
+cf_tensor *checked(cf_tensor *result) {
+    cf_tensor *tensor = owned(result);
     cf_status status = cf_tensor_status(tensor);
     if (status == CF_OK) return tensor;
     raise_status(status);
@@ -45,7 +46,7 @@ static void drop_tensor(PyObject *handle) {
 }
 
 PyObject *wrap_tensor(cf_tensor *tensor) {
-    if (!tensor || !checked(tensor)) return NULL;
+    if (!tensor) return NULL;
     PyObject *handle = PyCapsule_New(tensor, tensor_name, drop_tensor);
     if (!handle) cf_release(tensor);
     return handle;

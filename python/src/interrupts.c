@@ -6,6 +6,12 @@
 /* Taking the GIL at every turn of a Loop would stall it behind other Python threads. */
 static const int64_t poll_interval_ns = 20 * 1000 * 1000;
 
+static _Thread_local int polls_under_way;
+
+cf_tensor *owned(cf_tensor *result) {
+    return result && polls_under_way ? cf_retain(result) : result;
+}
+
 bool must_stop(const long_call *call) {
     if (PyErr_Occurred() || PyErr_CheckSignals() < 0) return true;
     if (!call->run_options) return false;
@@ -25,7 +31,14 @@ bool poll_for_stop(void *context) {
     if (now < call->next_poll_ns) return false;
 
     PyEval_RestoreThread(call->thread);
+    /* A signal handler or a finaliser may make tensors here, where the library may have a scope
+     * open. With one that is surely open, `owned` knows whose they are. */
+    cf_scope *scope = cf_scope_open();
+    cf_scope_label(NULL);
+    polls_under_way++;
     bool stop = must_stop(call);
+    polls_under_way--;
+    cf_scope_close(scope);
     call->thread = PyEval_SaveThread();
     if (!stop) call->next_poll_ns = now + poll_interval_ns;
     return stop;

@@ -28,9 +28,9 @@ PyObject *text_object(const char *text);
 /* Appends `item`, which may be NULL after a failure, and drops the reference to it. */
 bool append_new(PyObject *list, PyObject *item);
 
-/* Returns `tensor`, or releases it and raises the error that it carries. */
-cf_tensor *checked(cf_tensor *tensor);
-/* These take over the reference, even when they fail. */
+/* Returns an op's result as `owned` does, or raises the error that it carries. */
+cf_tensor *checked(cf_tensor *result);
+/* These take over the reference, even when they fail. A NULL tensor is a failure before. */
 PyObject *wrap_tensor(cf_tensor *tensor);
 PyObject *wrap_device(cf_device *device);
 /* Converters for PyArg_ParseTuple's "O&". They borrow. */
@@ -50,6 +50,9 @@ typedef struct long_call {
 
 /* Whether a signal handler has raised, or the RunOptions ask for the call to end. */
 bool must_stop(const long_call *call);
+/* Makes a tensor that the library has just returned the caller's, as it already is unless the
+ * thread is inside poll_for_stop. Every such tensor passes through here once. NULL stays NULL. */
+cf_tensor *owned(cf_tensor *result);
 /* Releases the GIL. The next two are called without it. */
 void begin_long_call(long_call *call);
 /* For the library's `cancelled`, with the long_call as its context. */

@@ -162,10 +162,10 @@ static const struct op *find_op(PyObject *name, Py_ssize_t argument_count) {
 }
 
 static PyObject *wrap_result(cf_indexed result) {
-    PyObject *values = wrap_tensor(result.values);
+    PyObject *values = wrap_tensor(checked(result.values));
     if (!result.indices) return values;
-    if (values) return Py_BuildValue("NN", values, wrap_tensor(result.indices));
-    cf_release(result.indices);
+    if (values) return Py_BuildValue("NN", values, wrap_tensor(checked(result.indices)));
+    cf_release(owned(result.indices));
     return NULL;
 }
 

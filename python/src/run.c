@@ -123,6 +123,8 @@ static bool execute(run *call) {
     cf_run_options options = {sizeof options, call->wanted, poll_for_stop, &call->away};
     begin_long_call(&call->away);
     cf_status status = cf_session_run(call->owner->session, call->inputs, call->outputs, &options);
+    for (size_t i = 0; i < call->owner->output_count; i++)
+        owned(call->outputs[i]);
     return end_long_call(&call->away, status);
 }
 

@@ -105,6 +105,26 @@ threading.Thread(target=chain).start()
 """)
 
 
+def test_a_signal_handler_may_use_the_module_in_the_middle_of_a_run():
+    run_script("""
+import signal
+session, kept = castfuse.InferenceSession(sys.stdin.buffer.read()), []
+double, options = castfuse.function(lambda x: x * 2), castfuse.RunOptions()
+def handle(*_):
+    x = castfuse.asarray(np.full(9, len(kept), np.float32))
+    (total,) = session.run(None, {"turns": 2, "start": len(kept)})
+    kept.append((x + 1, castfuse.topk(x, 2).indices, double(x), total))
+    options.terminate = len(kept) == 5
+    if not options.terminate: signal.setitimer(signal.ITIMER_REAL, 0.03)
+signal.signal(signal.SIGALRM, handle)
+signal.setitimer(signal.ITIMER_REAL, 0.03)
+try: session.run(None, {"turns": 2**62, "start": 0}, options)
+except castfuse.errors.CancelledError: pass
+got = [[np.asarray(value).max() for value in row] for row in kept]
+assert got == [[n + 1, 1, 2 * n, n + 2] for n in range(5)], got
+""")
+
+
 def test_threads_agree_on_the_default_device():
     run_script("""
 make = castfuse.Device.__init__

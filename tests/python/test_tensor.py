@@ -169,6 +169,15 @@ def test_a_bad_index(key):
         cf.asarray(CUBE)[key]
 
 
+def test_a_huge_unsigned_index_does_not_count_from_the_end():
+    with pytest.raises(cf.errors.BadValueError):
+        cf.asarray(CUBE)[np.uint64([2**64 - 1]), [0]].numpy()
+
+
+def test_a_variance_is_never_negative():
+    assert cf.var(UNIT, ddof=UNIT.size + 1).item() == np.inf
+
+
 def test_updates_make_new_tensors():
     x = cf.zeros((2, 3), "int32")
     assert cf.slice_assign(x, np.s_[1:, ::2], 7).tolist() == [[0, 0, 0], [7, 0, 7]]
