@@ -1,6 +1,7 @@
 /* Getting elements to the host in the middle of a recording. */
 #include "core/dtype.h"
 #include "core/memory.h"
+#include "onnx/limits.h"
 #include "onnx/recorder.h"
 
 #include <inttypes.h>
@@ -105,8 +106,9 @@ const int64_t *cf_value_words(cf_import *node, cf_value *value) {
         cf_refuse(node, CF_ERR_DTYPE, "it needs a tensor of numbers");
         return NULL;
     }
-    if (value->size > INT_MAX) {
-        cf_refuse(node, CF_ERR_LIMIT, "a list of %" PRId64 " numbers is too long", value->size);
+    if (value->size > CF_ONNX_MOST_HOST_NUMBERS) {
+        cf_refuse(node, CF_ERR_LIMIT, "a list of %" PRId64 " numbers passes the limit of %d",
+                  value->size, CF_ONNX_MOST_HOST_NUMBERS);
         return NULL;
     }
     const void *elements = elements_of(node, value);

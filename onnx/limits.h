@@ -9,6 +9,8 @@ enum {
     CF_ONNX_MOST_STRING_BYTES = 1 << 28,
     CF_ONNX_MOST_VALUES = 1 << 26,
     CF_ONNX_MOST_LIST_ITEMS = 1 << 26,
+    /* Of an input that an importer reads itself, at 8 bytes each: a shape, or boxes and scores. */
+    CF_ONNX_MOST_HOST_NUMBERS = 1 << 28,
     /* Each call loads its function's body anew, and each reference to an attribute its value, so a
      * small file could otherwise grow without end. The bytes are those beyond the file's own. */
     CF_ONNX_MOST_CALLED_NODES = 1 << 20,
