@@ -37,7 +37,8 @@ if(SKBUILD)
   if(CASTFUSE_PATCHELF AND NOT SKBUILD_STATE STREQUAL "editable")
     install(SCRIPT ${PROJECT_SOURCE_DIR}/cmake/Bundle.cmake COMPONENT python)
     install(CODE "castfuse_bundle(\"\${CMAKE_INSTALL_PREFIX}/castfuse/_core.abi3.so\"
-      \"${CASTFUSE_PATCHELF}\")" COMPONENT python)
+      \"${CASTFUSE_PATCHELF}\" \"${CASTFUSE_xxhash_INCLUDE}/xxhash.h\"
+      \"${CASTFUSE_dlpack_INCLUDE}/dlpack/dlpack.h\")" COMPONENT python)
   elseif(NOT CASTFUSE_PATCHELF)
     message(WARNING "There is no patchelf, so the wheel will need the system's libraries.")
   endif()
