@@ -16,8 +16,8 @@ typedef struct {
 
 static cf_tensor *weight(cf_device *device, const char *name, cf_dims shape, uint64_t seed) {
     cf_tensor *values = cf_random_normal(device, CF_F16, shape, 0, 0.25, seed);
-    cf_eval(
-        values); /* As if it had been loaded. A failure shows again when the model is planned. */
+    /* As if it had been loaded. A failure shows again when the model is planned. */
+    cf_eval(values);
     return cf_label(values, name);
 }
 

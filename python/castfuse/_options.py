@@ -112,7 +112,7 @@ class SessionOptions:
 class RunOptions:
     """Setting `terminate`, from any thread, ends the runs that were given these options.
 
-    A run looks at it when it starts, and between the turns of a Loop or Scan.
+    A run looks at it when it starts, and then about every 20 ms.
     """
 
     terminate: bool = False
