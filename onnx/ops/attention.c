@@ -106,7 +106,12 @@ cf_tensor *cf_attend(cf_import *node, const cf_attending *a) {
         mask = mask ? widened(mask) : cf_zeros(cf_import_device(node), CF_F32, CF_NO_DIMS);
         mask = hidden_as(mask, a->visible, HIDDEN_SCORE);
     }
-    return cast_like(cf_attention(a->query, a->key, a->value, mask, scale), a->query);
+    /* A cache may be narrower than the queries, and a strict device would not promote it. */
+    bool mixed = cf_tensor_dtype(a->key) != cf_tensor_dtype(a->query) ||
+                 cf_tensor_dtype(a->value) != cf_tensor_dtype(a->query);
+    for (size_t i = 0; mixed && i < CF_COUNT(heads); i++)
+        heads[i] = widened(heads[i]);
+    return cast_like(cf_attention(heads[0], heads[1], heads[2], mask, scale), a->query);
 }
 
 static cf_tensor *heads_of(cf_import *node, int index, const char *count) {

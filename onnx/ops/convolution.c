@@ -11,6 +11,7 @@ static cf_tensor *convolve(cf_import *node, cf_tensor *x, cf_tensor *weights, cf
 }
 
 static cf_tensor *import_conv(cf_import *node) {
+    if (!cf_expect_one_dtype(node, 0, 3)) return NULL;
     return convolve(node, cf_input(node, 0), cf_input(node, 1), cf_input(node, 2));
 }
 
@@ -27,6 +28,7 @@ static cf_tensor *import_fused_conv(cf_import *node) {
 }
 
 static cf_tensor *import_conv_transpose(cf_import *node) {
+    if (!cf_expect_one_dtype(node, 0, 3)) return NULL;
     cf_tensor *x = cf_input(node, 0), *weights = cf_input(node, 1);
     cf_sliding sliding;
     if (!cf_sliding_read(node, rank_of(x) - 2, extents_from(weights, 2), &sliding)) return NULL;

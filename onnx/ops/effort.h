@@ -12,6 +12,6 @@ bool cf_may_unroll(cf_import *node, int64_t steps);
 bool cf_spend(cf_import *node, int64_t *spent, int64_t nanoseconds);
 
 /* About what it takes to record one step of an unrolled op. */
-enum { CF_STEP_NANOSECONDS = 10000 };
+enum { CF_STEP_NANOSECONDS = 20000 };
 
 #endif

@@ -187,7 +187,7 @@ static einsum_term contract(einsum_term a, einsum_term b, const einsum_labels *k
 static cf_tensor *import_einsum(cf_import *node) {
     int count = cf_input_count(node);
     einsum_term *terms = cf_scratch(node, (size_t)count, sizeof *terms);
-    if (!terms) return NULL;
+    if (!cf_expect_all_inputs(node) || !cf_expect_one_dtype(node, 0, count)) return NULL;
     einsum_labels known = {0};
     const char *text = cf_attr_string(node, "equation", "");
     for (int i = 0; i < count; i++) {

@@ -117,6 +117,7 @@ static cf_tensor *import_shrink(cf_import *node) {
 }
 
 static cf_tensor *import_prelu(cf_import *node) {
+    if (!cf_expect_one_dtype(node, 0, 2)) return NULL;
     cf_tensor *x = cf_input(node, 0), *slope = cf_input(node, 1);
     /* Before broadcasting came to ONNX, a vector held a slope for each channel. */
     if (cf_opset(node) < 7 && rank_of(slope) == 1 && rank_of(x) > 1)

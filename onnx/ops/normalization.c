@@ -137,8 +137,7 @@ static cf_tensor *import_skip_norm(cf_import *node) {
 static cf_tensor *import_embed_norm(cf_import *node) {
     enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, BIAS, MASK, POSITION_IDS };
     for (int i = WORDS; i <= BIAS; i++)
-        if (!cf_has_input(node, i) && i != SEGMENTS)
-            return cf_refuse(node, CF_ERR_FORMAT, "input %d is missing", i);
+        if (i != SEGMENTS && !cf_expect_input(node, i)) return NULL;
     if (cf_has_input(node, SEGMENT_IDS) != cf_has_input(node, SEGMENTS))
         return cf_refuse(node, CF_ERR_FORMAT, "segment_ids and segment_embedding go together");
     cf_tensor *ids = cf_input(node, IDS), *words = cf_input(node, WORDS);

@@ -2,9 +2,14 @@
 
 #include <inttypes.h>
 
+bool cf_expect_input(cf_import *node, int index) {
+    if (!cf_has_input(node, index)) cf_refuse(node, CF_ERR_FORMAT, "input %d is missing", index);
+    return !cf_import_failed(node);
+}
+
 bool cf_expect_all_inputs(cf_import *node) {
     for (int i = 0; i < cf_input_count(node); i++)
-        if (!cf_has_input(node, i)) cf_refuse(node, CF_ERR_FORMAT, "input %d has no name", i);
+        cf_expect_input(node, i);
     return !cf_import_failed(node);
 }
 

@@ -4,6 +4,9 @@
 
 #include "onnx/ops/compose.h"
 
+/* Fails the node if the input is absent: a row cannot require one that follows an optional one. */
+bool cf_expect_input(cf_import *node, int index);
+
 /* Fails the node if one of its inputs has an empty name. */
 bool cf_expect_all_inputs(cf_import *node);
 

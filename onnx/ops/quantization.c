@@ -151,11 +151,13 @@ static cf_tensor *import_gather_block_quantized(cf_import *node) {
 }
 
 cf_tensor *cf_real_input(cf_import *node, int index) {
+    if (!cf_expect_input(node, index) || !cf_expect_input(node, index + 1)) return NULL;
     return cf_dequantize(cf_input(node, index), cf_whole_parameter(node, index + 1),
                          cf_whole_parameter(node, index + 2));
 }
 
 cf_tensor *cf_quantized_output(cf_import *node, cf_tensor *y, int scale, int model) {
+    if (!cf_expect_input(node, scale)) return NULL;
     return cf_quantize(y, cf_whole_parameter(node, scale), cf_whole_parameter(node, scale + 1),
                        cf_input_dtype(node, model));
 }

@@ -118,7 +118,7 @@ static cf_quantized weights_of(cf_import *node, int index, int scale, int direct
     cf_tensor *values = for_direction(node, index, direction);
     if (!(cf_variant(node) & QUANTIZED))
         return (cf_quantized){widened(cf_transpose(values)), NULL, NULL};
-    if (!cf_has_input(node, scale)) cf_refuse(node, CF_ERR_FORMAT, "input %d is missing", scale);
+    cf_expect_input(node, scale);
     return (cf_quantized){values, for_direction(node, scale, direction),
                           for_direction(node, scale + 1, direction)};
 }

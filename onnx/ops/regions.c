@@ -77,8 +77,9 @@ static void add_tap(sample_line *line, int64_t bin, int64_t at, double weight) {
     int64_t *end = &line->starts[bin + 1];
     for (int64_t i = cf_max64(line->starts[bin], *end - 2); i < *end; i++) {
         tap *old = &line->taps[i];
-        if (old->at != at) continue;
-        *old = (tap){at, old->total + weight, fmin(old->least, weight), fmax(old->most, weight)};
+        if (old->at < at) continue;
+        *old =
+            (tap){old->at, old->total + weight, fmin(old->least, weight), fmax(old->most, weight)};
         return;
     }
     line->taps[(*end)++] = (tap){at, weight, weight, weight};
@@ -94,10 +95,12 @@ static void add_sample(sample_line *line, int64_t bin, float position, int64_t e
     add_tap(line, bin, cf_min64(low + 1, extent - 1), inside ? fraction : 0);
 }
 
-static sample_line new_line(cf_import *node, int64_t bins) {
-    return (sample_line){
-        cf_scratch(node, 2 * MOST_SAMPLES, sizeof(tap)),
-        cf_scratch(node, (size_t)cf_min64(bins, MOST_SAMPLES) + 1, sizeof(int64_t)), 0};
+/* A bin has at most two taps for each sample, and one for each pixel. */
+static sample_line new_line(cf_import *node, int64_t bins, int64_t extent) {
+    bins = cf_min64(bins, MOST_SAMPLES);
+    int64_t taps = cf_min64(cf_product_of(CF_DIMS(bins, extent)), 2 * MOST_SAMPLES);
+    return (sample_line){cf_scratch(node, (size_t)taps, sizeof(tap)),
+                         cf_scratch(node, (size_t)bins + 1, sizeof(int64_t)), 0};
 }
 
 static bool place_samples(cf_import *node, double from, double to, int64_t bins, int64_t extent,
@@ -155,7 +158,7 @@ static cf_tensor *import_roi_align(cf_import *node) {
     bool maximum = cf_attr_choice(node, "mode", "avg max");
     cf_dims shape = CF_DIMS(images.count, rows, columns, maps.channels);
     double *values = pooled_values(node, shape), *out = values;
-    sample_line lines[] = {new_line(node, rows), new_line(node, columns)};
+    sample_line lines[] = {new_line(node, rows, maps.height), new_line(node, columns, maps.width)};
     if (cf_import_failed(node)) return NULL;
     int64_t spent = 0;
     for (int region = 0; region < images.count; region++) {

@@ -33,6 +33,14 @@ class Weight:
         self.value = np.asarray(value, dtype)
 
 
+class Broadcast(Weight):
+    """An input of any size that takes a few bytes: the model expands it from one element."""
+
+    def __init__(self, value, *shape):
+        super().__init__(value)
+        self.shape = shape
+
+
 class Node:
     """An op with its inputs, None for an absent one. "ms.Gelu" is com.microsoft's Gelu.
 
@@ -58,8 +66,18 @@ class Node:
         results = [f"y{i}" if i in self.outputs else "" for i in range(max(self.outputs) + 1)]
         domain = "com.microsoft" if self.op.startswith("ms.") else ""
         op = self.op.removeprefix("ms.")
+        expansions = []
+        for i, x in enumerate(self.inputs):
+            if isinstance(x, Broadcast):
+                shape = numpy_helper.from_array(np.int64(x.shape))
+                expansions += [
+                    helper.make_node("Constant", [], [f"shape{i}"], value=shape),
+                    helper.make_node("Expand", [f"x{i}", f"shape{i}"], [f"expanded{i}"]),
+                ]
+        read = [f"expanded{i}" if isinstance(x, Broadcast) else names[i]
+                for i, x in enumerate(self.inputs)]  # fmt: skip
         graph = helper.make_graph(
-            [helper.make_node(op, names, results, domain=domain, **self.attributes)],
+            [*expansions, helper.make_node(op, read, results, domain=domain, **self.attributes)],
             op,
             [
                 helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
@@ -75,8 +93,9 @@ class Node:
         opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
-    def session(self):
-        return castfuse.InferenceSession(self.model().SerializeToString())
+    def session(self, **settings):
+        options = castfuse.SessionOptions(**settings)
+        return castfuse.InferenceSession(self.model().SerializeToString(), options)
 
     def run(self):
         return self.session().run(None, self.feeds())

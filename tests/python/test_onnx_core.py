@@ -49,40 +49,39 @@ def test_the_earliest_forms(node, expected):
     node.check(expected)
 
 
-@pytest.mark.parametrize(
-    "node",
-    [
-        Node("Clip", A, opset=7, min=-0.25, max=0.5),
-        Node("Slice", A, opset=9, starts=[1, -3], ends=[9, -1], axes=[0, 2]),
-        Node("Slice", A, ints(-9), ints(LOWEST), ints(2), ints(-1)),
-        Node("Slice", A, ints(HIGHEST), ints(LOWEST), ints(1), ints(-2)),
-        Node("Slice", A[:0], ints(-1), ints(LOWEST), ints(0), ints(-1)),
-        Node("Squeeze", A[:1, :, :1], opset=11, axes=[-1]),
-        Node("Squeeze", A[:1, :, :1], opset=11),
-        Node("Unsqueeze", A, opset=11, axes=[4, 0]),
-        Node("Split", A, opset=11, axis=-1, split=[1, 0, 3], outputs=3),
-        Node("Split", A, opset=13, axis=2, outputs=2),
-        Node("Flatten", A, opset=9, axis=3),
-        Node("TopK", A, opset=9, k=2, axis=1, outputs=2),
-        Node("TopK", A, ints(3), opset=10, outputs=2),
-        Node("LogSoftmax", A, opset=11, axis=0),
-        Node("ReduceSum", A, opset=11, axes=[0, -1], keepdims=0),
-        Node("ReduceL2", integers(3, 4, dtype=np.int32, low=-9, high=9), opset=13, axes=[1]),
-        Node("ReduceLogSumExp", A * 200, opset=13, axes=[1]),
-        Node("ReduceSumSquare", A, noop_with_empty_axes=1, reference=True),
-        Node("Scatter", A[0], np.int64([[2, 0, 1, 1]]), A[1, :1], opset=9),
-        Node("Gather", A, Weight([[-1]], np.int32), axis=1),
-        Node("Mean", A, ROW, COLUMN[:, None], opset=8),
-        Node("Pow", A, Weight(3, np.int64)),
-        Node("Pow", abs(A), Weight([[[[-0.5]]]], np.float32)),
-        Node("Pow", np.int32([2, 3, 10]), np.float32([0.5, 2, 3])),
-        Node("Range", np.float32(1), np.float32(-1), np.float32(-0.25)),
-        Node("Range", np.int16(100), np.int16(-100), np.int16(-3)),
-        Node("Gemm", A[0], A[1], Weight(ROW * np.nan), transA=1, beta=0.0, alpha=2.0),
-        Node("Gather", np.array(["a", "bb", "ccc"], object), np.int64([2, 0])),
-    ],
-    ids=repr,
-)
+FORMS = [
+    Node("Clip", A, opset=7, min=-0.25, max=0.5),
+    Node("Slice", A, opset=9, starts=[1, -3], ends=[9, -1], axes=[0, 2]),
+    Node("Slice", A, ints(-9), ints(LOWEST), ints(2), ints(-1)),
+    Node("Slice", A, ints(HIGHEST), ints(LOWEST), ints(1), ints(-2)),
+    Node("Slice", A[:0], ints(-1), ints(LOWEST), ints(0), ints(-1)),
+    Node("Squeeze", A[:1, :, :1], opset=11, axes=[-1]),
+    Node("Squeeze", A[:1, :, :1], opset=11),
+    Node("Unsqueeze", A, opset=11, axes=[4, 0]),
+    Node("Split", A, opset=11, axis=-1, split=[1, 0, 3], outputs=3),
+    Node("Split", A, opset=13, axis=2, outputs=2),
+    Node("Flatten", A, opset=9, axis=3),
+    Node("TopK", A, opset=9, k=2, axis=1, outputs=2),
+    Node("TopK", A, ints(3), opset=10, outputs=2),
+    Node("LogSoftmax", A, opset=11, axis=0),
+    Node("ReduceSum", A, opset=11, axes=[0, -1], keepdims=0),
+    Node("ReduceL2", integers(3, 4, dtype=np.int32, low=-9, high=9), opset=13, axes=[1]),
+    Node("ReduceLogSumExp", A * 200, opset=13, axes=[1]),
+    Node("ReduceSumSquare", A, noop_with_empty_axes=1, reference=True),
+    Node("Scatter", A[0], np.int64([[2, 0, 1, 1]]), A[1, :1], opset=9),
+    Node("Gather", A, Weight([[-1]], np.int32), axis=1),
+    Node("Mean", A, ROW, COLUMN[:, None], opset=8),
+    Node("Pow", A, Weight(3, np.int64)),
+    Node("Pow", abs(A), Weight([[[[-0.5]]]], np.float32)),
+    Node("Pow", np.int32([2, 3, 10]), np.float32([0.5, 2, 3])),
+    Node("Range", np.float32(1), np.float32(-1), np.float32(-0.25)),
+    Node("Range", np.int16(100), np.int16(-100), np.int16(-3)),
+    Node("Gemm", A[0], A[1], Weight(ROW * np.nan), transA=1, beta=0.0, alpha=2.0),
+    Node("Gather", np.array(["a", "bb", "ccc"], object), np.int64([2, 0])),
+]
+
+
+@pytest.mark.parametrize("node", FORMS, ids=repr)
 def test_forms_that_onnx_runtime_has(node):
     node.check()
 

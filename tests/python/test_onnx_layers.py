@@ -313,6 +313,7 @@ def test_a_seed_decides_the_random_values():
         (Node("Conv", IMAGE, floats(2, 4, 3, 3), auto_pad="SIDEWAYS"), "SIDEWAYS"),
         (Node("Conv", IMAGE, floats(2, 4, 3, 3), strides=[0, 1]), "strides is 0"),
         (Node("Conv", IMAGE, floats(2, 4, 3, 3), kernel_shape=[2, 2]), "kernel_shape"),
+        (Node("Conv", IMAGE, halves(2, 4, 3, 3)), "input 1 is f16"),
         (Node("MaxPool", IMAGE, kernel_shape=[9, 2]), "does not fit"),
         (Node("BatchNormalization", IMAGE, *[floats(3)] * 4), "extent of 3, not 4"),
         (Node("Pad", IMAGE, Weight([1, 1])), "pads has 2 entries"),
