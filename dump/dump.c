@@ -76,9 +76,9 @@ cf_status cf_dump_program(const cf_program *program, const cf_frame *frame,
     cf_watch outer = cf_watch_swap((cf_watch){options->cancelled, options->context});
     cf_status status =
         profiles ? cf_profile(program, frame, options->profile_seconds, seconds) : CF_OK;
-    cf_watch_swap(outer);
     if (status == CF_OK) status = cf_report_new(program, frame, seconds, options, &report);
     if (status == CF_OK) status = render(report, format_named(options->format), options, text);
+    cf_watch_swap(outer);
     cf_float_mode_leave(saved);
     json_decref(report);
     cf_free(seconds);

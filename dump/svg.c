@@ -1,17 +1,20 @@
 /* The SVG format: what Graphviz's dot makes of the DOT. Its three streams are files in memory,
  * since a pipe could fill up, or raise SIGPIPE in the host. */
+#include "core/cancel.h"
 #include "core/error.h"
 #include "core/memory.h"
 #include "dump/report.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
-enum { STREAM_COUNT = 3 };
+enum { STREAM_COUNT = 3, MOST_SECONDS = 60, NAPS_A_SECOND = 200 };
 
 static cf_status cannot_run(int error) {
     if (error == ENOENT)
@@ -37,7 +40,23 @@ static void read_back(int file, cf_writer *out) {
         cf_write_bytes(out, block, (size_t)size);
 }
 
-/* `outcome` is left alone if the host reaps its children itself. */
+/* A few hundred nodes with long edges can keep dot busy for many minutes. `outcome` is left alone
+ * if the host reaps its children itself. */
+static cf_status await_dot(pid_t child, int *outcome) {
+    cf_status status = CF_OK;
+    for (int naps = 0; waitpid(child, outcome, WNOHANG) == 0; naps++) {
+        if (status == CF_OK && naps >= MOST_SECONDS * NAPS_A_SECOND)
+            status = cf_fail(CF_ERR_LIMIT,
+                             "dump: Graphviz's `dot` passed the limit of %d seconds; choose a "
+                             "node, or the html format",
+                             MOST_SECONDS);
+        if (status == CF_OK) status = cf_check_cancelled();
+        if (status != CF_OK) kill(child, SIGKILL);
+        nanosleep(&(struct timespec){0, 1000000000 / NAPS_A_SECOND}, NULL);
+    }
+    return status;
+}
+
 static cf_status run_dot(const int *streams, int *outcome) {
     char *arguments[] = {"dot", "-Tsvg", NULL};
     posix_spawn_file_actions_t actions;
@@ -48,10 +67,7 @@ static cf_status run_dot(const int *streams, int *outcome) {
         error = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
     if (!error) error = posix_spawnp(&child, arguments[0], &actions, NULL, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
-    if (error) return cannot_run(error);
-    while (waitpid(child, outcome, 0) < 0 && errno == EINTR)
-        continue;
-    return CF_OK;
+    return error ? cannot_run(error) : await_dot(child, outcome);
 }
 
 static cf_status convert(const cf_writer *dot, const int *streams, cf_writer *out) {

@@ -25,7 +25,7 @@ typedef struct cf_dump_options {
     bool ir;       /**< Adds each kernel's IR. */
     bool assembly; /**< Adds the machine code of each kernel that has been compiled to it. */
     bool color;    /**< Colours text for a terminal. */
-    /** As in cf_run_options: ends a profile, or what a model computes on the way. It may be NULL.
+    /** As in cf_run_options: ends a profile, Graphviz, or a model's own work. It may be NULL.
      */
     bool (*cancelled)(void *context);
     void *context;

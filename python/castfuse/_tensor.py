@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import html
+import json
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,6 +24,8 @@ Operand: TypeAlias = "Tensor | ArrayLike"
 Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Axes: TypeAlias = "Shape | None"
 CastMode = Literal["default", "saturate", "checked"]
+
+_MOST_OPS_DRAWN = 200  # Graphviz can take minutes over more, and a notebook asks unbidden.
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
@@ -225,10 +229,10 @@ class Tensor:
         """A notebook shows a lazy tensor's graph: drawn, or as text where it cannot be drawn."""
         if self.is_evaluated:
             return {}
-        try:
-            return {"image/svg+xml": castfuse.dump(self, format="svg")}
-        except castfuse.Error:
-            return {"text/html": f"<pre>{html.escape(castfuse.dump(self))}</pre>"}
+        if json.loads(castfuse.dump(self, format="json"))["summary"]["ops"] <= _MOST_OPS_DRAWN:
+            with contextlib.suppress(castfuse.Error):
+                return {"image/svg+xml": castfuse.dump(self, format="svg")}
+        return {"text/html": f"<pre>{html.escape(castfuse.dump(self))}</pre>"}
 
     def __repr__(self) -> str:
         if not self.is_evaluated:

@@ -1,8 +1,12 @@
 """The drawn formats of a dump: DOT, SVG, and the HTML page in a real browser."""
 
 import json
+import os
 import re
+import shutil
+import signal
 import subprocess
+import time
 from xml.etree import ElementTree
 
 import numpy as np
@@ -134,6 +138,21 @@ def test_a_missing_or_failing_dot_is_explained(layers, tmp_path):
     (tmp_path / "dot").write_text("#!/bin/sh\necho 'no fonts' >&2\nexit 1\n")
     (tmp_path / "dot").chmod(0o755)
     assert "`dot` failed: no fonts" in refusal("dump", layers, "-f", "svg", env=only_here)
+
+
+def test_a_signal_ends_a_slow_dot(tmp_path, monkeypatch):
+    (tmp_path / "dot").write_text(
+        f"#!/bin/sh\necho $$ > {tmp_path}/pid\nkill -USR1 $PPID\nexec {shutil.which('sleep')} 30\n"
+    )
+    (tmp_path / "dot").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    start = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        cf.dump(cf.ones(2) + 1, format="svg")
+    signal.signal(signal.SIGUSR1, previous)
+    assert time.monotonic() - start < 30, "it waited for dot"
+    assert not os.path.exists(f"/proc/{int((tmp_path / 'pid').read_text())}")
 
 
 def test_the_environment_chooses_formats(layers, tmp_path):

@@ -332,3 +332,6 @@ def test_a_notebook_shows_the_graph_until_there_are_values():
     assert "cube" in shown and not y.is_evaluated
     cf.evaluate(y)
     assert y._repr_mimebundle_() == {}
+    for _ in range(201):
+        y = cf.sin(y)
+    assert list(y._repr_mimebundle_()) == ["text/html"]
