@@ -1,18 +1,11 @@
 /* Cuts a region into planes. */
 #include "exec/copy.h"
 
-/* How many positions from `at`, up to `end`, lie evenly spaced on the walk's innermost axis. */
-static int64_t run_length(cf_walk walk, int64_t at, int64_t end) {
-    if (walk.rank <= 1) return end - at;
-    int64_t extent = walk.axes[walk.rank - 1].extent;
-    return cf_min64(end - at, (cf_quotient(at, extent) + 1) * extent - at);
-}
-
 /* How many whole runs of `run` positions from `at` lie evenly spaced on the next axis out. */
 static int64_t whole_runs(cf_walk walk, int64_t at, int64_t end, int64_t run) {
     if (walk.rank <= 1 || run != walk.axes[walk.rank - 1].extent) return 1;
-    return run_length((cf_walk){walk.rank - 1, walk.axes}, cf_quotient(at, run),
-                      cf_quotient(end, run));
+    int64_t first = cf_quotient(at, run);
+    return cf_run_length((cf_walk){walk.rank - 1, walk.axes}, first, cf_quotient(end, run) - first);
 }
 
 typedef struct {
@@ -31,7 +24,7 @@ static void copy_rows(const copier *how, cf_plane strided, char *dense, int64_t 
                       const cf_span *cols) {
     int64_t end = cols->first + cols->count;
     for (int64_t at = cols->first, run, runs; at < end; at += run * runs) {
-        run = run_length(cols->walk, at, end);
+        run = cf_run_length(cols->walk, at, end - at);
         runs = whole_runs(cols->walk, at, end, run);
         char *from = strided.data + cf_walk_offset(cols->walk, at) * how->size;
         char *to = dense + (at - cols->first) * how->size;
@@ -53,7 +46,7 @@ static void copy_region(cf_isa isa, const cf_region *region, char *dense, bool g
     const cf_span *rows = &region->rows;
     int64_t end = rows->first + rows->count;
     for (int64_t at = rows->first, run; at < end; at += run) {
-        run = run_length(rows->walk, at, end);
+        run = cf_run_length(rows->walk, at, end - at);
         cf_plane strided = {region->base + cf_walk_offset(rows->walk, at) * region->size,
                             cf_walk_step(rows->walk), cf_walk_step(region->cols.walk)};
         copy_rows(&how, strided, dense + (at - rows->first) * region->cols.count * region->size,

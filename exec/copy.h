@@ -12,6 +12,13 @@ typedef struct {
     int64_t first, count;
 } cf_span;
 
+/* How many of the `limit` positions from `first` lie evenly spaced on the walk's innermost axis. */
+static inline int64_t cf_run_length(cf_walk walk, int64_t first, int64_t limit) {
+    if (walk.rank <= 1) return limit;
+    int64_t extent = walk.axes[walk.rank - 1].extent;
+    return cf_min64(limit, (cf_quotient(first, extent) + 1) * extent - first);
+}
+
 typedef struct {
     char *base; /* Where both walks start. */
     cf_span rows, cols;

@@ -5,6 +5,12 @@
 #include "core/device.h"
 #include "fusion/ir.h"
 
+/* The bytes of an element of a load's or a store's argument. */
+static inline int cf_element_bytes(cf_ir_memory memory) {
+    if (memory <= CF_MEM_I8) return 1;
+    return memory == CF_MEM_BITS64 ? 8 : memory == CF_MEM_BITS32 ? 4 : 2;
+}
+
 typedef struct {
     char *data;
     int64_t row_stride; /* In bytes. */
@@ -13,10 +19,8 @@ typedef struct {
 typedef struct {
     const cf_loop_arg *args;
     int64_t rows, cols; /* Both at least 1. */
-    /* The data is too large for any cache: nothing will read the stores soon, so they may bypass
-     * it, and the loads come from memory. */
-    bool streaming;
-    void *scratch; /* The code's scratch_bytes, aligned to CF_ALIGNMENT. */
+    bool streaming;     /* The data is too large for any cache, so prefetching pays. */
+    void *scratch;      /* The code's scratch_bytes, aligned to CF_ALIGNMENT. */
 } cf_loop_call;
 
 /* What an executor makes of the IR. Each embeds this at the start of a struct of its own. */

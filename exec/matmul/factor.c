@@ -1,5 +1,7 @@
 #include "exec/matmul/factor.h"
 
+#include "exec/copy.h"
+
 #include <string.h>
 
 /* Scattered elements are gathered this many at a time. It is a multiple of every vector's length.
@@ -32,13 +34,6 @@ int64_t cf_distinct_entry(cf_walk batch, int64_t entry) {
         entry = outer;
     }
     return distinct;
-}
-
-/* How many of the `limit` positions from `start` are evenly spaced. */
-static int64_t run_length(cf_walk walk, int64_t start, int64_t limit) {
-    if (walk.rank <= 1) return limit;
-    int64_t extent = walk.axes[walk.rank - 1].extent;
-    return cf_min64(limit, (cf_quotient(start, extent) + 1) * extent - start);
 }
 
 static bool has_long_runs(cf_walk walk) {
@@ -81,23 +76,17 @@ void cf_gather_elements(char *to, const char *base, const int64_t *offsets, int6
     }
 }
 
-/* Some positions of a walk. */
-typedef struct {
-    cf_walk walk;
-    int64_t start, count;
-} span;
-
 /* Widens or transposes each rectangle that is evenly spaced across and contiguous along. */
-static void copy_rectangles(const cf_factor *factor, const char *base, span across, span along,
-                            cf_target to, bool transposed) {
+static void copy_rectangles(const cf_factor *factor, const char *base, cf_span across,
+                            cf_span along, cf_target to, bool transposed) {
     const int size = cf_dtypes[factor->matrix.dtype].size, wide = cf_dtypes[to.dtype].size;
     cf_lines from = {NULL, cf_walk_step(across.walk) * size, factor->matrix.dtype};
     for (int64_t i = 0, lines; i < across.count; i += lines) {
-        lines = run_length(across.walk, across.start + i, across.count - i);
-        const char *first = base + cf_walk_offset(across.walk, across.start + i) * size;
+        lines = cf_run_length(across.walk, across.first + i, across.count - i);
+        const char *first = base + cf_walk_offset(across.walk, across.first + i) * size;
         for (int64_t j = 0, count; j < along.count; j += count) {
-            count = run_length(along.walk, along.start + j, along.count - j);
-            from.data = first + cf_walk_offset(along.walk, along.start + j) * size;
+            count = cf_run_length(along.walk, along.first + j, along.count - j);
+            from.data = first + cf_walk_offset(along.walk, along.first + j) * size;
             cf_target part = to;
             part.data += transposed ? j * to.stride + i * wide : i * to.stride + j * wide;
             (transposed ? factor->kernels->transpose : factor->kernels->widen)(part, from, lines,
@@ -106,16 +95,16 @@ static void copy_rectangles(const cf_factor *factor, const char *base, span acro
     }
 }
 
-static void gather_lines(const cf_factor *factor, const char *base, span lines, span along,
+static void gather_lines(const cf_factor *factor, const char *base, cf_span lines, cf_span along,
                          cf_target to) {
     const int size = cf_dtypes[factor->matrix.dtype].size, wide = cf_dtypes[to.dtype].size;
     int64_t offsets[GATHERED], staged[GATHERED];
     cf_lines from = {(const char *)staged, 0, factor->matrix.dtype};
     for (int64_t j = 0; j < along.count; j += GATHERED) {
         int64_t count = cf_min64(GATHERED, along.count - j);
-        cf_walk_offsets(along.walk, along.start + j, count, size, offsets);
+        cf_walk_offsets(along.walk, along.first + j, count, size, offsets);
         for (int64_t i = 0; i < lines.count; i++) {
-            const char *line = base + cf_walk_offset(lines.walk, lines.start + i) * size;
+            const char *line = base + cf_walk_offset(lines.walk, lines.first + i) * size;
             cf_gather_elements((char *)staged, line, offsets, count, size);
             cf_target part = {to.data + i * to.stride + j * wide, 0, to.dtype};
             factor->kernels->widen(part, from, 1, count);
@@ -125,16 +114,17 @@ static void gather_lines(const cf_factor *factor, const char *base, span lines, 
 
 /* Writes a line for each position of `lines`. A run that starts inside a vector writes past its
  * line's end, which is harmless only in lines that have room to spare, or are written in order. */
-static void read_lines(const cf_factor *factor, int64_t entry, span lines, span along,
+static void read_lines(const cf_factor *factor, int64_t entry, cf_span lines, cf_span along,
                        cf_target to) {
     const char *base = cf_factor_entry(factor, entry);
-    bool one_run = run_length(along.walk, along.start, along.count) == along.count;
+    bool one_run = cf_run_length(along.walk, along.first, along.count) == along.count;
     bool roomy = to.stride >= along.count * cf_dtypes[to.dtype].size + CF_SPARE_BYTES;
     if (has_long_runs(along.walk) && (one_run || roomy)) {
         copy_rectangles(factor, base, lines, along, to, false);
     } else if (has_long_runs(along.walk)) {
         for (int64_t i = 0; i < lines.count; i++, to.data += to.stride)
-            copy_rectangles(factor, base, (span){lines.walk, lines.start + i, 1}, along, to, false);
+            copy_rectangles(factor, base, (cf_span){lines.walk, lines.first + i, 1}, along, to,
+                            false);
     } else if (has_long_runs(lines.walk) && one_run && cf_dtypes[to.dtype].size == 4) {
         copy_rectangles(factor, base, along, lines, to, true);
     } else {
@@ -143,14 +133,14 @@ static void read_lines(const cf_factor *factor, int64_t entry, span lines, span 
 }
 
 void cf_read_rows(const cf_factor *factor, cf_patch patch, char *to, int64_t stride) {
-    read_lines(factor, patch.entry, (span){factor->matrix.outer, patch.outer, patch.count},
-               (span){factor->matrix.inner, patch.k, patch.depth},
+    read_lines(factor, patch.entry, (cf_span){factor->matrix.outer, patch.outer, patch.count},
+               (cf_span){factor->matrix.inner, patch.k, patch.depth},
                (cf_target){to, stride, factor->wide});
 }
 
 void cf_read_columns(const cf_factor *factor, cf_patch patch, char *to, int64_t stride) {
-    read_lines(factor, patch.entry, (span){factor->matrix.inner, patch.k, patch.depth},
-               (span){factor->matrix.outer, patch.outer, patch.count},
+    read_lines(factor, patch.entry, (cf_span){factor->matrix.inner, patch.k, patch.depth},
+               (cf_span){factor->matrix.outer, patch.outer, patch.count},
                (cf_target){to, stride, factor->wide});
 }
 

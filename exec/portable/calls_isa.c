@@ -29,7 +29,7 @@ typedef f64 doubles;
 
 /* A call is dear, so it stops at the last item that counts, and not at the end of a block. */
 #define CALL(name, Lane, Item, formula)                                                            \
-    static void name(const cf_tile_step *step, cf_tile *tile) {                                    \
+    static void name(const cf_tile_step *step, cf_lane_tile *tile) {                               \
         cf_slot x = tile->slots[step->in[0]], y = tile->slots[step->in[1]];                        \
         Item *out = (Item *)tile->slots[step->out].data;                                           \
         for (size_t i = 0; i * sizeof(Item) < sizeof(Lane) * tile->rows * tile->cols; i++) {       \

@@ -11,8 +11,8 @@ enum { TILE_BUDGET_BYTES = 28 * 1024, MOST_TILE_LANES = 1024, LEAST_TILE_LANES =
 
 /* What is known about one instruction. */
 typedef struct {
-    cf_tile_step
-        step; /* Its `in` are instructions until slots are given out. No `run` means no step. */
+    /* Its `in` are instructions until slots are given out. No `run` means no step. */
+    cf_tile_step step;
     int operands;
     int source; /* The instruction that has its bits: itself, but for a BITCAST. */
     int uses;   /* By instructions at first, and then by the steps that are still to come. */
@@ -36,11 +36,6 @@ typedef struct {
 } compiler;
 
 static int lane_bytes(cf_ir_type type) { return type == CF_IR_I64 || type == CF_IR_F64 ? 8 : 4; }
-
-static int memory_bytes(cf_ir_memory memory) {
-    if (memory >= CF_MEM_BITS32) return memory == CF_MEM_BITS64 ? 8 : 4;
-    return memory <= CF_MEM_I8 ? 1 : 2;
-}
 
 static const cf_inst *inst_at(const compiler *c, int index) { return &c->ir->insts[index]; }
 
@@ -162,7 +157,7 @@ static void count_uses_by_steps(compiler *c) {
 
 static int new_slot(compiler *c, cf_access access, int bytes) {
     int slot = c->program->slot_count++;
-    c->program->homes[slot] = (cf_home){.access = access};
+    c->program->homes[slot] = (cf_slot_home){.access = access};
     c->rooms[slot] = (room){.lane_bytes = bytes};
     return slot;
 }
@@ -199,7 +194,7 @@ static void add_port(compiler *c, int index) {
     const cf_inst *inst = inst_at(c, index);
     node *self = &c->nodes[index];
     int kind = port_kind(inst);
-    int size = kind == CF_PORT_REDUCE ? lane_bytes(inst->type) : memory_bytes(inst->variant);
+    int size = kind == CF_PORT_REDUCE ? lane_bytes(inst->type) : cf_element_bytes(inst->variant);
     int slot = new_slot(c, kind == CF_PORT_REDUCE ? CF_ACCESS_SCALAR : inst->access, size);
     c->program->ports[kind][c->program->port_counts[kind]++] =
         (cf_port){.slot = slot, .arg = inst->arg, .size = size};
@@ -263,7 +258,7 @@ static size_t place_slots(compiler *c, int block_lanes) {
     cf_tile_program *program = c->program;
     size_t constants = 0, scratch = cf_align(program->slot_count * sizeof(cf_slot));
     for (int i = 0; i < program->slot_count; i++) {
-        cf_home *home = &program->homes[i];
+        cf_slot_home *home = &program->homes[i];
         int lanes = home->access == CF_ACCESS_SCALAR ? block_lanes : program->tile_lanes;
         size_t *used = home->constant ? &constants : &scratch;
         home->offset = (uint32_t)*used;
@@ -299,7 +294,7 @@ static size_t most_slots(const cf_ir *ir) { return 2 * (size_t)ir->count + 1; }
 /* One allocation, with room for as many steps and ports as there could be. */
 static cf_tile_program *new_program(const compiler *c) {
     size_t steps[CF_ACCESS_SCALAR + 1] = {0}, ports[CF_PORT_KINDS] = {0};
-    size_t bytes = sizeof(cf_tile_program) + most_slots(c->ir) * sizeof(cf_home);
+    size_t bytes = sizeof(cf_tile_program) + most_slots(c->ir) * sizeof(cf_slot_home);
     for (int i = 0; i < c->ir->count; i++) {
         const cf_inst *inst = inst_at(c, i);
         if (c->nodes[i].step.run) steps[inst->access]++, bytes += sizeof(cf_tile_step);
@@ -313,7 +308,7 @@ static cf_tile_program *new_program(const compiler *c) {
     cf_port *port = (cf_port *)step;
     for (int kind = 0; kind < CF_PORT_KINDS; port += ports[kind++])
         program->ports[kind] = port;
-    program->homes = (cf_home *)port;
+    program->homes = (cf_slot_home *)port;
     return program;
 }
 

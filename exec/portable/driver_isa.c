@@ -13,7 +13,7 @@ typedef struct {
     const cf_loop_call *call;
     bool overlaps;    /* Something that is stored is also loaded. */
     int64_t row, col; /* Where the tile starts. */
-    cf_tile tile;
+    cf_lane_tile tile;
 } sweep;
 
 #define FOR_PORTS(port, program, kind)                                                             \
@@ -49,7 +49,7 @@ static inline void clear_last_block(const sweep *s, const cf_port *port) {
     repeat(block, (const char *)&(uint64_t){0}, port->size, BLOCK);
 }
 
-static inline void run_steps(const cf_tile_program *program, cf_access access, cf_tile *tile) {
+static inline void run_steps(const cf_tile_program *program, cf_access access, cf_lane_tile *tile) {
     const cf_tile_step *step = program->steps[access], *end = step + program->step_counts[access];
     for (; step < end; step++)
         step->run(step, tile);
@@ -59,12 +59,12 @@ static inline void run_steps(const cf_tile_program *program, cf_access access, c
 static inline void run_uniform(sweep *s, cf_access access) {
     FOR_PORTS (port, s->program, access)
         repeat(home_of(s, port), element(s, port, s->row, 0), port->size, BLOCK);
-    cf_tile block = {.slots = s->tile.slots, .blocks = 1, .rows = 1, .cols = BLOCK};
+    cf_lane_tile block = {.slots = s->tile.slots, .blocks = 1, .rows = 1, .cols = BLOCK};
     run_steps(s->program, access, &block);
     s->tile.fault |= block.fault;
 }
 
-static inline bool fills_blocks(const cf_tile *tile) {
+static inline bool fills_blocks(const cf_lane_tile *tile) {
     return tile->rows * tile->cols == tile->blocks * BLOCK;
 }
 
@@ -124,7 +124,7 @@ static void run_tile(sweep *s, bool packed) {
     }
 }
 
-static inline void shape_tile(cf_tile *tile, int64_t rows, int64_t cols) {
+static inline void shape_tile(cf_lane_tile *tile, int64_t rows, int64_t cols) {
     tile->rows = (int)rows;
     tile->cols = (int)cols;
     tile->blocks = (int)((uint64_t)(rows * cols + BLOCK - 1) / BLOCK);
@@ -242,7 +242,7 @@ static bool run(const cf_code *code, const cf_loop_call *call) {
                   call->cols <= LESSER(LONGEST_PACKED_ROW, program->tile_lanes / 2);
     int last_tiled = packed ? CF_ACCESS_ROW : CF_ACCESS_VECTOR;
     for (int i = 0; i < program->slot_count; i++) {
-        cf_home home = program->homes[i];
+        cf_slot_home home = program->homes[i];
         char *base = home.constant ? program->constants : call->scratch;
         s.tile.slots[i] = (cf_slot){base + home.offset, -(home.access <= last_tiled)};
     }

@@ -103,7 +103,7 @@ typedef struct {
     intptr_t stride;
 } cursor;
 
-LANE_FUNCTION cursor cursor_of(const cf_tile *tile, int slot, size_t lane_bytes) {
+LANE_FUNCTION cursor cursor_of(const cf_lane_tile *tile, int slot, size_t lane_bytes) {
     return (cursor){tile->slots[slot].data,
                     tile->slots[slot].pace & (intptr_t)(BLOCK * lane_bytes)};
 }

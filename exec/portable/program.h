@@ -23,10 +23,10 @@ typedef struct {
     bool starts_row; /* A long row takes several tiles. */
     bool ends_row;
     bool fault;
-} cf_tile;
+} cf_lane_tile;
 
 typedef struct cf_tile_step cf_tile_step;
-typedef void (*cf_step_fn)(const cf_tile_step *step, cf_tile *tile);
+typedef void (*cf_step_fn)(const cf_tile_step *step, cf_lane_tile *tile);
 
 struct cf_tile_step {
     cf_step_fn run;
@@ -52,7 +52,7 @@ typedef struct {
     uint32_t offset; /* In the constants, or else in the scratch memory. */
     uint8_t access;
     bool constant;
-} cf_home;
+} cf_slot_home;
 
 typedef struct {
     cf_code code;
@@ -61,7 +61,7 @@ typedef struct {
     int step_counts[CF_ACCESS_SCALAR + 1];
     cf_port *ports[CF_PORT_KINDS];
     int port_counts[CF_PORT_KINDS];
-    cf_home *homes; /* One for each slot. The slots themselves start the scratch memory. */
+    cf_slot_home *homes; /* One for each slot. The slots themselves start the scratch memory. */
     int slot_count;
     char *constants;
 } cf_tile_program;

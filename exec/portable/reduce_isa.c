@@ -12,7 +12,7 @@ LANE_FUNCTION void fill(char *group, const void *lane, int size) {
         memcpy(group + at, lane, size);
 }
 
-LANE_FUNCTION void reduce(const cf_tile_step *step, const cf_tile *tile, combine_fn combine,
+LANE_FUNCTION void reduce(const cf_tile_step *step, const cf_lane_tile *tile, combine_fn combine,
                           const void *identity, int size) {
     cf_slot in = tile->slots[step->in[0]], out = tile->slots[step->out];
     char *kept = tile->slots[step->in[1]].data;
@@ -73,7 +73,7 @@ LANE_FUNCTION void reduce(const cf_tile_step *step, const cf_tile *tile, combine
         const Lane *b = lanes;                                                                     \
         INDEPENDENT for (int i = 0; i < bytes / (int)sizeof(Lane); i++) a[i] = formula;            \
     }                                                                                              \
-    static void reduce_##op##_##type(const cf_tile_step *step, cf_tile *tile) {                    \
+    static void reduce_##op##_##type(const cf_tile_step *step, cf_lane_tile *tile) {               \
         reduce(step, tile, combine_##op##_##type, &(Lane){identity}, sizeof(Lane));                \
     }
 #define REDUCE_ROW(op, type, ...) [CF_IR_##op][CF_IR_##type] = reduce_##op##_##type,

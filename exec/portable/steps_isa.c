@@ -8,7 +8,7 @@
 /* A step that makes items of type R from a[i] of type A, and b[i] and c[i] of type B. An item is a
  * lane, or where intrinsics are needed a vector of `lanes`. */
 #define STEP_BY(lanes, name, R, A, B, formula)                                                     \
-    static void name(const cf_tile_step *step, cf_tile *tile) {                                    \
+    static void name(const cf_tile_step *step, cf_lane_tile *tile) {                               \
         R *out = (R *)tile->slots[step->out].data;                                                 \
         cursor x = cursor_of(tile, step->in[0], sizeof(A) / (lanes));                              \
         cursor y = cursor_of(tile, step->in[1], sizeof(B) / (lanes));                              \
@@ -184,7 +184,7 @@ PAIRS(PAIR_STEP)
 static const cf_step_pair pairs[] = {PAIRS(PAIR_ROW){0}};
 
 /* Horner's rule, with a block's sums in registers all the way. */
-static void polynomial(const cf_tile_step *step, cf_tile *tile) {
+static void polynomial(const cf_tile_step *step, cf_lane_tile *tile) {
     f32 *out = (f32 *)tile->slots[step->out].data;
     cursor in = cursor_of(tile, step->in[0], sizeof(float));
     for (int left = tile->blocks; left > 0; left--, out += BLOCK, in.at += in.stride) {
@@ -212,7 +212,7 @@ static void polynomial(const cf_tile_step *step, cf_tile *tile) {
     }
 }
 
-static void check(const cf_tile_step *step, cf_tile *tile) {
+static void check(const cf_tile_step *step, cf_lane_tile *tile) {
     cf_slot mask = tile->slots[step->in[0]];
     int lanes = mask.pace ? tile->rows * tile->cols : 1;
     uint32_t any = 0;

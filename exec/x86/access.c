@@ -16,7 +16,7 @@ static const uint16_t broadcasts[] = {[1] = X86(VPBROADCASTB),
 
 /* Where one register of a step lies. */
 static x86_address address_of(const x86_program *p, const cf_inst *inst, int step, int part) {
-    int size = memory_bytes(inst->variant), step_bytes = step_lanes(p) * size;
+    int size = cf_element_bytes(inst->variant), step_bytes = step_lanes(p) * size;
     return (x86_address){.arg = inst->arg,
                          .scale = size,
                          .bytes = size == 8 ? p->vector_bytes : step_bytes,
@@ -126,7 +126,7 @@ static vreg low_bytes(x86_program *p, vreg integers) {
 static vreg narrow_step(x86_program *p, cf_ir_memory memory, vreg value) {
     if (memory == CF_MEM_F16) return cf_x86_to_halves(p, value);
     if (memory == CF_MEM_BF16) value = op_imm(p, X86(VPSRLD), value, 0, 16);
-    int size = memory_bytes(memory);
+    int size = cf_element_bytes(memory);
     return size == 1 ? low_bytes(p, value) : size == 2 ? cf_x86_low_words(p, value) : value;
 }
 
@@ -149,7 +149,7 @@ static vreg pack_steps(x86_program *p, const cf_inst *store, const x86_step *ste
 
 void cf_x86_store(x86_program *p, const cf_inst *store, const x86_step *steps, int count,
                   const x86_tail *tail) {
-    int size = memory_bytes(store->variant), group = size == 1 ? 4 : 2;
+    int size = cf_element_bytes(store->variant), group = size == 1 ? 4 : 2;
     if (size < 4 && store->variant != CF_MEM_F16 && count % group == 0) {
         for (int step = 0; step < count; step += group) {
             x86_address address = address_of(p, store, step, 0);

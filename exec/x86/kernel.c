@@ -26,7 +26,7 @@ static argument *survey_arguments(const x86_program *p) {
                            : inst->op == CF_IR_STORE ? CF_ACCESS_VECTOR
                                                      : CF_ACCESS_ROW;
         if (access < arg->access) arg->access = access;
-        if (access == CF_ACCESS_VECTOR) arg->element_bytes = memory_bytes(inst->variant);
+        if (access == CF_ACCESS_VECTOR) arg->element_bytes = cf_element_bytes(inst->variant);
     }
     return args;
 }

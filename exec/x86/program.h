@@ -142,9 +142,4 @@ static inline int input_count(const x86_op *op) {
     return op->in[2] ? 3 : op->in[1] ? 2 : op->in[0] != 0;
 }
 
-static inline int memory_bytes(cf_ir_memory memory) {
-    if (memory <= CF_MEM_I8) return 1;
-    return memory == CF_MEM_BITS64 ? 8 : memory == CF_MEM_BITS32 ? 4 : 2;
-}
-
 #endif
