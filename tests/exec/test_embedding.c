@@ -63,6 +63,29 @@ START_TEST(offsets_pass_32_bits) {
 }
 END_TEST
 
+/* A sanitizer cannot see masked loads, so the plane ends where the readable memory does. */
+START_TEST(a_convolution_reads_nothing_past_its_input) {
+    enum { WINDOW = 1 << 16, HEIGHT = 5 };
+    char *pages = mmap(NULL, 2 * WINDOW, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ck_assert_int_eq(mprotect(pages, WINDOW, PROT_READ | PROT_WRITE), 0);
+    for (int i = 0; i < WINDOW / 4; i++)
+        ((float *)pages)[i] = 1;
+    test_use(_i, 1);
+    for (int i = 0; i < 4 * 34; i++) {
+        int64_t width = 4 + i / 4, stride = 1 + i % 2, filters = 1 + i / 2 % 2;
+        cf_window window = CF_WINDOW_INIT;
+        window.strides = CF_DIMS(1, stride);
+        window.pad_before = window.pad_after = CF_DIMS(0, filters == 1);
+        cf_tensor *x = cf_borrow(test_on, CF_F32, CF_DIMS(1, 1, HEIGHT, width),
+                                 pages + WINDOW - 4 * HEIGHT * width, 0, NULL, NULL);
+        cf_tensor *y =
+            cf_conv(x, cf_ones(test_on, CF_F32, CF_DIMS(filters, 1, 3, 3)), NULL, 1, &window);
+        ck_assert(*(const float *)test_values(cf_max(y, CF_NO_DIMS, false)) == 9);
+    }
+    munmap(pages, 2 * WINDOW);
+}
+END_TEST
+
 /* The deepest frames: planning, compiling, packing bytes, sorting, and explaining an error. */
 static void *run_deep_work(void *statuses) {
     cf_scope *scope = cf_scope_open();
@@ -130,6 +153,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_product_reads_any_byte_but_0_as_true, 0, TEST_BACKENDS);
     tcase_add_test(tests, a_power_overflows_whatever_the_rounding_mode);
     tcase_add_loop_test(tests, offsets_pass_32_bits, 0, TEST_BACKENDS);
+    tcase_add_loop_test(tests, a_convolution_reads_nothing_past_its_input, 0, TEST_BACKENDS);
     tcase_add_test(tests, a_stack_of_128_kib_is_enough);
     tcase_add_loop_test(tests, explaining_an_error_keeps_to_the_memory_limit, 0, 2);
     tcase_add_test(tests, a_weight_keeps_few_packed_copies_of_itself);
