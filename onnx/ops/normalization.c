@@ -187,7 +187,7 @@ static cf_tensor *import_local_response_norm(cf_import *node) {
     if (!cf_expect_floats(node, 0, 2, CF_MAX_RANK)) return NULL;
     cf_tensor *input = cf_input(node, 0), *x = widened(input);
     int64_t size = count_attr(node, "size", 1);
-    if (cf_tensor_size(x) == 0) return input;
+    if (cf_tensor_size(input) == 0) return input;
     /* A window gains nothing from reaching further than the other end of the channels. */
     int64_t before = cf_min64((size - 1) / 2, extent_of(x, 1) - 1);
     int64_t after = cf_min64(size / 2, extent_of(x, 1) - 1);

@@ -98,7 +98,7 @@ static cf_tensor *import_global_pool(cf_import *node) {
 }
 
 /* From opset 22 the indices count within the shape that the pool implies, which output_shape then
- * pads, as the standard's examples have it. Exporters of the earlier opsets, and ONNX Runtime,
+ * pads, as the cases of onnx 1.21 have it. Exporters of the earlier opsets, and ONNX Runtime,
  * count within output_shape itself. */
 static cf_tensor *import_max_unpool(cf_import *node) {
     cf_tensor *x = cf_input(node, 0);
