@@ -65,7 +65,7 @@ END_TEST
 
 /* Three blocks on two threads. Entry i has a[k] = i + 2 * (k is odd), and b[k][j] = j + 1. */
 START_TEST(a_product_that_runs_in_legs_is_whole) {
-    enum { ENTRIES = 3, N = 2, K = 6 << 20 };
+    enum { ENTRIES = 3, N = 2, K = 10 << 20 };
     ck_assert_ok(cf_device_set(test_on, CF_SETTING_THREADS, 2));
     static uint8_t left[ENTRIES * K];
     for (int i = 0; i < ENTRIES * K; i++)
@@ -74,7 +74,14 @@ START_TEST(a_product_that_runs_in_legs_is_whole) {
     cf_tensor *a = cf_borrow(test_on, CF_U8, CF_DIMS(ENTRIES, 1, K), left, 0, NULL, NULL);
     cf_tensor *b = cf_from_data(test_on, CF_U8, CF_DIMS(N), (uint8_t[]){1, 2});
     b = cf_expand(b, CF_DIMS(ENTRIES, K, N));
+    int asks_left = 1000;
+    cf_watch before = cf_watch_swap((cf_watch){after_so_many, &asks_left});
     const void *got = test_values(cf_matmul(cf_cast(a, dtype), cf_cast(b, dtype)));
+    cf_watch_swap(before);
+    /* Two legs for each of two crews. Narrower vectors make blocks that are too small to need any.
+     */
+    if (cf_device_get(test_on, CF_SETTING_ISA) == CF_ISA_AVX512)
+        ck_assert_int_ge(1000 - asks_left, 4);
     for (int i = 0; i < ENTRIES * N; i++)
         ck_assert_int_eq((int64_t)oracle_value(dtype, oracle_load(dtype, got, i)),
                          (i / N + 1) * (i % N + 1) * K);
