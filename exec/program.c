@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "core/memory.h"
 #include "exec/run.h"
+#include "exec/team.h"
 
 static cf_status compile_kernel(cf_program *program, const cf_kernel *kernel, bool follows_matmul) {
     if (!kernel) return CF_OK;
@@ -65,6 +66,7 @@ cf_status cf_program_run_steps(const cf_program *program, const cf_frame *frame,
                   .context = {frame->device, plan->settings.isa, plan->settings.threads},
                   .scratch = memory,
                   .workspace = memory + scratch_bytes};
+    cf_team_allow(plan->settings.threads);
     cf_status status = CF_OK;
     for (int s = 0; s < plan->step_count && status == CF_OK; s++) {
         int64_t start = frame->seconds ? cf_nanoseconds() : 0;

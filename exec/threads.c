@@ -6,43 +6,15 @@
 #include "core/float_mode.h"
 #include "core/integers.h"
 #include "core/memory.h"
+#include "exec/team.h"
 
 #include <omp.h>
-#include <pthread.h>
 
 /* A second thread must save several times what a hot parallel region costs. */
 enum { NANOSECONDS_PER_THREAD = 4000 };
 
 int cf_threads_for(const cf_context *context, int64_t nanoseconds) {
     return (int)cf_max64(1, cf_min64(context->threads, nanoseconds / NANOSECONDS_PER_THREAD));
-}
-
-/* A region cannot end before its last thread does, and one that shares its core with another
- * process may be kept away for milliseconds. So each calling thread keeps an account of what its
- * team has saved it. When stalls overdraw that, it works alone for a multiple of the time that it
- * lost. The multiple doubles until the team has earned trust again, because each new attempt costs
- * more than the account sees: OpenMP's idle threads go on spinning, perhaps on the caller's core.
- */
-enum {
-    STALL = 300000, /* Nanoseconds, as are the next three. */
-    TRUSTED_CREDIT = 10000000,
-    MOST_CREDIT = 20000000,
-    LONGEST_SOLO = 400000000,
-    LEAST_MULTIPLE = 4,
-    MOST_DOUBLINGS = 6,
-};
-
-static _Thread_local struct { int64_t credit, alone_until, doublings; } account;
-
-static void settle_account(int64_t saved, int64_t now) {
-    if (saved < 0 && saved > -STALL) return; /* No more than waking a thread costs. */
-    account.credit = cf_min64(account.credit + saved, MOST_CREDIT);
-    if (account.credit >= TRUSTED_CREDIT) account.doublings = 0;
-    if (account.credit >= 0) return;
-    int64_t solo = -account.credit * (LEAST_MULTIPLE << account.doublings);
-    account.alone_until = now + cf_min64(solo, LONGEST_SOLO);
-    account.doublings = cf_min64(account.doublings + 1, MOST_DOUBLINGS);
-    account.credit = 0;
 }
 
 /* Each has a cache line to itself, since its thread writes it for every task. */
@@ -57,23 +29,23 @@ typedef struct {
     cf_task_fn run;
     void *shared;
     int64_t own_tasks, own_time; /* The calling thread's. */
-} team;
+} region;
 
 /* ThreadSanitizer cannot see the order that libgomp gives to a region's start and end. */
 #ifdef __SANITIZE_THREAD__
 #include <sanitizer/tsan_interface.h>
-static void hand_over(team *to) { __tsan_release(to); }
-static void take_over(team *from) { __tsan_acquire(from); }
+static void hand_over(region *to) { __tsan_release(to); }
+static void take_over(region *from) { __tsan_acquire(from); }
 #else
-static void hand_over(team *to) { (void)to; }
-static void take_over(team *from) { (void)from; }
+static void hand_over(region *to) { (void)to; }
+static void take_over(region *from) { (void)from; }
 #endif
 
-static void work(team *all, int thread) {
+static void work(region *all, int thread) {
     take_over(all);
     cf_float_mode saved = cf_float_mode_enter();
     int64_t done = 0, start = thread == 0 ? cf_nanoseconds() : 0;
-    for (int turn = 0; turn < all->threads; turn++) {
+    for (int turn = 0; turn < all->threads && thread < all->threads; turn++) {
         share *from = &all->shares[(thread + turn) % all->threads];
         while (atomic_load_explicit(&from->next, memory_order_relaxed) < from->end) {
             int64_t task = atomic_fetch_add_explicit(&from->next, 1, memory_order_relaxed);
@@ -91,7 +63,7 @@ static void work(team *all, int thread) {
 }
 
 /* Another library may have changed OpenMP's default count, so we always give ours. */
-__attribute__((no_sanitize("thread"))) static void work_together(team *all, int threads) {
+__attribute__((no_sanitize("thread"))) static void work_together(region *all, int threads) {
     hand_over(all);
 #pragma omp parallel num_threads(threads)
     work(all, omp_get_thread_num());
@@ -101,7 +73,8 @@ __attribute__((no_sanitize("thread"))) static void work_together(team *all, int 
 static void run_tasks(int threads, int64_t first, int64_t tasks, cf_task_fn run, void *shared) {
     threads = (int)cf_min64(threads, tasks);
     int64_t start = threads > 1 ? cf_nanoseconds() : 0;
-    if (threads <= 1 || start < account.alone_until) {
+    int team = threads > 1 ? cf_team_size(threads, start) : 1;
+    if (team == 1) {
         for (int64_t task = first; task < first + tasks; task++)
             run(shared, 0, task);
         return;
@@ -111,11 +84,11 @@ static void run_tasks(int threads, int64_t first, int64_t tasks, cf_task_fn run,
         atomic_init(&shares[i].next, first + tasks * i / threads);
         shares[i].end = first + tasks * (i + 1) / threads;
     }
-    team all = {shares, threads, run, shared, 0, 0};
-    work_together(&all, threads);
+    region all = {shares, threads, run, shared, 0, 0};
+    work_together(&all, team);
     int64_t end = cf_nanoseconds();
     int64_t alone = all.own_tasks ? all.own_time / all.own_tasks * tasks : 0;
-    settle_account(alone - (end - start), end);
+    cf_team_settle(alone - (end - start), end);
 }
 
 void cf_parallel(int threads, int64_t tasks, cf_task_fn run, void *shared) {
@@ -130,17 +103,18 @@ cf_status cf_parallel_cancellable(int threads, int64_t tasks, int64_t nanosecond
     int64_t slice = tasks;
     if (nanoseconds > (int64_t)SLICE_NANOSECONDS * threads)
         slice = threads * cf_ceil_div(tasks, nanoseconds / SLICE_NANOSECONDS);
-    for (int64_t first = 0; first < tasks; first += slice) {
-        if (first) CF_TRY(cf_check_cancelled());
+    if (slice >= tasks) {
+        run_tasks(threads, 0, tasks, run, shared);
+        return CF_OK;
+    }
+    for (int64_t first = 0; first < tasks;) {
+        CF_TRY(cf_check_cancelled());
+        int64_t start = cf_nanoseconds();
         run_tasks(threads, first, cf_min64(slice, tasks - first), run, shared);
+        first += slice;
+        /* The estimate may be many times too low. */
+        int64_t excess = (cf_nanoseconds() - start) / SLICE_NANOSECONDS;
+        if (excess > 1) slice = threads * cf_ceil_div(slice / threads, excess);
     }
     return CF_OK;
-}
-
-/* libgomp's threads do not survive fork, and the child would wait for them for ever. A hard pause
- * hangs under LLVM's runtime. */
-static void retire_threads(void) { omp_pause_resource_all(omp_pause_soft); }
-
-__attribute__((constructor)) static void prepare_for_fork(void) {
-    pthread_atfork(retire_threads, NULL, NULL);
 }

@@ -95,6 +95,31 @@ for n in range(20):
 """)
 
 
+@pytest.mark.parametrize("stacks", [0.5, 1.5, 3.5])
+def test_a_run_makes_do_with_the_threads_that_the_system_gives(stacks):
+    run_script(f"""
+import resource
+x = castfuse.asarray(np.full(1 << 17, 2, np.float32), device=castfuse.Device(threads=8))
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+stack = resource.getrlimit(resource.RLIMIT_STACK)[0]
+resource.setrlimit(resource.RLIMIT_AS, (used + int({stacks} * max(stack, 8 << 20)),) * 2)
+assert (castfuse.sqrt(x) > 1).all().item()
+""")
+
+
+def test_regions_of_different_sizes_share_their_threads():
+    run_script("""
+device = castfuse.Device(threads=8)
+small, large = (castfuse.asarray(np.ones(n, np.float32), device=device) for n in (1 << 15, 1 << 22))
+castfuse.exp(large).numpy()
+team = set(os.listdir("/proc/self/task"))
+for x in (small, large) * 10:
+    time.sleep(0.02)
+    castfuse.exp(x).numpy()
+assert set(os.listdir("/proc/self/task")) == team
+""")
+
+
 def test_a_long_chain_of_borrowed_memory_is_let_go():
     run_script("""
 def chain():
