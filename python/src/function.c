@@ -55,11 +55,12 @@ static PyObject *apply(const cf_function *function, cf_session *session, PyObjec
     cf_tensor **outputs = PyMem_Calloc(output_count + 1, sizeof *outputs);
     PyObject *result = outputs ? NULL : PyErr_NoMemory();
     if (outputs) {
-        PyThreadState *thread = PyEval_SaveThread();
+        long_call away = {0};
+        cf_run_options options = {sizeof options, NULL, poll_for_stop, &away};
+        begin_long_call(&away);
         cf_status status = function ? cf_function_call(function, inputs, outputs)
-                                    : cf_session_record(session, inputs, outputs, NULL);
-        PyEval_RestoreThread(thread);
-        result = status == CF_OK ? wrap_all(outputs, output_count) : raise_status(status);
+                                    : cf_session_record(session, inputs, outputs, &options);
+        if (end_long_call(&away, status)) result = wrap_all(outputs, output_count);
     }
     PyMem_Free(inputs);
     PyMem_Free(outputs);

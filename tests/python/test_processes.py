@@ -38,14 +38,20 @@ def test_another_thread_can_end_a_loop():
     assert session.run(None, {"turns": 3, "start": 1}) == [4]
 
 
+def record(session, feeds):
+    arrays = {"turns": np.int64(feeds["turns"]), "start": np.float32(feeds["start"])}
+    session.record({name: castfuse.asarray(x, device=session.device) for name, x in arrays.items()})
+
+
 @pytest.mark.parametrize(
     "call",
     [
         lambda session, feeds: session.run(None, feeds),
         castfuse.InferenceSession.dump,
         castfuse.drift,
+        record,
     ],
-    ids=["run", "dump", "drift"],
+    ids=["run", "dump", "drift", "record"],
 )
 def test_ctrl_c_ends_a_loop(call):
     session = load(COUNT_UP)
