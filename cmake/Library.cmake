@@ -83,4 +83,6 @@ file(GLOB step_sources ${PROJECT_SOURCE_DIR}/exec/portable/*_isa.c)
 # Under a sanitizer nothing vectorises, and unrolling the checks takes a minute to compile.
 if(NOT CASTFUSE_SANITIZE)
   set_source_files_properties(${step_sources} PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-O3")
+elseif(CMAKE_C_COMPILER_ID MATCHES Clang)
+  set_source_files_properties(${step_sources} PROPERTIES COMPILE_OPTIONS -Wno-pass-failed)
 endif()

@@ -54,13 +54,14 @@ static void digest_bytes(uint64_t *digest, const void *bytes, size_t size) {
         *digest = (*digest ^ ((const uint8_t *)bytes)[i]) * 0x100000001B3;
 }
 
-/* All NaNs count as one, since their sign and payload are not promised. */
+/* All NaNs count as one, and so do all true bytes, since no more is promised. */
 static void digest_tensor(uint64_t *digest, cf_tensor *tensor) {
     cf_dtype dtype = cf_tensor_dtype(tensor);
     cf_dims shape = cf_tensor_shape(tensor);
     digest_bytes(digest, &dtype, sizeof dtype);
     digest_bytes(digest, shape.at, (size_t)shape.count * sizeof *shape.at);
     if (cf_dtype_is_float(dtype)) tensor = cf_cast(tensor, CF_F64);
+    if (dtype == CF_BOOL) tensor = cf_cast(tensor, CF_U8);
     const void *data;
     require(cf_data(tensor, &data) == CF_OK, "an output can be read");
     if (dtype == CF_STRING) {
