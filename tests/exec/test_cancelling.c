@@ -90,8 +90,7 @@ END_TEST
 
 Suite *test_suite(void) {
     TCase *tests;
-    Suite *suite = test_suite_of("cancelling", &tests);
-    tcase_add_checked_fixture(tests, test_begin, test_end);
+    Suite *suite = test_suite_with_device("cancelling", &tests);
     tcase_add_loop_test(tests, long_work_is_cancelled_from_within, 0, TEST_COUNT(long_work));
     tcase_add_test(tests, a_run_that_is_cancelled_between_steps_can_be_made_again);
     tcase_add_loop_test(tests, a_product_that_runs_in_legs_is_whole, 0, 2);

@@ -148,8 +148,7 @@ END_TEST
 
 Suite *test_suite(void) {
     TCase *tests;
-    Suite *suite = test_suite_of("embedding", &tests);
-    tcase_add_checked_fixture(tests, test_begin, test_end);
+    Suite *suite = test_suite_with_device("embedding", &tests);
     tcase_add_loop_test(tests, a_product_reads_any_byte_but_0_as_true, 0, TEST_BACKENDS);
     tcase_add_test(tests, a_power_overflows_whatever_the_rounding_mode);
     tcase_add_loop_test(tests, offsets_pass_32_bits, 0, TEST_BACKENDS);

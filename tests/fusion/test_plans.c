@@ -3,7 +3,7 @@
 #include "tests/support/fixture.h"
 #include "tests/support/plans.h"
 
-static cf_tensor *matrix(cf_dtype dtype) { return test_zeros(device, dtype, CF_DIMS(24, 40)); }
+static cf_tensor *matrix(cf_dtype dtype) { return test_zeros(test_on, dtype, CF_DIMS(24, 40)); }
 static cf_tensor *via(cf_tensor *x, cf_dtype mid, cf_dtype to) {
     return cf_cast(cf_cast(x, mid), to);
 }
@@ -38,7 +38,7 @@ END_TEST
 
 START_TEST(values_are_tracked_through_views_gathers_and_choices) {
     cf_tensor *a = cf_cast(matrix(CF_F16), CF_F32), *b = cf_cast(matrix(CF_F16), CF_F32);
-    cf_tensor *rows = test_zeros(device, CF_I64, CF_DIMS(5));
+    cf_tensor *rows = test_zeros(test_on, CF_I64, CF_DIMS(5));
     cf_tensor *picked = cf_select(cf_transpose(cf_where(matrix(CF_BOOL), a, b)), 0, rows);
     ck_assert_int_eq(PLAN(cf_cast(picked, CF_F16)).casts[CF_CAST_ELIMINATED], 3);
     cf_tensor *filled = cf_where(matrix(CF_BOOL), a, cf_float(-2));
@@ -86,7 +86,7 @@ START_TEST(duplicates_are_computed_once) {
 END_TEST
 
 START_TEST(views_broadcasts_and_several_outputs_make_one_kernel) {
-    cf_tensor *x = cf_cast(matrix(CF_F16), CF_F32), *row = test_zeros(device, CF_F16, CF_DIMS(40));
+    cf_tensor *x = cf_cast(matrix(CF_F16), CF_F32), *row = test_zeros(test_on, CF_F16, CF_DIMS(40));
     cf_tensor *sum = cf_add(x, cf_cast(row, CF_F32));
     cf_tensor *turned = cf_reshape(cf_transpose(cf_exp(sum)), CF_DIMS(-1));
     ck_assert_int_eq(PLAN(cf_slice(cf_flip(cf_exp(sum), CF_DIMS(0)), 1, 3, 30, 2)).kernels, 1);
@@ -98,7 +98,7 @@ START_TEST(views_broadcasts_and_several_outputs_make_one_kernel) {
 END_TEST
 
 START_TEST(softmax_and_norms_are_one_kernel_each) {
-    cf_tensor *x = matrix(CF_F16), *gain = test_zeros(device, CF_F16, CF_DIMS(40));
+    cf_tensor *x = matrix(CF_F16), *gain = test_zeros(test_on, CF_F16, CF_DIMS(40));
     ck_assert_int_eq(PLAN(cf_softmax(cf_mul(x, x), -1)).kernels, 1);
     ck_assert_int_eq(PLAN(cf_softmax(x, 0)).kernels, 1);
     ck_assert_int_eq(PLAN(cf_layer_norm(cf_add(x, x), -1, gain, gain, 1e-5)).kernels, 1);
@@ -107,7 +107,7 @@ START_TEST(softmax_and_norms_are_one_kernel_each) {
 END_TEST
 
 START_TEST(a_matmul_takes_casts_and_an_epilogue) {
-    cf_tensor *bias = test_zeros(device, CF_F16, CF_DIMS(24));
+    cf_tensor *bias = test_zeros(test_on, CF_F16, CF_DIMS(24));
     cf_tensor *product = cf_matmul(matrix(CF_F16), cf_transpose(matrix(CF_F16)));
     test_plan_facts facts = PLAN(cf_gelu(cf_add(product, bias)));
     ck_assert_int_eq(facts.kernels, 1);
@@ -135,13 +135,13 @@ START_TEST(a_matmul_dequantises_a_panel_at_a_time) {
         want[row * N + n] = (k ? want[row * N + n] : 0) + a[row * K + k] * weight;
     }
     cf_tensor *b = cf_dequantize(
-        cf_from_data(device, CF_I8,
+        cf_from_data(test_on, CF_I8,
                      transposed ? CF_DIMS(N, K / block, block) : CF_DIMS(K / block, block, N), q),
-        cf_from_data(device, CF_F32,
+        cf_from_data(test_on, CF_F32,
                      transposed ? CF_DIMS(N, K / block, 1) : CF_DIMS(K / block, 1, N), scales),
         NULL);
     b = transposed ? cf_transpose(cf_reshape(b, CF_DIMS(N, K))) : cf_reshape(b, CF_DIMS(K, N));
-    cf_tensor *y = cf_matmul(cf_from_data(device, CF_F32, CF_DIMS(m, K), a), b);
+    cf_tensor *y = cf_matmul(cf_from_data(test_on, CF_F32, CF_DIMS(m, K), a), b);
     test_plan_facts facts = PLAN(y);
     ck_assert_int_eq(facts.kernels, 1);
     ck_assert_int_eq(facts.workspace, 0);
@@ -150,8 +150,8 @@ START_TEST(a_matmul_dequantises_a_panel_at_a_time) {
 END_TEST
 
 START_TEST(attention_that_is_spelled_out_stores_no_scores) {
-    cf_tensor *q = test_zeros(device, CF_F16, CF_DIMS(2, 3, 50, 8));
-    cf_tensor *mask = test_zeros(device, CF_F16, CF_DIMS(2, 1, 1, 50));
+    cf_tensor *q = test_zeros(test_on, CF_F16, CF_DIMS(2, 3, 50, 8));
+    cf_tensor *mask = test_zeros(test_on, CF_F16, CF_DIMS(2, 1, 1, 50));
     cf_tensor *scores = cf_add(cf_mul(cf_matmul(q, cf_transpose(q)), cf_float(0.5)), mask);
     test_plan_facts facts = PLAN(cf_swap_dims(cf_matmul(cf_softmax(scores, -1), q), 1, 2));
     ck_assert_int_eq(facts.kinds, 1 << CF_STEP_ATTENTION);
@@ -196,7 +196,7 @@ START_TEST(a_crowded_chain_of_views_is_cut) {
 END_TEST
 
 START_TEST(outputs_along_a_chain_of_reshapes_are_all_its_start) {
-    cf_tensor *x = cf_neg(cf_iota(device, CF_F32, 6)), *links[5];
+    cf_tensor *x = cf_neg(cf_iota(test_on, CF_F32, 6)), *links[5];
     for (int i = 0; i < 5; i++)
         links[(i * 2 + 1) % 5] = x = cf_reshape(x, CF_DIMS(2 + i % 2, -1));
     ck_assert_reason(test_plan(links, 5), CF_WHY_SAME_ELEMENTS);
@@ -215,7 +215,7 @@ START_TEST(the_workspace_is_reused) {
 END_TEST
 
 START_TEST(with_fusion_off_every_op_is_a_kernel) {
-    ck_assert_ok(cf_device_set(device, CF_SETTING_FUSION, 0));
+    ck_assert_ok(cf_device_set(test_on, CF_SETTING_FUSION, 0));
     test_plan_facts facts = PLAN(cf_neg(via(matrix(CF_F16), CF_F32, CF_F16)));
     ck_assert_int_eq(facts.kernels, 3);
     ck_assert_int_eq(facts.casts[CF_CAST_STANDALONE], 2);
@@ -225,7 +225,7 @@ END_TEST
 START_TEST(a_new_shape_or_scalar_compiles_nothing) {
     int64_t compiled = 0;
     for (int i = 0; i < 20; i++) {
-        cf_tensor *x = cf_cast(test_zeros(device, CF_F16, CF_DIMS(2 + i, 17 + 31 * i)), CF_F32);
+        cf_tensor *x = cf_cast(test_zeros(test_on, CF_F16, CF_DIMS(2 + i, 17 + 31 * i)), CF_F32);
         ck_assert_ok(cf_eval(cf_softmax(cf_mul(x, cf_float(1.0 / (3 + i))), -1)));
         if (i == 0) compiled = cf_loops_compiled();
     }
@@ -235,11 +235,11 @@ START_TEST(a_new_shape_or_scalar_compiles_nothing) {
 END_TEST
 
 START_TEST(wide_precision_rounds_only_the_outputs) {
-    ck_assert_ok(cf_device_set(device, CF_SETTING_FUSION, _i));
+    ck_assert_ok(cf_device_set(test_on, CF_SETTING_FUSION, _i));
     for (int wide = 0; wide < 2; wide++) {
-        ck_assert_ok(cf_device_set(device, CF_SETTING_PRECISION, wide));
+        ck_assert_ok(cf_device_set(test_on, CF_SETTING_PRECISION, wide));
         cf_tensor *x =
-            cf_cast(cf_from_data(device, CF_F32, CF_DIMS(2), (float[]){2048, 2}), CF_F16);
+            cf_cast(cf_from_data(test_on, CF_F32, CF_DIMS(2), (float[]){2048, 2}), CF_F16);
         ck_assert_ok(cf_eval(x));
         cf_tensor *y = cf_sub(cf_flip(cf_add(x, cf_int(1)), CF_NO_DIMS), cf_flip(x, CF_NO_DIMS));
         ck_assert_floats(cf_cast(y, CF_F32), 1, wide ? 1 : 0); /* 2049 is not an f16. */

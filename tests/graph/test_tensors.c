@@ -20,7 +20,7 @@ static void count_release(void *count) { ++*(int *)count; }
 
 START_TEST(nothing_is_computed_until_it_is_asked_for) {
     float data[] = {1, 2, 3};
-    cf_tensor *y = cf_add(cf_borrow(device, CF_F32, CF_DIMS(3), data, 0, NULL, NULL), cf_int(1));
+    cf_tensor *y = cf_add(cf_borrow(test_on, CF_F32, CF_DIMS(3), data, 0, NULL, NULL), cf_int(1));
     ck_assert(!cf_tensor_is_evaluated(y));
     data[0] = 7;
     ck_assert_floats(y, 8, 3, 4);
@@ -31,13 +31,13 @@ END_TEST
 START_TEST(an_evaluated_tensor_lets_go_of_its_operands) {
     int releases = 0;
     cf_scope *scope = cf_scope_open();
-    cf_tensor *x = cf_borrow(device, CF_F32, CF_DIMS(3), three, 0, count_release, &releases);
+    cf_tensor *x = cf_borrow(test_on, CF_F32, CF_DIMS(3), three, 0, count_release, &releases);
     cf_tensor *y = cf_scope_return(scope, cf_mul(cf_neg(x), x));
     ck_assert_int_eq(releases, 0);
     ck_assert_floats(y, -1, -4, -9);
     ck_assert_int_eq(releases, 1);
-    test_fails(cf_borrow(device, CF_F32, CF_DIMS(-1), three, 0, count_release, &releases),
-               CF_ERR_SHAPE, "negative extent");
+    test_expect_error(cf_borrow(test_on, CF_F32, CF_DIMS(-1), three, 0, count_release, &releases),
+                      CF_ERR_SHAPE, "negative extent");
     ck_assert_int_eq(releases, 2);
 }
 END_TEST
@@ -45,10 +45,10 @@ END_TEST
 START_TEST(closing_a_scope_closes_those_inside_it) {
     int releases = 0;
     cf_scope *outer = cf_scope_open();
-    cf_tensor *kept = cf_retain(one_two_three(device));
+    cf_tensor *kept = cf_retain(one_two_three(test_on));
     for (int i = 0; i < 100; i++) {
         cf_scope_open();
-        cf_borrow(device, CF_F32, CF_DIMS(3), three, 0, count_release, &releases);
+        cf_borrow(test_on, CF_F32, CF_DIMS(3), three, 0, count_release, &releases);
     }
     cf_scope_close(outer);
     ck_assert_int_eq(releases, 100);
@@ -58,14 +58,14 @@ START_TEST(closing_a_scope_closes_those_inside_it) {
 END_TEST
 
 START_TEST(the_first_mistake_is_reported_and_the_device_lives_on) {
-    cf_tensor *x = one_two_three(device), *two = cf_slice(x, 0, 0, 2, 1);
-    test_fails(cf_reshape(cf_exp(cf_add(x, two)), CF_DIMS(9)), CF_ERR_SHAPE,
-               "add: cannot broadcast f32[3] with f32[2]");
-    test_fails(cf_from_data(device, CF_F32, CF_DIMS(1LL << 32, 1LL << 32), three), CF_ERR_LIMIT,
-               "too large");
-    test_fails(cf_expand(cf_slice(x, 0, 0, 1, 1), CF_DIMS(1LL << 50)), CF_ERR_MEMORY,
-               "memory limit");
-    test_fails(cf_neg(NULL), CF_ERR_ARGUMENT, "NULL");
+    cf_tensor *x = one_two_three(test_on), *two = cf_slice(x, 0, 0, 2, 1);
+    test_expect_error(cf_reshape(cf_exp(cf_add(x, two)), CF_DIMS(9)), CF_ERR_SHAPE,
+                      "add: cannot broadcast f32[3] with f32[2]");
+    test_expect_error(cf_from_data(test_on, CF_F32, CF_DIMS(1LL << 32, 1LL << 32), three),
+                      CF_ERR_LIMIT, "too large");
+    test_expect_error(cf_expand(cf_slice(x, 0, 0, 1, 1), CF_DIMS(1LL << 50)), CF_ERR_MEMORY,
+                      "memory limit");
+    test_expect_error(cf_neg(NULL), CF_ERR_ARGUMENT, "NULL");
     float small[2];
     ck_assert_int_eq(cf_read(x, small, sizeof small), CF_ERR_ARGUMENT);
     ck_assert_floats(cf_add(x, x), 2, 4, 6);
@@ -77,27 +77,28 @@ START_TEST(a_bad_value_is_found_whatever_is_read_of_it) {
     int32_t *data = calloc(N, sizeof *data);
     data[70001] = 300;
     data[N - 1] = -1;
-    ck_assert_ok(cf_device_set(device, CF_SETTING_THREADS, 1 + 2 * _i));
-    cf_tensor *x = cf_from_data(device, CF_I32, CF_DIMS(N), data);
+    ck_assert_ok(cf_device_set(test_on, CF_SETTING_THREADS, 1 + 2 * _i));
+    cf_tensor *x = cf_from_data(test_on, CF_I32, CF_DIMS(N), data);
     free(data);
     cf_tensor *narrow = cf_label(cf_cast_with(x, CF_U8, CF_CAST_CHECKED), "to bytes");
     const char *message =
         "node 'to bytes': checked cast: the i32 value 300 at index 70001 does not fit u8";
-    test_fails(cf_flip(narrow, CF_NO_DIMS), CF_ERR_VALUE, message);
-    test_fails(cf_slice(narrow, 0, 0, 4, 1), CF_ERR_VALUE, message);
-    test_fails(cf_slice(narrow, 0, 0, 0, 1), CF_ERR_VALUE, message);
-    test_fails(cf_div(x, cf_add(x, cf_int(1))), CF_ERR_VALUE, "division by zero at index 100002");
+    test_expect_error(cf_flip(narrow, CF_NO_DIMS), CF_ERR_VALUE, message);
+    test_expect_error(cf_slice(narrow, 0, 0, 4, 1), CF_ERR_VALUE, message);
+    test_expect_error(cf_slice(narrow, 0, 0, 0, 1), CF_ERR_VALUE, message);
+    test_expect_error(cf_div(x, cf_add(x, cf_int(1))), CF_ERR_VALUE,
+                      "division by zero at index 100002");
     ck_assert_ok(cf_eval(cf_cast_with(cf_slice(x, 0, 0, 70001, 1), CF_U8, CF_CAST_CHECKED)));
 }
 END_TEST
 
 START_TEST(tensors_move_between_devices_and_do_not_mix) {
     cf_device *other;
-    ck_assert_ok(cf_device_copy(device, &other));
-    cf_tensor *x = one_two_three(device);
-    test_fails(cf_add(x, one_two_three(other)), CF_ERR_DEVICE, "different devices");
+    ck_assert_ok(cf_device_copy(test_on, &other));
+    cf_tensor *x = one_two_three(test_on);
+    test_expect_error(cf_add(x, one_two_three(other)), CF_ERR_DEVICE, "different devices");
     for (int i = 0; i < 5000; i++)
-        x = cf_add(cf_to_device(x, i % 2 ? device : other), cf_int(1));
+        x = cf_add(cf_to_device(x, i % 2 ? test_on : other), cf_int(1));
     cf_device_release(other);
     ck_assert(!cf_tensor_is_evaluated(x));
     ck_assert_floats(x, 5001, 5002, 5003);
@@ -108,8 +109,8 @@ END_TEST
 START_TEST(the_links_of_a_chain_move_in_linear_work) {
     enum { LINKS = 2000, PLENTY = 1 << 30 };
     cf_device *other;
-    ck_assert_ok(cf_device_copy(device, &other));
-    cf_tensor *one = one_two_three(device), *x = one, *sum = cf_to_device(one, other);
+    ck_assert_ok(cf_device_copy(test_on, &other));
+    cf_tensor *one = one_two_three(test_on), *x = one, *sum = cf_to_device(one, other);
     for (int i = 1; i < LINKS; i++)
         sum = cf_add(sum, cf_to_device(x = cf_add(x, one), other));
     cf_device_release(other);
@@ -121,7 +122,7 @@ START_TEST(the_links_of_a_chain_move_in_linear_work) {
 END_TEST
 
 START_TEST(a_very_long_chain_is_planned_and_released) {
-    cf_tensor *x = one_two_three(device), *y = x;
+    cf_tensor *x = one_two_three(test_on), *y = x;
     for (int i = 0; i < 100000; i++)
         y = _i ? cf_flip(y, CF_NO_DIMS) : cf_add(y, x);
     float times = _i ? 1 : 100001;
@@ -130,11 +131,12 @@ START_TEST(a_very_long_chain_is_planned_and_released) {
 END_TEST
 
 START_TEST(the_memory_limit_counts_what_is_in_use) {
-    ck_assert_ok(cf_device_set(device, CF_SETTING_MEMORY_LIMIT, 3 << 20));
+    ck_assert_ok(cf_device_set(test_on, CF_SETTING_MEMORY_LIMIT, 3 << 20));
     for (int i = 0; i < 3; i++) {
         cf_scope *scope = cf_scope_open();
-        ck_assert_ok(cf_eval(cf_ones(device, CF_U8, CF_DIMS(2 << 20))));
-        test_fails(cf_ones(device, CF_U8, CF_DIMS(2 << 20)), CF_ERR_MEMORY, "limit of 3145728");
+        ck_assert_ok(cf_eval(cf_ones(test_on, CF_U8, CF_DIMS(2 << 20))));
+        test_expect_error(cf_ones(test_on, CF_U8, CF_DIMS(2 << 20)), CF_ERR_MEMORY,
+                          "limit of 3145728");
         cf_scope_close(scope);
     }
 }
@@ -148,7 +150,7 @@ START_TEST(the_callers_float_mode_changes_nothing_and_is_kept) {
     unsigned flushing = _mm_getcsr() | 0x8040;
     _mm_setcsr(flushing);
 #endif
-    cf_tensor *x = cf_expand(cf_from_data(device, CF_F32, CF_DIMS(2), in), CF_DIMS(300000, 2));
+    cf_tensor *x = cf_expand(cf_from_data(test_on, CF_F32, CF_DIMS(2), in), CF_DIMS(300000, 2));
     cf_tensor *y = cf_min(cf_mul(x, cf_float(0x1.5555555555555p-2)), CF_DIMS(0), false);
     ck_assert_ok(cf_read(y, got, sizeof got));
     ck_assert_int_eq(fegetround(), FE_DOWNWARD);
@@ -162,7 +164,7 @@ END_TEST
 START_TEST(the_callers_float_mode_changes_no_numeral_and_no_bound) {
     const double in[] = {0x1p-1074, 0x1.0000000000001p0, 0x1.0000000000003p0};
     const char *const want[] = {"5e-324", "1.0000000000000002", "1.0000000000000007"};
-    cf_tensor *x = cf_from_data(device, CF_F64, CF_DIMS(3), in), *tiny = cf_float(in[0]);
+    cf_tensor *x = cf_from_data(test_on, CF_F64, CF_DIMS(3), in), *tiny = cf_float(in[0]);
     fenv_t plain;
     fegetenv(&plain);
     fesetround(_i ? FE_UPWARD : FE_DOWNWARD);
@@ -170,7 +172,7 @@ START_TEST(the_callers_float_mode_changes_no_numeral_and_no_bound) {
     _mm_setcsr(_mm_getcsr() | 0x8040);
 #endif
     cf_tensor *text = cf_cast(x, CF_STRING), *back = cf_cast(text, CF_F64);
-    cf_tensor *drawn = cf_random_uniform(device, CF_F64, CF_DIMS(1), cf_int(0), tiny, 0);
+    cf_tensor *drawn = cf_random_uniform(test_on, CF_F64, CF_DIMS(1), cf_int(0), tiny, 0);
     fesetenv(&plain);
     cf_string got[3];
     double values[3];
@@ -184,14 +186,14 @@ START_TEST(the_callers_float_mode_changes_no_numeral_and_no_bound) {
 END_TEST
 
 START_TEST(null_is_refused_or_ignored) {
-    cf_tensor *x = one_two_three(device), *none = NULL;
-    cf_device *made = device;
+    cf_tensor *x = one_two_three(test_on), *none = NULL;
+    cf_device *made = test_on;
     cf_function *function;
     const void *data = three;
     const cf_status statuses[] = {
         cf_device_new(NULL),
         cf_device_copy(NULL, &made),
-        cf_device_copy(device, NULL),
+        cf_device_copy(test_on, NULL),
         cf_device_set(NULL, CF_SETTING_THREADS, 1),
         cf_dtype_from_name(NULL, &(cf_dtype){0}),
         cf_dtype_from_name("f32", NULL),
@@ -209,13 +211,13 @@ START_TEST(null_is_refused_or_ignored) {
         cf_function_call(NULL, &x, &none),
         cf_function_run(NULL, NULL, NULL),
         cf_tensor_status(cf_from_data(NULL, CF_F32, CF_DIMS(3), three)),
-        cf_tensor_status(cf_from_data(device, CF_F32, CF_DIMS(3), NULL)),
-        cf_tensor_status(cf_from_data(device, CF_F32, cf_dims_of(NULL, 1), three)),
-        cf_tensor_status(cf_from_data(device, CF_STRING, CF_NO_DIMS, &(cf_string){NULL, 1})),
-        cf_tensor_status(cf_borrow(device, CF_F32, CF_DIMS(3), three, 4, NULL, NULL)),
+        cf_tensor_status(cf_from_data(test_on, CF_F32, CF_DIMS(3), NULL)),
+        cf_tensor_status(cf_from_data(test_on, CF_F32, cf_dims_of(NULL, 1), three)),
+        cf_tensor_status(cf_from_data(test_on, CF_STRING, CF_NO_DIMS, &(cf_string){NULL, 1})),
+        cf_tensor_status(cf_borrow(test_on, CF_F32, CF_DIMS(3), three, 4, NULL, NULL)),
         cf_tensor_status(cf_placeholder(NULL, CF_F32, CF_NO_DIMS)),
         cf_tensor_status(cf_to_device(x, NULL)),
-        cf_tensor_status(cf_to_device(NULL, device)),
+        cf_tensor_status(cf_to_device(NULL, test_on)),
         cf_tensor_status(cf_sequence(CF_F32, NULL, 1)),
         cf_tensor_status(cf_scope_return(cf_scope_open(), NULL)),
     };
@@ -232,7 +234,7 @@ START_TEST(null_is_refused_or_ignored) {
 END_TEST
 
 START_TEST(a_setting_that_makes_no_sense_is_refused_by_name) {
-    ck_assert_int_eq(cf_device_set(device, CF_SETTING_THREADS, -1), CF_ERR_ARGUMENT);
+    ck_assert_int_eq(cf_device_set(test_on, CF_SETTING_THREADS, -1), CF_ERR_ARGUMENT);
     cf_device *made;
     setenv("CASTFUSE_ISA", "sse9", 1);
     ck_assert_int_eq(cf_device_new(&made), CF_ERR_ARGUMENT);
@@ -253,7 +255,7 @@ START_TEST(any_allocation_may_fail) {
         cf_fail_allocation(nth);
         cf_scope *scope = cf_scope_open();
         cf_scope_label("label");
-        cf_tensor *x = one_two_three(device), *y = x;
+        cf_tensor *x = one_two_three(test_on), *y = x;
         for (int i = 0; i < 20; i++)
             y = cf_add(cf_cast(cf_cast(y, CF_F16), CF_F32), x);
         y = cf_sum(

@@ -36,11 +36,11 @@ static void *call_links(void *seed) {
 }
 
 static void record(void) {
-    ck_assert_ok(cf_device_set(device, CF_SETTING_THREADS, 2));
-    chain[0] = cf_zeros(device, CF_I32, CF_DIMS(N));
+    ck_assert_ok(cf_device_set(test_on, CF_SETTING_THREADS, 2));
+    chain[0] = cf_zeros(test_on, CF_I32, CF_DIMS(N));
     for (int i = 1; i < LINKS; i++)
         chain[i] = cf_add(chain[i - 1], cf_int(1));
-    cf_tensor *x = cf_placeholder(device, CF_I32, CF_DIMS(N)), *y = cf_add(x, x);
+    cf_tensor *x = cf_placeholder(test_on, CF_I32, CF_DIMS(N)), *y = cf_add(x, x);
     ck_assert_ok(cf_function_new(&x, 1, &y, 1, &doubling));
 }
 
@@ -78,7 +78,7 @@ static atomic_bool stop;
 static void *keep_busy(void *unused) {
     for (int32_t turn = 0; !stop; turn++) {
         cf_scope *scope = cf_scope_open();
-        cf_eval(cf_full(device, CF_I32, CF_DIMS(2 * N + turn % 64), cf_int(turn)));
+        cf_eval(cf_full(test_on, CF_I32, CF_DIMS(2 * N + turn % 64), cf_int(turn)));
         cf_scope_close(scope);
         cf_trim_memory();
     }
@@ -86,7 +86,7 @@ static void *keep_busy(void *unused) {
 }
 
 START_TEST(a_child_inherits_no_held_lock) {
-    ck_assert_ok(cf_device_set(device, CF_SETTING_THREADS, 1));
+    ck_assert_ok(cf_device_set(test_on, CF_SETTING_THREADS, 1));
     pthread_t busy;
     ck_assert_int_eq(pthread_create(&busy, NULL, keep_busy, NULL), 0);
     for (int i = 0; i < 30; i++) {

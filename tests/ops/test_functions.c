@@ -4,14 +4,14 @@
 #include <string.h>
 
 static cf_tensor *floats(float a, float b) {
-    return cf_from_data(device, CF_F32, CF_DIMS(2), (float[]){a, b});
+    return cf_from_data(test_on, CF_F32, CF_DIMS(2), (float[]){a, b});
 }
 
 START_TEST(a_function_is_recorded_once_and_called_many_times) {
-    cf_tensor *in[] = {cf_placeholder(device, CF_F32, CF_DIMS(2)),
-                       cf_placeholder(device, CF_F32, CF_DIMS(2))};
+    cf_tensor *in[] = {cf_placeholder(test_on, CF_F32, CF_DIMS(2)),
+                       cf_placeholder(test_on, CF_F32, CF_DIMS(2))};
     cf_tensor *y = cf_sub(cf_mul(in[1], floats(2, 3)), in[0]), *out;
-    test_fails(y, CF_ERR_PLACEHOLDER, "placeholder");
+    test_expect_error(y, CF_ERR_PLACEHOLDER, "placeholder");
     cf_function *function;
     ck_assert_ok(cf_function_new(in, 2, &y, 1, &function));
     for (int i = 0; i < 3; i++) {
@@ -32,7 +32,7 @@ START_TEST(a_function_is_recorded_once_and_called_many_times) {
 END_TEST
 
 START_TEST(a_call_may_replace_its_inputs) {
-    cf_tensor *x = cf_placeholder(device, CF_F32, CF_DIMS(2)), *y = cf_add(x, x);
+    cf_tensor *x = cf_placeholder(test_on, CF_F32, CF_DIMS(2)), *y = cf_add(x, x);
     cf_tensor *state = floats(1, 2);
     cf_function *function;
     ck_assert_ok(cf_function_new(&x, 1, &y, 1, &function));
@@ -45,8 +45,8 @@ END_TEST
 
 /* Folding evaluates a constant, and only with fusion on. */
 START_TEST(a_power_is_the_same_once_its_exponent_is_evaluated) {
-    cf_tensor *x = cf_random(device, CF_F32, CF_DIMS(1000), 1);
-    cf_tensor *three = cf_cast(cf_full(device, CF_I32, CF_NO_DIMS, cf_int(3)), CF_F32);
+    cf_tensor *x = cf_random(test_on, CF_F32, CF_DIMS(1000), 1);
+    cf_tensor *three = cf_cast(cf_full(test_on, CF_I32, CF_NO_DIMS, cf_int(3)), CF_F32);
     cf_tensor *before = cf_pow(x, three);
     ck_assert_ok(cf_eval(three));
     const void *want;
@@ -56,7 +56,7 @@ START_TEST(a_power_is_the_same_once_its_exponent_is_evaluated) {
 END_TEST
 
 START_TEST(the_inputs_must_be_the_placeholders) {
-    cf_tensor *x = cf_placeholder(device, CF_F32, CF_DIMS(2)), *y = cf_neg(x);
+    cf_tensor *x = cf_placeholder(test_on, CF_F32, CF_DIMS(2)), *y = cf_neg(x);
     cf_function *function;
     ck_assert_int_eq(cf_function_new(NULL, 0, &y, 1, &function), CF_ERR_PLACEHOLDER);
     ck_assert_int_eq(cf_function_new(&y, 1, &y, 1, &function), CF_ERR_ARGUMENT);
@@ -66,7 +66,7 @@ START_TEST(the_inputs_must_be_the_placeholders) {
 END_TEST
 
 START_TEST(no_output_shares_memory) {
-    cf_tensor *x = cf_placeholder(device, CF_F32, CF_DIMS(2)), *weight = floats(5, 6),
+    cf_tensor *x = cf_placeholder(test_on, CF_F32, CF_DIMS(2)), *weight = floats(5, 6),
               *y = cf_neg(x);
     cf_tensor *outputs[] = {x, weight, y, y, cf_reshape(y, CF_DIMS(2, 1))}, *got[5];
     cf_tensor *input = floats(1, 2);
@@ -87,9 +87,9 @@ START_TEST(no_output_shares_memory) {
 END_TEST
 
 START_TEST(constants_fold_but_large_weights_stay_narrow) {
-    cf_tensor *x = cf_placeholder(device, CF_F32, CF_DIMS(1, 256));
-    cf_tensor *weights = cf_cast(test_zeros(device, CF_F16, CF_DIMS(256, 256)), CF_F32);
-    cf_tensor *bias = cf_exp(cf_cast(test_zeros(device, CF_F16, CF_DIMS(256)), CF_F32));
+    cf_tensor *x = cf_placeholder(test_on, CF_F32, CF_DIMS(1, 256));
+    cf_tensor *weights = cf_cast(test_zeros(test_on, CF_F16, CF_DIMS(256, 256)), CF_F32);
+    cf_tensor *bias = cf_exp(cf_cast(test_zeros(test_on, CF_F16, CF_DIMS(256)), CF_F32));
     cf_tensor *y = cf_add(cf_matmul(x, cf_transpose(weights)), bias);
     cf_function *function;
     ck_assert_ok(cf_function_new(&x, 1, &y, 1, &function));
@@ -103,7 +103,7 @@ START_TEST(constants_fold_but_large_weights_stay_narrow) {
 END_TEST
 
 START_TEST(equal_scalars_merge_and_signed_zeros_do_not) {
-    cf_tensor *x = cf_placeholder(device, CF_F32, CF_DIMS(2)), *input = floats(1, 2), *got[3];
+    cf_tensor *x = cf_placeholder(test_on, CF_F32, CF_DIMS(2)), *input = floats(1, 2), *got[3];
     cf_tensor *outputs[3];
     for (int i = 0; i < 3; i++)
         outputs[i] = cf_reciprocal(cf_mul(x, cf_float(i ? 0.0 : -0.0)));

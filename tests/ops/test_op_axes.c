@@ -318,8 +318,7 @@ END_TEST
 
 Suite *test_suite(void) {
     TCase *tests;
-    Suite *suite = test_suite_of("ops along axes", &tests);
-    tcase_add_checked_fixture(tests, test_begin, test_end);
+    Suite *suite = test_suite_with_device("ops along axes", &tests);
     tcase_add_loop_test(tests, every_op_on_every_dtype, 0, 2);
     tcase_add_test(tests, pairs_have_their_indices);
     tcase_add_loop_test(tests, a_long_mean_is_exact, 0, 4);

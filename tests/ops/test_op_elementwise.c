@@ -248,8 +248,7 @@ END_TEST
 
 Suite *test_suite(void) {
     TCase *tests;
-    Suite *suite = test_suite_of("elementwise ops", &tests);
-    tcase_add_checked_fixture(tests, test_begin, test_end);
+    Suite *suite = test_suite_with_device("elementwise ops", &tests);
     tcase_add_loop_test(tests, every_op_on_every_dtype, 0, 2);
     tcase_add_loop_test(tests, constant_powers, CF_I8, CF_STRING);
     tcase_add_test(tests, a_constant_exponent_still_broadcasts);

@@ -205,8 +205,7 @@ END_TEST
 
 Suite *test_suite(void) {
     TCase *tests;
-    Suite *suite = test_suite_of("op errors", &tests);
-    tcase_add_checked_fixture(tests, test_begin, test_end);
+    Suite *suite = test_suite_with_device("op errors", &tests);
     tcase_add_test(tests, operands_are_checked);
     tcase_add_test(tests, shapes_and_axes_are_checked);
     tcase_add_test(tests, indices_and_new_tensors_are_checked);

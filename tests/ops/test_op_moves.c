@@ -310,8 +310,7 @@ END_TEST
 
 Suite *test_suite(void) {
     TCase *tests;
-    Suite *suite = test_suite_of("ops that move elements", &tests);
-    tcase_add_checked_fixture(tests, test_begin, test_end);
+    Suite *suite = test_suite_with_device("ops that move elements", &tests);
     tcase_add_loop_test(tests, every_op_on_every_dtype, 0, 2);
     tcase_add_loop_test(tests, empty_tensors_move, 0, 2);
     tcase_add_test(tests, random_slices_are_read_and_assigned);

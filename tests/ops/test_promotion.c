@@ -131,8 +131,7 @@ END_TEST
 
 Suite *test_suite(void) {
     TCase *tests;
-    Suite *suite = test_suite_of("promotion", &tests);
-    tcase_add_checked_fixture(tests, test_begin, test_end);
+    Suite *suite = test_suite_with_device("promotion", &tests);
     tcase_add_test(tests, known_pairs);
     tcase_add_loop_test(tests, ops_promote_and_within_a_kind_lose_nothing, 0, CF_STRING);
     tcase_add_test(tests, bare_numbers_follow_the_tensor);

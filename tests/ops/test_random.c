@@ -130,8 +130,7 @@ END_TEST
 
 Suite *test_suite(void) {
     TCase *tests;
-    Suite *suite = test_suite_of("random", &tests);
-    tcase_add_checked_fixture(tests, test_begin, test_end);
+    Suite *suite = test_suite_with_device("random", &tests);
     tcase_add_test(tests, every_op_on_every_dtype);
     tcase_add_test(tests, wide_ranges_are_even);
     tcase_add_loop_test(tests, wide_precision_stays_below_the_upper_bound, 0, 2);

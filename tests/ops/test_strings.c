@@ -155,8 +155,7 @@ END_TEST
 
 Suite *test_suite(void) {
     TCase *tests;
-    Suite *suite = test_suite_of("strings", &tests);
-    tcase_add_checked_fixture(tests, test_begin, test_end);
+    Suite *suite = test_suite_with_device("strings", &tests);
     tcase_add_test(tests, numerals_are_read_and_written);
     tcase_add_test(tests, a_far_digit_breaks_a_tie);
     tcase_add_loop_test(tests, text_reads_back, 0, CF_STRING);

@@ -2,18 +2,18 @@
 
 #include <string.h>
 
-cf_device *device;
+cf_device *test_on;
 static cf_scope *scope;
 
 static void set_up(void) {
-    ck_assert_ok(cf_device_new(&device));
-    ck_assert_ok(cf_device_set(device, CF_SETTING_FUSION, 1));
+    test_on = test_device(0);
+    ck_assert_ok(cf_device_set(test_on, CF_SETTING_FUSION, 1));
     scope = cf_scope_open();
 }
 
 static void tear_down(void) {
     cf_scope_close(scope);
-    cf_device_release(device);
+    cf_device_release(test_on);
 }
 
 Suite *test_suite_with_device(const char *name, TCase **tests) {
@@ -22,9 +22,17 @@ Suite *test_suite_with_device(const char *name, TCase **tests) {
     return suite;
 }
 
-void test_fails(cf_tensor *tensor, cf_status status, const char *words) {
-    ck_assert_int_eq(cf_eval(tensor), status);
-    ck_assert_msg(strstr(cf_last_error(), words), "'%s' lacks '%s'", cf_last_error(), words);
+void test_use(int backend, int threads) {
+    cf_device_release(test_on);
+    test_on = test_device(backend);
+    ck_assert_ok(cf_device_set(test_on, CF_SETTING_THREADS, threads));
+}
+
+void test_expect_error(cf_tensor *x, cf_status status, const char *words) {
+    cf_status got = cf_eval(x);
+    ck_assert_msg(got == status && strstr(cf_last_error(), words),
+                  "want status %d with '%s', got %d with '%s'", status, words, got,
+                  got ? cf_last_error() : "");
 }
 
 void test_has_floats(cf_tensor *tensor, const float *want, size_t count) {

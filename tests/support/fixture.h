@@ -1,16 +1,19 @@
-/* A default device and an open scope for each test. */
+/* A device and an open scope for each test. */
 #ifndef CF_TESTS_SUPPORT_FIXTURE_H
 #define CF_TESTS_SUPPORT_FIXTURE_H
 
 #include "tests/support/suite.h"
 
-extern cf_device *device;
+extern cf_device *test_on;
 
 /* As test_suite_of, with the fixture around each test. */
 Suite *test_suite_with_device(const char *name, TCase **tests);
 
-/* Asserts that a tensor cannot be evaluated, and that the message holds `words`. */
-void test_fails(cf_tensor *tensor, cf_status status, const char *words);
+/* Replaces the device with one of test_device. */
+void test_use(int backend, int threads);
+
+/* Fails unless recording or evaluating `x` gives the status, with `words` in its message. */
+void test_expect_error(cf_tensor *x, cf_status status, const char *words);
 
 /* Asserts that an f32 tensor has exactly these values. */
 #define ck_assert_floats(tensor, ...)                                                              \

@@ -6,25 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-cf_device *test_on;
-static cf_scope *scope;
-
-void test_begin(void) {
-    test_on = test_device(0);
-    scope = cf_scope_open();
-}
-
-void test_end(void) {
-    cf_scope_close(scope);
-    cf_device_release(test_on);
-}
-
-void test_use(int backend, int threads) {
-    cf_device_release(test_on);
-    test_on = test_device(backend);
-    ck_assert_ok(cf_device_set(test_on, CF_SETTING_THREADS, threads));
-}
-
 uint64_t test_wrap(cf_dtype dtype, __int128 value) {
     if (dtype == CF_BOOL) return value != 0;
     return (uint64_t)value & (UINT64_MAX >> (64 - oracle_width(dtype)));
@@ -88,13 +69,6 @@ bool test_rounds_from(cf_dtype dtype, uint64_t got, long double want, long doubl
     long double value = oracle_value(dtype, got);
     return oracle_same(dtype, got, low) || oracle_same(dtype, got, high) ||
            (value >= want - error && value <= want + error);
-}
-
-void test_expect_error(cf_tensor *x, cf_status status, const char *words) {
-    cf_status got = cf_eval(x);
-    ck_assert_msg(got == status && strstr(cf_last_error(), words),
-                  "want status %d with '%s', got %d with '%s'", status, words, got,
-                  got ? cf_last_error() : "");
 }
 
 void test_expect_in_docs(const char *text) {

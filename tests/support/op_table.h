@@ -2,16 +2,10 @@
 #ifndef CF_TESTS_SUPPORT_OP_TABLE_H
 #define CF_TESTS_SUPPORT_OP_TABLE_H
 
+#include "tests/support/fixture.h"
 #include "tests/support/oracle.h"
-#include "tests/support/suite.h"
 
 #define TEST_COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
-
-/* A device with an open scope around each test: tcase_add_checked_fixture(tests, both). */
-extern cf_device *test_on;
-void test_begin(void);
-void test_end(void);
-void test_use(int backend, int threads);
 
 /* Every value that matters to a dtype: its ends, 0 and 1 with their neighbours, 2^31, 2^53 and
  * 2^63 with theirs, and a float's special values. Returns how many. */
@@ -30,9 +24,6 @@ long double test_epsilon(cf_dtype dtype);
 
 /* Whether `got` is what some value within `error` of `want` rounds to. */
 bool test_rounds_from(cf_dtype dtype, uint64_t got, long double want, long double error);
-
-/* Fails unless recording or evaluating `x` gives the status, with `words` in its message. */
-void test_expect_error(cf_tensor *x, cf_status status, const char *words);
 
 /* Checks the values of one op on one dtype, and returns a result of it, or else its refusal. */
 typedef cf_tensor *test_op_fn(int row, cf_dtype dtype, const char **name);
