@@ -1,4 +1,5 @@
-"""Times two threads against one beside a busy process: python -m bench.peers.busy_core FOLDER...
+#!/usr/bin/env python3
+"""Times two threads against one, beside a busy process.
 
 It keeps to two cores, and runs a loop on one of them. A stall is rare and long, so the figure is a
 mean and not a median. Exits with 1 if two threads take over twice the time of one.
@@ -12,9 +13,9 @@ from functools import partial
 from pathlib import Path
 from time import perf_counter
 
-from ..check_gate import busy_loop
-from .layers import LAYERS
-from .sessions import open_session, read_tensors
+from check_gate import busy_loop
+from peers.layers import LAYERS
+from peers.sessions import open_session, read_tensors
 
 SHORT_RUNS = ("matmul/128x128x128", "matmul/197x768x192")
 
@@ -29,7 +30,7 @@ def mean_seconds(call: Callable[[], object], seconds: float) -> float:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m bench.peers.busy_core", description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path, help="models, besides two short products")
     parser.add_argument("--time", type=float, default=2, help="seconds for each thread count")
     options = parser.parse_args()
