@@ -58,7 +58,7 @@ def compare(folder: Path, threads: int, rounds: int) -> None:
         command = [sys.executable, "-m", "bench.peers.models", str(folder), "--engine", engine]
         child = subprocess.run([*command, "--threads", str(threads)], capture_output=True)
         if child.returncode:
-            print(f"{engine}: {child.stderr.decode().splitlines()[-1:]}", file=sys.stderr)
+            print(f"{engine}: {child.stderr.decode().strip().splitlines()[-1:]}", file=sys.stderr)
             continue
         for name, figure in json.loads(child.stdout).items():
             row = best.setdefault(name, {})

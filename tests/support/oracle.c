@@ -158,7 +158,9 @@ long double oracle_value(cf_dtype dtype, uint64_t bits) {
 uint64_t oracle_bits(cf_dtype dtype, long double value) {
     exact x = {.nan = isnan(value), .infinite = isinf(value), .negative = signbit(value)};
     if (isfinite(value)) {
-        x.significand = (uint64_t)ldexpl(frexpl(fabsl(value), &x.exponent), 64);
+        long double scaled = ldexpl(frexpl(fabsl(value), &x.exponent), 64);
+        /* Where a long double has more than 64 digits, the rest must still break a tie. */
+        x.significand = (uint64_t)scaled | (scaled != truncl(scaled));
         x.exponent -= 64;
     }
     uint64_t bits;
