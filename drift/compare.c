@@ -1,5 +1,6 @@
 /* One node in both runs. Its importer is called once for each of cf_versions, on other operands. */
 #include "core/dtype.h"
+#include "core/integers.h"
 #include "core/memory.h"
 #include "drift/measure.h"
 #include "drift/twins.h"
@@ -35,7 +36,7 @@ typedef struct {
 
 static int count_data_inputs(const cf_import *import) {
     const cf_onnx_node *node = import->node;
-    for (size_t i = 0; i < sizeof special_ops / sizeof *special_ops; i++)
+    for (size_t i = 0; i < CF_COUNT(special_ops); i++)
         if (strcmp(node->op, special_ops[i].op) == 0) return special_ops[i].data_inputs;
     const cf_value *training = strcmp(node->op, "Dropout") == 0 ? cf_input_value(import, 2) : NULL;
     bool is_random = training && !(training->host && training->size == 1 && !training->host[0]);
@@ -178,7 +179,7 @@ static cf_drift_node *entry_of(const visit *self) {
 static cf_drift_cause cause_of_magnifying(const char *op) {
     static const char *const sums[] = {"Add",  "Sub",  "Sum",    "Mean",    "MatMul",
                                        "Gemm", "Conv", "Einsum", "Average", "Norm"};
-    for (size_t i = 0; i < sizeof sums / sizeof *sums; i++)
+    for (size_t i = 0; i < CF_COUNT(sums); i++)
         if (strstr(op, sums[i])) return CF_BY_CANCELLATION;
     return CF_BY_SENSITIVITY;
 }

@@ -1,5 +1,6 @@
 /* The DOT format: the graph as recorded, beside the graph as planned with a cluster a kernel. */
 #include "core/error.h"
+#include "core/integers.h"
 #include "core/memory.h"
 #include "dump/picture.h"
 
@@ -76,7 +77,7 @@ static void write_box(cf_writer *out, const json_t *report, const char *side, co
     write_name(out, cf_member_text(box, "label"));
     cf_write(out, "</b><br/>" FAINT "%s = %s", cf_member_text(box, "type"),
              cf_member_text(box, "work"));
-    for (size_t i = 0; i < sizeof tones / sizeof *tones; i++) {
+    for (size_t i = 0; i < CF_COUNT(tones); i++) {
         if (strcmp(tones[i].name, tone) != 0) continue;
         attributes = tones[i].attributes;
         if (tones[i].is_fate) cf_write(out, ", %s", tone);
@@ -91,7 +92,7 @@ static void write_box(cf_writer *out, const json_t *report, const char *side, co
 
 static void open_kernel(cf_writer *out, const json_t *kernel) {
     size_t id = (size_t)cf_member_number(kernel, "id");
-    const char *const *colors = kernel_colors[id % (sizeof kernel_colors / sizeof *kernel_colors)];
+    const char *const *colors = kernel_colors[id % CF_COUNT(kernel_colors)];
     cf_write(out,
              "   subgraph cluster_kernel%zu {\n    style=\"rounded,filled\" labelloc=b labeljust=l",
              id);

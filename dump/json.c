@@ -1,4 +1,5 @@
 /* The two formats that are JSON: the report itself, and kernel times in Chrome's trace format. */
+#include "core/integers.h"
 #include "dump/report.h"
 
 #include <math.h>
@@ -61,7 +62,7 @@ cf_status cf_render_trace(const json_t *report, const cf_dump_options *options, 
         cf_write_json(out, json_object_get(kernel, "name"));
         write_microseconds(out, "ts", start);
         write_microseconds(out, "dur", duration);
-        for (size_t d = 0; d < sizeof details / sizeof *details; d++) {
+        for (size_t d = 0; d < CF_COUNT(details); d++) {
             cf_write(out, "%s\"%s\": ", d ? ", " : ", \"args\": {", details[d]);
             cf_write_json(out, json_object_get(kernel, details[d]));
         }

@@ -1,6 +1,7 @@
 /* Names for the nodes, and the choice of those to show. A name is never a position in the graph, or
  * one new node would change every line after it in a diff. */
 #include "core/error.h"
+#include "core/integers.h"
 #include "core/memory.h"
 #include "dump/reporter.h"
 
@@ -92,7 +93,7 @@ cf_status cf_name_nodes(cf_reporter *self) {
     json_t *counts[] = {json_object(), json_object(), json_object(), json_object()};
     name_recorded(self, counts[0], counts[1], counts[2]);
     name_planned(self, counts[3], heirs);
-    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
+    for (size_t i = 0; i < CF_COUNT(counts); i++)
         json_decref(counts[i]);
     return CF_OK;
 }

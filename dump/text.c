@@ -1,4 +1,5 @@
 /* The text format. It holds no position, address or thread count, so two dumps diff cleanly. */
+#include "core/integers.h"
 #include "dump/report.h"
 
 #include <string.h>
@@ -64,7 +65,7 @@ static void print_summary(const page *p) {
     print_costs(p, "planned", summary);
     print_costs(p, "unfused", json_object_get(p->report, "unfused"));
     static const char *const remarks[][2] = {{"note", "note     "}, {"node", "around   "}};
-    for (size_t i = 0; i < sizeof remarks / sizeof *remarks; i++) {
+    for (size_t i = 0; i < CF_COUNT(remarks); i++) {
         if (!json_object_get(p->report, remarks[i][0])) continue;
         field(p, remarks[i][1], p->report, remarks[i][0]);
         cf_write(p->out, "\n");
@@ -216,7 +217,7 @@ cf_status cf_render_text(const json_t *report, const cf_dump_options *options, c
     };
     const page p = {report, out, options->color};
     print_summary(&p);
-    for (size_t s = 0; s < sizeof sections / sizeof *sections; s++) {
+    for (size_t s = 0; s < CF_COUNT(sections); s++) {
         const json_t *entries = json_object_get(report, sections[s].key);
         if (!json_array_size(entries)) continue;
         cf_write(out, "\n");

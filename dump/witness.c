@@ -1,5 +1,7 @@
 #include "dump/witness.h"
 
+#include "core/integers.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -62,7 +64,7 @@ static bool try_value(cf_number value, const cf_node *operand, const cf_node *ca
 bool cf_find_witness(const cf_node *operand, const cf_node *cast, cf_witness *witness) {
     bool saturates = (cast->mode & CF_CAST_MODE_MASK) == CF_CAST_SATURATE;
     if ((operand->fits & cf_dtype_bit(cast->dtype)) && !saturates) return false;
-    for (size_t i = 0; i < sizeof familiar / sizeof *familiar; i++)
+    for (size_t i = 0; i < CF_COUNT(familiar); i++)
         if (try_value(cf_number_of_float(familiar[i]), operand, cast, witness)) return true;
     /* One digit too many, at every width; then a value too large or too small. */
     for (int bits = 1; bits < 64; bits++)

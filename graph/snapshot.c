@@ -1,6 +1,7 @@
 #include "graph/snapshot.h"
 
 #include "core/error.h"
+#include "core/integers.h"
 #include "core/lock.h"
 #include "core/memory.h"
 
@@ -46,7 +47,7 @@ static cf_dtype_set leaf_fits(const cf_tensor *tensor) {
         value = narrow;
     }
     static const cf_dtype narrower[] = {CF_F32, CF_F16, CF_BF16};
-    for (size_t i = 0; i < sizeof narrower / sizeof *narrower; i++)
+    for (size_t i = 0; i < CF_COUNT(narrower); i++)
         if (float_holds(narrower[i], value)) fits |= cf_dtype_holders(narrower[i]);
     return fits;
 }

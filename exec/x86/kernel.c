@@ -1,4 +1,5 @@
 /* The function around a program's blocks: its pool, its pointers, and its loops. */
+#include "core/integers.h"
 #include "exec/x86/assembler.h"
 
 #include <string.h>
@@ -7,7 +8,7 @@ enum { CALLER_SAVED = 4, FETCH_WINDOW = 32, LINE_BYTES = 64, PREFETCH_BYTES = 20
 
 static const uint16_t pointer_registers[] = {REG(R8),  REG(R9),  REG(R10), REG(R11), REG(RBX),
                                              REG(RBP), REG(R12), REG(R13), REG(R14), REG(R15)};
-enum { POINTER_REGISTERS = sizeof pointer_registers / sizeof *pointer_registers };
+enum { POINTER_REGISTERS = CF_COUNT(pointer_registers) };
 
 typedef struct {
     uint8_t access;

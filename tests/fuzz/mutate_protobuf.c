@@ -1,5 +1,7 @@
 /* A mutator that keeps protobuf's nested lengths right. Without it nearly every mutation that
  * changes a length dies in the reader, and no op ever meets a huge or negative number. */
+#include "core/integers.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -84,7 +86,7 @@ static void replace_with_varint(input *in, size_t start, size_t end, uint64_t nu
 static uint64_t awkward_number(input *in) {
     static const int powers[] = {4, 31, 32, 55, 62, 63, 63};
     if (below(in, 2)) return below(in, 9) - 2;
-    uint64_t number = (uint64_t)1 << powers[below(in, sizeof powers / sizeof *powers)];
+    uint64_t number = (uint64_t)1 << powers[below(in, CF_COUNT(powers))];
     return (below(in, 4) ? number : -number) + below(in, 3) - 1;
 }
 
