@@ -13,9 +13,9 @@ static const cli_option options[] = {
      "Default: CASTFUSE_EXECUTOR, or native."},
     {"isa", 0, "baseline|avx2|avx512", cli_as_choice, SETTING(ISA),
      "A ceiling on the instruction set. Default: CASTFUSE_ISA, or the CPU's best."},
-    {"precision", 0, "exact|wide", cli_as_choice, SETTING(PRECISION),
-     "With wide, f16 and bf16 intermediates are carried as f32. Default: CASTFUSE_PRECISION, or "
-     "exact."},
+    {"precision", 0, "exact|wide|headroom", cli_as_choice, SETTING(PRECISION),
+     "With headroom, a result that is too large for f16 keeps its value. With wide, f16 and bf16 "
+     "intermediates are carried as f32. Default: CASTFUSE_PRECISION, or headroom."},
     {"memory-limit", 0, "SIZE", cli_as_bytes, SETTING(MEMORY_LIMIT),
      "The most that tensors and workspaces may hold at once, such as 2G."},
     {0},

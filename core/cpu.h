@@ -1,4 +1,4 @@
-/* What this machine offers. */
+/* The instruction sets that this CPU has. */
 #ifndef CF_CORE_CPU_H
 #define CF_CORE_CPU_H
 
@@ -6,12 +6,6 @@
 
 /* AVX2 comes with FMA, F16C and BMI2, and AVX-512 with its F, BW, DQ and VL parts. */
 cf_isa cf_cpu_isa(void);
-
-/* The least of the affinity mask, the cgroup's quota and OMP_NUM_THREADS. */
-int cf_cpu_threads(void);
-
-/* The lesser of the machine's memory and the cgroup's limit, past which the process is killed. */
-int64_t cf_cpu_memory_bytes(void);
 
 /* A file named *_isa.c is compiled once for each instruction set, with CF_ISA_SUFFIX defined as
  * baseline, avx2 or avx512. It names what it exports CF_ISA_NAME(name). Others declare all the

@@ -3,6 +3,7 @@
 #include "core/cpu.h"
 #include "core/error.h"
 #include "core/integers.h"
+#include "core/machine.h"
 #include "core/memory.h"
 #include "core/refs.h"
 
@@ -22,9 +23,12 @@ static const struct {
     [CF_SETTING_EXECUTOR] = {"executor", CF_EXECUTOR_PORTABLE, "CASTFUSE_EXECUTOR",
                              "native|portable"},
     [CF_SETTING_ISA] = {"isa", CF_ISA_AVX512, "CASTFUSE_ISA", "baseline|avx2|avx512"},
-    [CF_SETTING_PRECISION] = {"precision", CF_PRECISION_WIDE, "CASTFUSE_PRECISION", "exact|wide"},
+    [CF_SETTING_PRECISION] = {"precision", CF_PRECISION_HEADROOM, "CASTFUSE_PRECISION",
+                              "exact|wide|headroom"},
     [CF_SETTING_MEMORY_LIMIT] = {"memory limit", INT64_MAX, NULL, NULL},
     [CF_SETTING_STRICT_DTYPES] = {"strict dtypes", 1, NULL, NULL},
+    [CF_SETTING_SPINNING] = {"spinning", 1, "CASTFUSE_SPINNING", "0|1"},
+    [CF_SETTING_MAP_FILES] = {"map files", 1, "CASTFUSE_MAP_FILES", "0|1"},
 };
 
 cf_status cf_device_set(cf_device *device, cf_setting setting, int64_t value) {
@@ -37,16 +41,18 @@ cf_status cf_device_set(cf_device *device, cf_setting setting, int64_t value) {
     cf_settings *own = &device->settings;
     switch (setting) {
     case CF_SETTING_THREADS:
-        own->threads = (int32_t)(value ? value : cf_min64(cf_cpu_threads(), CF_MAX_THREADS));
+        own->threads = (int16_t)(value ? value : cf_min64(cf_machine_threads(), CF_MAX_THREADS));
         break;
     case CF_SETTING_FUSION: own->fusion = (uint8_t)value; break;
     case CF_SETTING_EXECUTOR: own->executor = (uint8_t)value; break;
     case CF_SETTING_ISA: own->isa = (uint8_t)cf_min64(value, cf_cpu_isa()); break;
-    case CF_SETTING_PRECISION: own->precision = (uint8_t)value; break;
+    case CF_SETTING_PRECISION: own->precision = device->model_precision = (uint8_t)value; break;
     case CF_SETTING_MEMORY_LIMIT:
-        device->memory_limit = value ? value : cf_cpu_memory_bytes();
+        device->memory_limit = value ? value : cf_machine_memory_bytes();
         break;
     case CF_SETTING_STRICT_DTYPES: device->strict_dtypes = value; break;
+    case CF_SETTING_SPINNING: own->spinning = (uint8_t)value; break;
+    case CF_SETTING_MAP_FILES: device->map_files = value; break;
     }
     return CF_OK;
 }
@@ -61,6 +67,8 @@ int64_t cf_device_get(const cf_device *device, cf_setting setting) {
     case CF_SETTING_PRECISION: return device->settings.precision;
     case CF_SETTING_MEMORY_LIMIT: return device->memory_limit;
     case CF_SETTING_STRICT_DTYPES: return device->strict_dtypes;
+    case CF_SETTING_SPINNING: return device->settings.spinning;
+    case CF_SETTING_MAP_FILES: return device->map_files;
     }
     return -1;
 }
@@ -88,7 +96,9 @@ cf_status cf_device_copy(const cf_device *model, cf_device **device) {
     *copy = (cf_device){
         .refs = 1,
         .settings = model->settings,
+        .model_precision = model->model_precision,
         .strict_dtypes = model->strict_dtypes,
+        .map_files = model->map_files,
         .memory_limit = model->memory_limit,
         .dump_folder = folder_bytes ? memcpy(copy + 1, model->dump_folder, folder_bytes) : NULL,
     };
@@ -99,7 +109,8 @@ cf_status cf_device_new(cf_device **device) {
     if (!device) return cf_fail(CF_ERR_ARGUMENT, "device_new: the result pointer is NULL");
     *device = NULL;
     char *folder = getenv("CASTFUSE_DUMP");
-    cf_device model = {.settings = {.fusion = 1, .isa = (uint8_t)cf_cpu_isa()},
+    cf_device model = {.settings = {.fusion = 1, .isa = (uint8_t)cf_cpu_isa(), .spinning = 1},
+                       .model_precision = CF_PRECISION_HEADROOM,
                        .dump_folder = folder && *folder ? folder : NULL};
     CF_TRY(cf_device_set(&model, CF_SETTING_THREADS, 0));
     CF_TRY(cf_device_set(&model, CF_SETTING_MEMORY_LIMIT, 0));

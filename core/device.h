@@ -10,7 +10,9 @@ enum { CF_MAX_THREADS = 256 };
 
 /* What a plan depends on. Plan caches hash these bytes, so there is no padding. */
 typedef struct {
-    int32_t threads;
+    int16_t threads;
+    uint8_t spinning;
+    uint8_t cpu_features; /* The optional instructions that may be used. */
     uint8_t fusion;
     uint8_t executor;  /* cf_executor */
     uint8_t isa;       /* cf_isa, no higher than the CPU's. */
@@ -20,7 +22,10 @@ typedef struct {
 struct cf_device {
     atomic_int_least64_t refs;
     cf_settings settings;
-    bool strict_dtypes;
+    uint8_t model_precision; /* That of nodes that come from a model. */
+    /* An f16 result has overflowed under headroom, so later runs are likely to as well. */
+    atomic_bool needs_headroom;
+    bool strict_dtypes, map_files;
     int64_t memory_limit;
     atomic_int_least64_t memory_used;
     char *dump_folder; /* CASTFUSE_DUMP, or NULL. */

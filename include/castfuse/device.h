@@ -22,7 +22,10 @@ typedef enum cf_isa {
 
 typedef enum cf_precision {
     CF_PRECISION_EXACT = 0, /**< Every op rounds to its dtype. */
-    CF_PRECISION_WIDE = 1   /**< f16 and bf16 intermediates are carried as f32. */
+    CF_PRECISION_WIDE = 1,  /**< f16 and bf16 intermediates are carried as f32. */
+    /** As exact, but an op's result that is too large for f16 keeps its value. It becomes infinity
+     *  only when it is read, or in a cast to f16 that the graph asks for. */
+    CF_PRECISION_HEADROOM = 2
 } cf_precision;
 
 /** Of these, only the precision changes a result, and the instruction set that of a matmul. */
@@ -36,14 +39,21 @@ typedef enum cf_setting {
     CF_SETTING_EXECUTOR = 2,
     /** A cf_isa, as a ceiling: the best that the CPU has by default, or CASTFUSE_ISA. */
     CF_SETTING_ISA = 3,
-    /** A cf_precision: exact by default, or CASTFUSE_PRECISION. */
+    /** A cf_precision, or CASTFUSE_PRECISION. Until it is set, it reads as exact, which is the
+     *  precision of the ops that a program records, and the nodes of a model have headroom. */
     CF_SETTING_PRECISION = 4,
     /** The most bytes that tensors and workspaces may hold at once. 0, the default, for the
      *  machine's memory, or the cgroup's limit if that is lower. Borrowed buffers, mapped files and
      *  the packed copies of weights do not count. */
     CF_SETTING_MEMORY_LIMIT = 5,
     /** With 1, mixing dtypes in an op is CF_ERR_DTYPE. With 0, the default, they promote. */
-    CF_SETTING_STRICT_DTYPES = 6
+    CF_SETTING_STRICT_DTYPES = 6,
+    /** 1 by default, or CASTFUSE_SPINNING: idle threads spin for a moment before they sleep, which
+     *  makes the next kernel start sooner. With 0 they use no CPU once a run has ended. */
+    CF_SETTING_SPINNING = 7,
+    /** 0 by default, or CASTFUSE_MAP_FILES. With 1, sessions map their files instead of reading
+     *  them, so that processes share the weights. The files must then not be written to. */
+    CF_SETTING_MAP_FILES = 8
 } cf_setting;
 
 /** Makes a device with the default settings, which the caller releases; NULL on failure.

@@ -10,7 +10,7 @@ __all__ = ["Device", "default_device"]
 
 Executor = Literal["native", "portable"]
 Isa = Literal["baseline", "avx2", "avx512"]
-Precision = Literal["exact", "wide"]
+Precision = Literal["exact", "wide", "headroom"]
 
 # In the order of cf_setting, each with its values in the order of their codes; None for a count.
 _SETTINGS: dict[str, tuple[Any, ...] | None] = {
@@ -18,9 +18,11 @@ _SETTINGS: dict[str, tuple[Any, ...] | None] = {
     "fusion": (False, True),
     "executor": ("native", "portable"),
     "isa": ("baseline", "avx2", "avx512"),
-    "precision": ("exact", "wide"),
+    "precision": ("exact", "wide", "headroom"),
     "memory_limit": None,
     "strict_dtypes": (False, True),
+    "spinning": (False, True),
+    "map_files": (False, True),
 }
 
 
@@ -35,9 +37,13 @@ class Device:
         fusion: With False, every op runs alone, as recorded. The results are the same.
         executor: "native" compiles kernels; "portable" interprets them.
         isa: A ceiling on the instruction set.
-        precision: "wide" carries float16 and bfloat16 intermediates as float32.
+        precision: "wide" carries float16 and bfloat16 intermediates as float32. "headroom"
+            lets a float16 result keep a value that is too large for it; left as None, the nodes
+            of a model have that, and other tensors are "exact".
         memory_limit: The most bytes that tensors and workspaces may hold at once.
         strict_dtypes: With True, mixing dtypes in an op is an error.
+        spinning: With False, idle threads use no CPU once a run has ended.
+        map_files: With True, sessions map their files, which must then not be written to.
     """
 
     threads: int
@@ -47,6 +53,8 @@ class Device:
     precision: Precision
     memory_limit: int
     strict_dtypes: bool
+    spinning: bool
+    map_files: bool
     _handle: "_core.DeviceHandle"
 
     def __init__(
@@ -59,8 +67,13 @@ class Device:
         precision: Precision | None = None,
         memory_limit: int | None = None,
         strict_dtypes: bool | None = None,
+        spinning: bool | None = None,
+        map_files: bool | None = None,
     ) -> None:
-        given = (threads, fusion, executor, isa, precision, memory_limit, strict_dtypes)
+        given = (
+            *(threads, fusion, executor, isa, precision),
+            *(memory_limit, strict_dtypes, spinning, map_files),
+        )
         handle = vars(self)["_handle"] = _core.device_new()
         for setting, ((name, choices), value) in enumerate(
             zip(_SETTINGS.items(), given, strict=True)

@@ -62,6 +62,7 @@ class SessionOptions:
     isa: Isa | None = None
     precision: Precision | None = None
     memory_limit: int | None = None
+    map_files: bool | None = None
 
     inter_op_num_threads: int = 0
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
@@ -105,6 +106,7 @@ class SessionOptions:
             isa=self.isa,
             precision=self.precision,
             memory_limit=self.memory_limit,
+            map_files=self.map_files,
         )
 
 
