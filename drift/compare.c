@@ -28,8 +28,8 @@ typedef struct {
     cf_dtype as_dtype;
     int data_inputs;
     bool is_cast;
-    cf_value **inputs;                 /* The exact run's. */
-    cf_value **outputs[VERSION_COUNT]; /* NULL for a version that could not be computed. */
+    cf_onnx_value **inputs;                 /* The exact run's. */
+    cf_onnx_value **outputs[VERSION_COUNT]; /* NULL for a version that could not be computed. */
     bool reads_mask, reads_broken, reads_drift;
     double digits_error; /* The largest among its inputs. */
 } visit;
@@ -38,17 +38,18 @@ static int count_data_inputs(const cf_import *import) {
     const cf_onnx_node *node = import->node;
     for (size_t i = 0; i < CF_COUNT(special_ops); i++)
         if (strcmp(node->op, special_ops[i].op) == 0) return special_ops[i].data_inputs;
-    const cf_value *training = strcmp(node->op, "Dropout") == 0 ? cf_input_value(import, 2) : NULL;
+    const cf_onnx_value *training =
+        strcmp(node->op, "Dropout") == 0 ? cf_input_value(import, 2) : NULL;
     bool is_random = training && !(training->host && training->size == 1 && !training->host[0]);
     return is_random ? 0 : node->input_count;
 }
 
-static bool is_compared(const cf_value *value) {
+static bool is_compared(const cf_onnx_value *value) {
     return value && value->kind == CF_VALUE_TENSOR &&
            (cf_is_half(value->dtype) || value->dtype == CF_F32 || value->dtype == CF_F64);
 }
 
-static cf_dtype dtype_in_exact_run(const visit *self, const cf_value *value) {
+static cf_dtype dtype_in_exact_run(const visit *self, const cf_onnx_value *value) {
     return value->dtype == CF_F32 ? self->as_dtype : value->dtype;
 }
 
@@ -61,8 +62,8 @@ static const cf_twin *twin_of_input(const visit *self, int index) {
 
 /* A value caches the tensor that is made for it, and may borrow its shape or its elements from
  * another's. Here either tensor could be released before the value is next read. */
-static cf_value *private_copy(cf_import *import, const cf_value *value) {
-    cf_value *copy = value ? cf_value_copy(import->recorder->arena, value) : NULL;
+static cf_onnx_value *private_copy(cf_import *import, const cf_onnx_value *value) {
+    cf_onnx_value *copy = value ? cf_value_copy(import->recorder->arena, value) : NULL;
     if (value && !copy) cf_import_check(import, CF_ERR_MEMORY);
     return copy;
 }
@@ -97,12 +98,12 @@ static cf_tensor *operand_tensor(const visit *self, int index, cf_tensor *x, ver
                                                     : twin->wide;
 }
 
-static cf_value *operand(const visit *self, int index, version which) {
-    cf_value *value = private_copy(self->import, self->inputs[index]);
+static cf_onnx_value *operand(const visit *self, int index, version which) {
+    cf_onnx_value *value = private_copy(self->import, self->inputs[index]);
     cf_tensor *x = is_compared(value) ? cf_value_tensor(self->import, value) : NULL;
     cf_tensor *changed = x ? operand_tensor(self, index, x, which) : NULL;
     if (changed == x) return value;
-    cf_value *result = cf_tensor_value(self->import, changed);
+    cf_onnx_value *result = cf_tensor_value(self->import, changed);
     if (result) result->sources = value->sources;
     return result;
 }
@@ -115,11 +116,11 @@ static cf_tensor *record(const visit *self, version which) {
 }
 
 /* Leaves the recorder's slots as they were. */
-static cf_value **import_version(const visit *self, version which) {
+static cf_onnx_value **import_version(const visit *self, version which) {
     cf_import *import = self->import;
     const cf_onnx_node *node = self->node;
-    cf_value **slots = import->recorder->slots;
-    cf_value **outputs = cf_scratch(import, (size_t)node->output_count + 1, sizeof *outputs);
+    cf_onnx_value **slots = import->recorder->slots;
+    cf_onnx_value **outputs = cf_scratch(import, (size_t)node->output_count + 1, sizeof *outputs);
     for (int i = 0; i < node->input_count; i++)
         if (self->inputs[i]) slots[node->reads[i]] = operand(self, i, which);
     if (!cf_import_failed(import)) cf_set_output(import, 0, record(self, which));
@@ -224,7 +225,7 @@ static void note_range(const visit *self, cf_drift_node *entry, const cf_measure
 static bool gather_versions(const visit *self, int index, cf_versions *versions) {
     cf_tensor *tensors[VERSION_COUNT];
     for (version which = EXACT; which < VERSION_COUNT; which++) {
-        cf_value *value = self->outputs[which][index];
+        cf_onnx_value *value = self->outputs[which][index];
         if (!is_compared(value) || !cf_same_dims(value->shape, self->outputs[EXACT][index]->shape))
             return false;
         tensors[which] = cf_value_tensor(self->import, value);
@@ -254,13 +255,13 @@ static cf_status compare_output(const visit *self, const cf_versions *versions, 
     return cf_measure_digits(twin->wide, twin->digits, twin->has_mask, &twin->digits_error);
 }
 
-static bool needs_comparing(const visit *self, const cf_value *output) {
+static bool needs_comparing(const visit *self, const cf_onnx_value *output) {
     return self->data_inputs > 0 && is_compared(output) &&
            (self->reads_drift || cf_is_half(dtype_in_exact_run(self, output)));
 }
 
 static cf_status finish_output(const visit *self, int index, bool has_references) {
-    cf_value *value = self->outputs[EXACT][index];
+    cf_onnx_value *value = self->outputs[EXACT][index];
     bool compares = needs_comparing(self, value);
     if (compares && !cf_value_tensor(self->import, value)) return CF_ERR_MEMORY;
     if (compares && value->dtype != dtype_in_exact_run(self, value)) {
@@ -304,7 +305,7 @@ void cf_compare_node(cf_lockstep *self, cf_import *import) {
         .as_dtype = self->report->options.as_dtype,
         .data_inputs = count_data_inputs(import),
         .is_cast = strcmp(node->op, "Cast") == 0 || strcmp(node->op, "CastLike") == 0,
-        .inputs = cf_scratch(import, (size_t)node->input_count + 1, sizeof(cf_value *)),
+        .inputs = cf_scratch(import, (size_t)node->input_count + 1, sizeof(cf_onnx_value *)),
     };
     if (!current.inputs) return;
     cf_scope *scope = cf_scope_open();

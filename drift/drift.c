@@ -46,7 +46,8 @@ static void carry_twin(cf_lockstep *self, const cf_recorder *recorder, const cf_
     cf_twin_set(&self->twins[slot], twin ? *twin : (cf_twin){.exact = tensor});
 }
 
-static void release_dead(cf_lockstep *self, const cf_frame *frame, const int *slots, int count) {
+static void release_dead(cf_lockstep *self, const cf_onnx_frame *frame, const int *slots,
+                         int count) {
     for (int i = 0; i < count; i++)
         if (cf_graph_defines(frame->graph, slots[i]) &&
             frame->last_read[slots[i] - frame->graph->first_slot] <= frame->position)
@@ -56,7 +57,7 @@ static void release_dead(cf_lockstep *self, const cf_frame *frame, const int *sl
 static void take_node(void *context, cf_import *import) {
     cf_lockstep *self = context;
     const cf_recorder *recorder = import->recorder;
-    const cf_frame *frame = recorder->frame, *outer = frame->outer;
+    const cf_onnx_frame *frame = recorder->frame, *outer = frame->outer;
     const cf_onnx_node *node = import->node;
     for (int i = 0; outer && i < frame->graph->input_count; i++)
         carry_twin(self, recorder, &outer->graph->nodes[outer->position],

@@ -38,7 +38,7 @@ static void note_earlier_plans(request *self, const cf_recorder *recorder) {
         snprintf(
             remark + used, sizeof remark - used,
             ", and this is the last plan alone; plans that ran before it for a shape, a branch "
-            "or a loop's turn, and are neither shown nor counted: %zu",
+            "or a loop's iteration, and are neither shown nor counted: %zu",
             recorder->evaluations);
     add_note(self, remark);
 }

@@ -20,7 +20,7 @@ static cf_status add_tensor(tensor_list *list, cf_tensor *tensor) {
     return CF_OK;
 }
 
-static cf_status add_value(tensor_list *list, const cf_recorder *recorder, cf_value *value) {
+static cf_status add_value(tensor_list *list, const cf_recorder *recorder, cf_onnx_value *value) {
     if (!value || !value->tensor) return CF_OK;
     if (value->kind == CF_VALUE_TENSOR) return add_tensor(list, value->tensor);
     int length = (int)cf_sequence_length(value->tensor);
@@ -31,7 +31,8 @@ static cf_status add_value(tensor_list *list, const cf_recorder *recorder, cf_va
 }
 
 /* Constants stay as they are: evaluating one could widen a weight. */
-static cf_status add_live_values(tensor_list *list, const cf_recorder *recorder, cf_frame *frame) {
+static cf_status add_live_values(tensor_list *list, const cf_recorder *recorder,
+                                 cf_onnx_frame *frame) {
     const cf_onnx_graph *graph = frame->graph;
     for (; frame->settled < frame->position; frame->settled++) {
         const cf_onnx_node *node = &graph->nodes[frame->settled];
@@ -39,7 +40,7 @@ static cf_status add_live_values(tensor_list *list, const cf_recorder *recorder,
             int slot = node->outputs[i];
             if (slot == CF_NO_SLOT || frame->last_read[slot - graph->first_slot] < frame->position)
                 continue;
-            cf_value *value = recorder->slots[slot];
+            cf_onnx_value *value = recorder->slots[slot];
             if (!value->stays_lazy && value->home != &recorder->model->arena)
                 CF_TRY(add_value(list, recorder, value));
         }
@@ -47,11 +48,11 @@ static cf_status add_live_values(tensor_list *list, const cf_recorder *recorder,
     return CF_OK;
 }
 
-static cf_status settle(tensor_list *list, cf_recorder *recorder, cf_value *const *values,
+static cf_status settle(tensor_list *list, cf_recorder *recorder, cf_onnx_value *const *values,
                         int count) {
     for (int i = 0; i < count; i++)
         CF_TRY(add_value(list, recorder, values[i]));
-    for (cf_frame *frame = recorder->frame; frame; frame = frame->outer)
+    for (cf_onnx_frame *frame = recorder->frame; frame; frame = frame->outer)
         CF_TRY(add_live_values(list, recorder, frame));
     recorder->evaluations += list->count > 0;
     return list->count ? cf_eval_all(list->at, list->count) : CF_OK;
@@ -67,7 +68,7 @@ static bool check_evaluation(cf_import *node, cf_status status) {
     return recorder->status == CF_OK;
 }
 
-bool cf_settle(cf_import *node, cf_value *const *values, int count) {
+bool cf_settle(cf_import *node, cf_onnx_value *const *values, int count) {
     if (cf_import_failed(node)) return false;
     tensor_list list = {0};
     cf_status status = settle(&list, node->recorder, values, count);
@@ -75,7 +76,7 @@ bool cf_settle(cf_import *node, cf_value *const *values, int count) {
     return check_evaluation(node, status);
 }
 
-static const void *elements_of(cf_import *node, cf_value *value) {
+static const void *elements_of(cf_import *node, cf_onnx_value *value) {
     if (cf_import_failed(node)) return NULL;
     if (cf_tensor_is_symbolic(value->tensor)) {
         cf_refuse(node, CF_ERR_PLACEHOLDER, "a shape or a branch depends on the inputs' values");
@@ -95,11 +96,11 @@ static const void *elements_of(cf_import *node, cf_value *value) {
 }
 
 const void *cf_host_data(cf_import *node, cf_tensor *tensor) {
-    cf_value *value = cf_tensor_value(node, tensor);
+    cf_onnx_value *value = cf_tensor_value(node, tensor);
     return value ? elements_of(node, value) : NULL;
 }
 
-const int64_t *cf_value_words(cf_import *node, cf_value *value) {
+const int64_t *cf_value_words(cf_import *node, cf_onnx_value *value) {
     if (!value || cf_import_failed(node)) return NULL;
     if (value->host) return value->host;
     if (value->kind != CF_VALUE_TENSOR || value->dtype == CF_STRING) {
@@ -122,12 +123,12 @@ const int64_t *cf_value_words(cf_import *node, cf_value *value) {
 }
 
 bool cf_input_is_known(const cf_import *node, int index) {
-    const cf_value *value = cf_input_value(node, index);
+    const cf_onnx_value *value = cf_input_value(node, index);
     return !value || value->host || value->sources == 0;
 }
 
 cf_dims cf_input_ints(cf_import *node, int index) {
-    cf_value *value = cf_input_value(node, index);
+    cf_onnx_value *value = cf_input_value(node, index);
     if (value && cf_is_float(value->dtype))
         cf_refuse(node, CF_ERR_DTYPE, "input %d must hold integers, not %s", index,
                   cf_dtype_name(value->dtype));
@@ -136,7 +137,7 @@ cf_dims cf_input_ints(cf_import *node, int index) {
 }
 
 cf_reals cf_input_reals(cf_import *node, int index) {
-    cf_value *value = cf_input_value(node, index);
+    cf_onnx_value *value = cf_input_value(node, index);
     const int64_t *words = cf_value_words(node, value);
     double *reals = words ? cf_scratch(node, (size_t)value->size, sizeof *reals) : NULL;
     if (!reals) return (cf_reals){0};
@@ -148,7 +149,7 @@ cf_reals cf_input_reals(cf_import *node, int index) {
 }
 
 static bool has_one_element(cf_import *node, int index) {
-    const cf_value *value = cf_input_value(node, index);
+    const cf_onnx_value *value = cf_input_value(node, index);
     if (value && value->size != 1)
         cf_refuse(node, CF_ERR_SHAPE, "input %d must have one element, not the shape %s", index,
                   cf_show_dims(value->shape).text);

@@ -86,7 +86,7 @@ bool cf_count_item_bytes(cf_import *node, size_t count, size_t bytes_each) {
 
 /* Values */
 
-cf_tensor *cf_value_tensor(cf_import *node, cf_value *value) {
+cf_tensor *cf_value_tensor(cf_import *node, cf_onnx_value *value) {
     if (!value || value->kind == CF_VALUE_NOTHING) return NULL;
     cf_device *device = cf_import_device(node);
     if (value->tensor) return value->tensor;
@@ -96,26 +96,26 @@ cf_tensor *cf_value_tensor(cf_import *node, cf_value *value) {
     return tensor;
 }
 
-cf_value *cf_tensor_value(cf_import *node, cf_tensor *tensor) {
+cf_onnx_value *cf_tensor_value(cf_import *node, cf_tensor *tensor) {
     if (cf_import_failed(node) || !cf_import_check(node, cf_tensor_status(tensor))) return NULL;
-    cf_value *value = allocated(node, cf_value_of_tensor(node->recorder->arena, tensor));
+    cf_onnx_value *value = allocated(node, cf_value_of_tensor(node->recorder->arena, tensor));
     if (value) value->sources = node->sources;
     return value;
 }
 
-cf_value *cf_host_value(cf_import *node, cf_dtype dtype, cf_dims shape, const int64_t *words) {
+cf_onnx_value *cf_host_value(cf_import *node, cf_dtype dtype, cf_dims shape, const int64_t *words) {
     if (!words) return NULL;
     return allocated(node, cf_value_of_host(node->recorder->arena, dtype, shape, words));
 }
 
-cf_value *cf_host_scalar(cf_import *node, cf_dtype dtype, int64_t word) {
+cf_onnx_value *cf_host_scalar(cf_import *node, cf_dtype dtype, int64_t word) {
     int64_t *kept = cf_scratch(node, 1, sizeof *kept);
     if (kept) *kept = word;
     return cf_host_value(node, dtype, CF_NO_DIMS, kept);
 }
 
-cf_value *cf_nothing(cf_import *node) {
-    cf_value *value = cf_scratch(node, 1, sizeof *value);
+cf_onnx_value *cf_nothing(cf_import *node) {
+    cf_onnx_value *value = cf_scratch(node, 1, sizeof *value);
     if (value) value->kind = CF_VALUE_NOTHING;
     return value;
 }
@@ -130,12 +130,12 @@ cf_tensor *cf_input(cf_import *node, int index) {
 }
 
 cf_dims cf_input_shape(const cf_import *node, int index) {
-    const cf_value *value = cf_input_value(node, index);
+    const cf_onnx_value *value = cf_input_value(node, index);
     return value ? value->shape : CF_NO_DIMS;
 }
 
 cf_dtype cf_input_dtype(const cf_import *node, int index) {
-    const cf_value *value = cf_input_value(node, index);
+    const cf_onnx_value *value = cf_input_value(node, index);
     return value ? value->dtype : CF_F32;
 }
 
@@ -237,7 +237,7 @@ cf_dtype cf_attr_dtype(cf_import *node, const char *name, cf_dtype otherwise) {
 int cf_output_count(const cf_import *node) { return node->node->output_count; }
 
 bool cf_wants_output(const cf_import *node, int index) {
-    const cf_frame *frame = node->recorder->frame;
+    const cf_onnx_frame *frame = node->recorder->frame;
     return index < node->node->output_count &&
            cf_slot_is_read(frame->graph, frame->last_read, node->node->outputs[index]);
 }
@@ -246,7 +246,7 @@ static bool has_output(const cf_import *node, int index) {
     return index < node->node->output_count && node->node->outputs[index] != CF_NO_SLOT;
 }
 
-void cf_set_value(cf_import *node, int index, cf_value *value) {
+void cf_set_value(cf_import *node, int index, cf_onnx_value *value) {
     if (has_output(node, index)) node->recorder->slots[node->node->outputs[index]] = value;
 }
 

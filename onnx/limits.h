@@ -19,8 +19,8 @@ enum {
     CF_ONNX_MOST_ITEM_BYTES = 1 << 30,
     /* Time steps of a recurrent op, and rows of a determinant. */
     CF_ONNX_MOST_UNROLLED_STEPS = 1 << 18,
-    /* Turns of loops that cf_session_record lays end to end on placeholders. */
-    CF_ONNX_MOST_SYMBOLIC_TURNS = 1 << 16,
+    /* Iterations of loops that cf_session_record lays end to end on placeholders. */
+    CF_ONNX_MOST_SYMBOLIC_ITERATIONS = 1 << 16,
 };
 
 #endif

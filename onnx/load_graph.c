@@ -66,11 +66,11 @@ int cf_resolve_name(cf_loader *loader, cf_name_scope *scope, cf_bytes name) {
     return slot;
 }
 
-cf_value *cf_load_constant(cf_loader *loader, cf_bytes proto, bool sparse, const char *label) {
+cf_onnx_value *cf_load_constant(cf_loader *loader, cf_bytes proto, bool sparse, const char *label) {
     cf_tensor *tensor = sparse ? cf_read_sparse_tensor(&loader->tensors, proto)
                                : cf_read_tensor(&loader->tensors, proto);
     cf_parse_check(&loader->parser, cf_model_hold(loader->model, cf_label(tensor, label)));
-    cf_value *value = cf_value_with_host(&loader->model->arena, tensor);
+    cf_onnx_value *value = cf_value_with_host(&loader->model->arena, tensor);
     if (!value) cf_parse_check(&loader->parser, cf_last_status());
     return value;
 }
@@ -169,9 +169,9 @@ static int resolve_output(building *b, const char *name) {
 }
 
 /* Before IR 4, a subgraph too listed its initializers, after its real inputs. One among those would
- * pass for a constant, although each turn gives it a value. */
+ * pass for a constant, although each iteration gives it a value. */
 static void drop_listed_initializers(cf_loader *loader, cf_onnx_graph *graph) {
-    cf_value **constants = loader->model->constants;
+    cf_onnx_value **constants = loader->model->constants;
     while (graph->input_count && constants[graph->inputs[graph->input_count - 1].slot])
         graph->input_count--;
     for (int i = 0; i < graph->input_count; i++)

@@ -63,7 +63,7 @@ void cf_alias_name(cf_loader *loader, cf_name_scope *scope, cf_bytes name, int s
 /* The slot of a name, which must be empty or defined. */
 int cf_resolve_name(cf_loader *loader, cf_name_scope *scope, cf_bytes name);
 /* A value that lasts as long as the model. */
-cf_value *cf_load_constant(cf_loader *loader, cf_bytes proto, bool sparse, const char *label);
+cf_onnx_value *cf_load_constant(cf_loader *loader, cf_bytes proto, bool sparse, const char *label);
 
 /* load_node.c */
 

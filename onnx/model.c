@@ -128,7 +128,8 @@ static void explain_malformed(cf_bytes bytes) {
             format ? format : "of no known format");
 }
 
-cf_status cf_model_load(cf_model *model, cf_device *device, cf_source *source, const char *path) {
+cf_status cf_model_load(cf_model *model, cf_device *device, cf_onnx_source *source,
+                        const char *path) {
     model->device = cf_device_retain(device);
     CF_TRY(cf_file_list_add(&model->files, source));
     cf_loader loader = {.model = model};

@@ -29,7 +29,7 @@ typedef struct {
         const int64_t *ints;
         const double *floats;
         const cf_string *strings; /* Each has a terminator too. */
-        cf_value *tensor;
+        cf_onnx_value *tensor;
         cf_onnx_graph *graph;
     };
 } cf_onnx_attribute;
@@ -71,7 +71,7 @@ typedef struct {
     cf_file_list *files; /* Those that are mapped. */
     cf_onnx_graph *graph;
     /* Initializers, and what is recorded from them alone; NULL in every other slot. */
-    cf_value **constants;
+    cf_onnx_value **constants;
     size_t slot_count, slot_room;
     cf_tensor **held; /* The references that keep the constants' tensors. */
     size_t held_count, held_room;
@@ -80,7 +80,8 @@ typedef struct {
 } cf_model;
 
 /* Fills a zeroed model, which must be freed even if this fails. `path` may be NULL. */
-cf_status cf_model_load(cf_model *model, cf_device *device, cf_source *source, const char *path);
+cf_status cf_model_load(cf_model *model, cf_device *device, cf_onnx_source *source,
+                        const char *path);
 void cf_model_free(cf_model *model);
 
 /* Keeps a tensor for as long as the model lives. */

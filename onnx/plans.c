@@ -23,7 +23,7 @@ static cf_status cannot_plan(const char *reason) {
 /* Recording */
 
 /* A copy, because the plan outlives the caller's memory. */
-static cf_value *pinned_value(cf_recorder *recorder, cf_tensor *input) {
+static cf_onnx_value *pinned_value(cf_recorder *recorder, cf_tensor *input) {
     const void *elements;
     if (cf_data(input, &elements) != CF_OK) return NULL;
     cf_tensor *copy = cf_from_data(recorder->model->device, cf_tensor_dtype(input),
@@ -35,7 +35,7 @@ static cf_status record_function(cf_recorder *recorder, cf_tensor *const *inputs
                                  cf_input_set pinned, cf_function **function) {
     const cf_onnx_graph *graph = recorder->model->graph;
     const bool *wanted = recorder->wanted;
-    cf_value **values = CF_NEW(recorder->arena, cf_value *, graph->input_count);
+    cf_onnx_value **values = CF_NEW(recorder->arena, cf_onnx_value *, graph->input_count);
     cf_tensor **parameters = CF_NEW(recorder->arena, cf_tensor *, graph->input_count);
     cf_tensor **results = CF_NEW(recorder->arena, cf_tensor *, graph->output_count);
     if (!values || !parameters || !results) return CF_ERR_MEMORY;

@@ -13,7 +13,7 @@ static const char *const kind_names[] = {[CF_VALUE_TENSOR] = "a tensor",
 static bool inspect_inputs(cf_import *import) {
     const cf_onnx_node *node = import->node;
     for (int i = 0; i < node->input_count; i++) {
-        const cf_value *value = cf_input_value(import, i);
+        const cf_onnx_value *value = cf_input_value(import, i);
         if (!value) continue;
         import->sources |= value->sources;
         if (value->kind != CF_VALUE_TENSOR && node->row->variant != CF_TAKES_CONTAINERS)
@@ -34,7 +34,7 @@ static bool may_go_on(cf_import *import) {
 static bool record_node(cf_recorder *recorder, const cf_onnx_node *node) {
     cf_import import = {recorder, node, 0};
     recorder->labelled = NULL;
-    /* In a loop, these still hold what the last turn gave. */
+    /* In a loop, these still hold what the last iteration gave. */
     for (int i = 0; i < node->output_count; i++)
         recorder->slots[node->outputs[i]] = NULL;
     if (!may_go_on(&import) || !inspect_inputs(&import)) return false;
@@ -43,7 +43,7 @@ static bool record_node(cf_recorder *recorder, const cf_onnx_node *node) {
     else
         cf_set_output(&import, 0, node->row->import(&import));
     for (int i = 0; i < node->output_count && recorder->status == CF_OK; i++) {
-        cf_value *value = recorder->slots[node->outputs[i]];
+        cf_onnx_value *value = recorder->slots[node->outputs[i]];
         if (!value && cf_wants_output(&import, i))
             cf_refuse(&import, CF_ERR_UNSUPPORTED, "its output %d is not implemented", i);
     }
@@ -51,7 +51,7 @@ static bool record_node(cf_recorder *recorder, const cf_onnx_node *node) {
 }
 
 static bool record_graph(cf_recorder *recorder, const cf_onnx_graph *graph, const int *last_read) {
-    cf_frame frame = {.outer = recorder->frame, .graph = graph, .last_read = last_read};
+    cf_onnx_frame frame = {.outer = recorder->frame, .graph = graph, .last_read = last_read};
     recorder->frame = &frame;
     for (; frame.position < graph->node_count; frame.position++) {
         const cf_onnx_node *node = &graph->nodes[frame.position];
@@ -78,7 +78,7 @@ static bool reads_only_constants(const cf_model *model, const cf_onnx_node *node
 /* Later recordings may not change a constant, so each gets its tensor now. */
 static cf_status hold_outputs(cf_model *model, const cf_onnx_node *node) {
     for (int i = 0; i < node->output_count; i++) {
-        cf_value *value = model->constants[node->outputs[i]];
+        cf_onnx_value *value = model->constants[node->outputs[i]];
         if (!value || value->kind == CF_VALUE_NOTHING) continue;
         if (!value->tensor)
             value->tensor = cf_label(cf_tensor_of_host(model->device, value), node->label);
@@ -101,7 +101,7 @@ static cf_status record_constant(cf_model *model, cf_recorder *recorder, cf_onnx
 }
 
 static cf_status record_constants(cf_model *model, cf_recorder *recorder, cf_onnx_graph *graph) {
-    cf_frame frame = {.graph = graph, .last_read = graph->last_read};
+    cf_onnx_frame frame = {.graph = graph, .last_read = graph->last_read};
     for (; frame.position < graph->node_count; frame.position++) {
         cf_onnx_node *node = &graph->nodes[frame.position];
         if (!cf_node_is_needed(graph, graph->last_read, node)) continue;
@@ -143,31 +143,31 @@ cf_status cf_record_constants(cf_model *model) {
 
 /* The whole model */
 
-static cf_status bind_inputs(cf_recorder *recorder, cf_value *const *inputs) {
+static cf_status bind_inputs(cf_recorder *recorder, cf_onnx_value *const *inputs) {
     const cf_model *model = recorder->model;
     recorder->slots = cf_arena_copy(recorder->arena, model->constants, model->slot_count,
                                     sizeof *recorder->slots);
     if (!recorder->slots) return CF_ERR_MEMORY;
     for (int i = 0; i < model->graph->input_count; i++) {
-        cf_value **slot = &recorder->slots[model->graph->inputs[i].slot];
+        cf_onnx_value **slot = &recorder->slots[model->graph->inputs[i].slot];
         if (inputs[i]) {
             if (*slot) recorder->afresh = true; /* What seemed constant depends on this input. */
             *slot = inputs[i];
         } else if (!*slot) {
-            if (!(*slot = CF_NEW(recorder->arena, cf_value, 1))) return CF_ERR_MEMORY;
+            if (!(*slot = CF_NEW(recorder->arena, cf_onnx_value, 1))) return CF_ERR_MEMORY;
             (*slot)->kind = CF_VALUE_NOTHING;
         }
     }
     return CF_OK;
 }
 
-static bool is_of_declared_kind(const cf_value *value, const cf_port *port) {
+static bool is_of_declared_kind(const cf_onnx_value *value, const cf_port *port) {
     if (value->kind == CF_VALUE_NOTHING) return port->optional;
     return (value->kind == CF_VALUE_SEQUENCE) == port->sequence;
 }
 
 static cf_status take_output(const cf_recorder *recorder, const cf_port *port, cf_tensor **output) {
-    const cf_value *value = recorder->slots[port->slot];
+    const cf_onnx_value *value = recorder->slots[port->slot];
     if (port->has_dtype && !is_of_declared_kind(value, port))
         return cf_fail(CF_ERR_DTYPE, "output '%.200s' is declared as %s, but the model computes %s",
                        port->name, port->type, kind_names[value->kind]);
@@ -179,7 +179,8 @@ static cf_status take_output(const cf_recorder *recorder, const cf_port *port, c
     return cf_tensor_status(*output);
 }
 
-static cf_status record_model(cf_recorder *recorder, cf_value *const *inputs, cf_tensor **outputs) {
+static cf_status record_model(cf_recorder *recorder, cf_onnx_value *const *inputs,
+                              cf_tensor **outputs) {
     const cf_onnx_graph *graph = recorder->model->graph;
     const bool *wanted = recorder->wanted;
     int *last_read = graph->last_read;
@@ -198,7 +199,8 @@ static cf_status record_model(cf_recorder *recorder, cf_value *const *inputs, cf
     return CF_OK;
 }
 
-cf_status cf_record_model(cf_recorder *recorder, cf_value *const *inputs, cf_tensor **outputs) {
+cf_status cf_record_model(cf_recorder *recorder, cf_onnx_value *const *inputs,
+                          cf_tensor **outputs) {
     char message[CF_ERROR_BYTES];
     recorder->message = message;
     cf_float_mode mode = cf_float_mode_enter();

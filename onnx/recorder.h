@@ -25,13 +25,13 @@ typedef struct {
 } cf_interceptor;
 
 /* A graph that is being recorded. */
-typedef struct cf_frame {
-    struct cf_frame *outer;
+typedef struct cf_onnx_frame {
+    struct cf_onnx_frame *outer;
     const cf_onnx_graph *graph;
     const int *last_read;
     int position;
     int settled; /* What the nodes before this gave has been evaluated, or is dead. */
-} cf_frame;
+} cf_onnx_frame;
 
 typedef struct {
     const cf_model *model;
@@ -41,10 +41,10 @@ typedef struct {
     const cf_interceptor *interceptor; /* May be NULL. */
     bool afresh;                       /* Record the constant nodes too. */
 
-    cf_value **slots;
-    cf_frame *frame;
+    cf_onnx_value **slots;
+    cf_onnx_frame *frame;
     const cf_import *labelled; /* The node whose label is in force. */
-    int64_t unevaluated_turns;
+    int64_t unevaluated_iterations;
     size_t item_bytes; /* See cf_count_item_bytes. */
     size_t visited_nodes;
     size_t recorded_nodes; /* Those that recorded any op. */
@@ -73,7 +73,7 @@ cf_status cf_record_constants(cf_model *model);
 /* Records the model in the open scope. The caller fills in the recorder's first group of fields.
  * `inputs` has an entry for each input, which may be NULL. The outputs are borrowed from the scope
  * or the model; NULL if not wanted, or an absent optional. */
-cf_status cf_record_model(cf_recorder *recorder, cf_value *const *inputs, cf_tensor **outputs);
+cf_status cf_record_model(cf_recorder *recorder, cf_onnx_value *const *inputs, cf_tensor **outputs);
 
 /* Records a subgraph whose inputs are in their slots. */
 bool cf_record_subgraph(cf_import *node, const cf_onnx_graph *graph);
@@ -82,10 +82,11 @@ bool cf_record_subgraph(cf_import *node, const cf_onnx_graph *graph);
 
 /* Evaluates `values` in one plan with every other value that is still to be read, so that what they
  * share is computed once. Leaves out what is symbolic. */
-bool cf_settle(cf_import *node, cf_value *const *values, int count);
+bool cf_settle(cf_import *node, cf_onnx_value *const *values, int count);
 
-/* A numeric value's elements as words (see cf_value), evaluating it if need be. NULL on failure. */
-const int64_t *cf_value_words(cf_import *node, cf_value *value);
+/* A numeric value's elements as words (see cf_onnx_value), evaluating it if need be. NULL on
+ * failure. */
+const int64_t *cf_value_words(cf_import *node, cf_onnx_value *value);
 
 /* Fails the node so that the session records the model at each run from now on; or, at load, so
  * that the node is no constant. */
@@ -102,24 +103,24 @@ bool cf_import_check(cf_import *node, cf_status status);
 bool cf_count_item_bytes(cf_import *node, size_t count, size_t bytes_each);
 
 /* NULL if it is absent. */
-static inline cf_value *cf_input_value(const cf_import *node, int index) {
+static inline cf_onnx_value *cf_input_value(const cf_import *node, int index) {
     return index < node->node->input_count ? node->recorder->slots[node->node->reads[index]] : NULL;
 }
 
 const cf_onnx_attribute *cf_find_attr(const cf_import *node, const char *name);
 
-cf_tensor *cf_value_tensor(cf_import *node, cf_value *value);
-cf_value *cf_tensor_value(cf_import *node, cf_tensor *tensor);
+cf_tensor *cf_value_tensor(cf_import *node, cf_onnx_value *value);
+cf_onnx_value *cf_tensor_value(cf_import *node, cf_tensor *tensor);
 /* Borrows the words, which must last as cf_scratch's memory does. NULL words give NULL. */
-cf_value *cf_host_value(cf_import *node, cf_dtype dtype, cf_dims shape, const int64_t *words);
-cf_value *cf_host_scalar(cf_import *node, cf_dtype dtype, int64_t word);
+cf_onnx_value *cf_host_value(cf_import *node, cf_dtype dtype, cf_dims shape, const int64_t *words);
+cf_onnx_value *cf_host_scalar(cf_import *node, cf_dtype dtype, int64_t word);
 /* An optional with no value. */
-cf_value *cf_nothing(cf_import *node);
+cf_onnx_value *cf_nothing(cf_import *node);
 
-void cf_set_value(cf_import *node, int index, cf_value *value);
+void cf_set_value(cf_import *node, int index, cf_onnx_value *value);
 
 /* Sets output 0, and returns NULL for the importer to return. */
-static inline cf_tensor *cf_give(cf_import *node, cf_value *value) {
+static inline cf_tensor *cf_give(cf_import *node, cf_onnx_value *value) {
     cf_set_value(node, 0, value);
     return NULL;
 }

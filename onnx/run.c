@@ -36,7 +36,7 @@ static bool has_gap(cf_tensor *const *inputs, int count) {
 static cf_status record_on_tensors(cf_recorder *recorder, cf_tensor *const *inputs,
                                    cf_tensor **outputs) {
     const cf_onnx_graph *graph = recorder->model->graph;
-    cf_value **values = CF_NEW(recorder->arena, cf_value *, graph->input_count);
+    cf_onnx_value **values = CF_NEW(recorder->arena, cf_onnx_value *, graph->input_count);
     if (!values) return CF_ERR_MEMORY;
     for (int i = 0; i < graph->input_count; i++) {
         if (!inputs[i]) continue;

@@ -4,7 +4,7 @@
 #include "core/memory.h"
 
 /* Takes over the reference to `source`. */
-static cf_status open_source(cf_device *device, cf_source *source, const char *path,
+static cf_status open_source(cf_device *device, cf_onnx_source *source, const char *path,
                              cf_session **session) {
     cf_session *opened = cf_calloc(1, sizeof *opened);
     cf_status status = CF_ERR_MEMORY;
@@ -26,7 +26,7 @@ cf_status cf_session_open(cf_device *device, const char *path, cf_session **sess
     if (session) *session = NULL;
     if (!device || !path || !session)
         return cf_fail(CF_ERR_ARGUMENT, "session_open: an argument is NULL");
-    cf_source *source;
+    cf_onnx_source *source;
     CF_TRY(cf_source_open(path, &source));
     return open_source(device, source, path, session);
 }
@@ -38,7 +38,7 @@ cf_status cf_session_open_memory(cf_device *device, const void *bytes, size_t si
         if (release) release(context);
         return cf_fail(CF_ERR_ARGUMENT, "session_open_memory: an argument is NULL");
     }
-    cf_source *source;
+    cf_onnx_source *source;
     CF_TRY(cf_source_borrow((cf_bytes){bytes, size}, release, context, &source));
     return open_source(device, source, NULL, session);
 }

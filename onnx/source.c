@@ -22,13 +22,13 @@ static cf_status system_failure(const char *action, const char *path) {
                    strerror_r(code, text, sizeof text));
 }
 
-static void let_go(const cf_source *source) {
+static void let_go(const cf_onnx_source *source) {
     if (source->path) munmap((void *)source->bytes.at, source->bytes.size);
     cf_free(source->path);
     if (source->release) source->release(source->context);
 }
 
-static cf_status share(const cf_source *content, cf_source **source) {
+static cf_status share(const cf_onnx_source *content, cf_onnx_source **source) {
     *source = cf_malloc(sizeof **source);
     if (!*source) {
         let_go(content);
@@ -40,11 +40,11 @@ static cf_status share(const cf_source *content, cf_source **source) {
 }
 
 cf_status cf_source_borrow(cf_bytes bytes, cf_release_fn release, void *context,
-                           cf_source **source) {
-    return share(&(cf_source){.bytes = bytes, .release = release, .context = context}, source);
+                           cf_onnx_source **source) {
+    return share(&(cf_onnx_source){.bytes = bytes, .release = release, .context = context}, source);
 }
 
-static cf_status read_file(int file, const char *path, size_t size, cf_source **source) {
+static cf_status read_file(int file, const char *path, size_t size, cf_onnx_source **source) {
     uint8_t *bytes = cf_malloc_aligned(size + 1);
     if (!bytes) return CF_ERR_MEMORY;
     size_t filled = 0;
@@ -62,7 +62,7 @@ static cf_status read_file(int file, const char *path, size_t size, cf_source **
 }
 
 static cf_status map_file(int file, const char *path, const struct stat *facts,
-                          cf_source **source) {
+                          cf_onnx_source **source) {
     char real[PATH_MAX];
     if (realpath(path, real)) path = real; /* A file in memory has none. */
     size_t size = (size_t)facts->st_size, path_bytes = strlen(path) + 1;
@@ -71,13 +71,14 @@ static cf_status map_file(int file, const char *path, const struct stat *facts,
     memcpy(kept, path, path_bytes);
     void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
     if (bytes != MAP_FAILED)
-        return share(&(cf_source){.bytes = {bytes, size}, .path = kept, .opened = *facts}, source);
+        return share(&(cf_onnx_source){.bytes = {bytes, size}, .path = kept, .opened = *facts},
+                     source);
     cf_status status = system_failure("map", path);
     cf_free(kept);
     return status;
 }
 
-static cf_status take_content(int file, const char *path, cf_source **source) {
+static cf_status take_content(int file, const char *path, cf_onnx_source **source) {
     struct stat facts;
     if (fstat(file, &facts) != 0) return system_failure("read", path);
     if (!S_ISREG(facts.st_mode))
@@ -88,7 +89,7 @@ static cf_status take_content(int file, const char *path, cf_source **source) {
                                 : map_file(file, path, &facts, source);
 }
 
-cf_status cf_source_open(const char *path, cf_source **source) {
+cf_status cf_source_open(const char *path, cf_onnx_source **source) {
     /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (file < 0) return system_failure("open", path);
@@ -145,19 +146,19 @@ cf_status cf_locate_beside(const char *model_path, const char *location, char fi
     return cf_fail(CF_ERR_FORMAT, "the external data %s lies outside the model's folder", location);
 }
 
-cf_source *cf_source_retain(cf_source *source) {
+cf_onnx_source *cf_source_retain(cf_onnx_source *source) {
     cf_refs_add(&source->refs);
     return source;
 }
 
 void cf_source_release(void *source) {
-    cf_source *shared = source;
+    cf_onnx_source *shared = source;
     if (!shared || !cf_refs_drop(&shared->refs)) return;
     let_go(shared);
     cf_free(shared);
 }
 
-cf_status cf_file_list_add(cf_file_list **list, cf_source *source) {
+cf_status cf_file_list_add(cf_file_list **list, cf_onnx_source *source) {
     cf_file_list *entry = cf_malloc(sizeof *entry);
     if (!entry) return CF_ERR_MEMORY;
     *entry = (cf_file_list){*list, cf_source_retain(source)};
@@ -180,7 +181,7 @@ void cf_file_list_drop(cf_file_list **list, bool all) {
 
 /* It goes by the path, because a model may have more files than a process has descriptors. If that
  * leads nowhere or to another file, the mapping keeps the old one as it was. */
-static bool was_written_to(const cf_source *source) {
+static bool was_written_to(const cf_onnx_source *source) {
     const struct stat *then = &source->opened;
     struct stat now;
     if (stat(source->path, &now) != 0 || now.st_dev != then->st_dev || now.st_ino != then->st_ino)

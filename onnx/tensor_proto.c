@@ -78,7 +78,7 @@ static cf_tensor *finish_elements(cf_tensor_reader *reader, const layout *tensor
 }
 
 static cf_tensor *from_raw(cf_tensor_reader *reader, const layout *tensor, cf_bytes raw,
-                           cf_source *source) {
+                           cf_onnx_source *source) {
     bool is_bool = tensor->dtype == CF_BOOL;
     expect_amount(reader->parser, raw.size, stored_count(tensor) * cf_dtype_size(tensor->dtype),
                   "bytes");
@@ -156,11 +156,11 @@ static size_t external_number(cf_parser *parser, cf_bytes proto, const char *key
 }
 
 /* A location can be spelled in any number of ways, and each must not read the file again. */
-static cf_source *open_once(cf_tensor_reader *reader, const char *location) {
+static cf_onnx_source *open_once(cf_tensor_reader *reader, const char *location) {
     cf_parser *parser = reader->parser;
     char path[PATH_MAX];
     cf_parse_check(parser, cf_locate_beside(reader->path, location, path));
-    cf_source *source = cf_names_find(&reader->by_path, cf_bytes_of(path));
+    cf_onnx_source *source = cf_names_find(&reader->by_path, cf_bytes_of(path));
     if (source) return source;
     cf_parse_check(parser, cf_source_open(path, &source));
     cf_status status = cf_file_list_add(reader->files, source);
@@ -171,9 +171,9 @@ static cf_source *open_once(cf_tensor_reader *reader, const char *location) {
     return source;
 }
 
-static cf_source *external_file(cf_tensor_reader *reader, cf_bytes location) {
+static cf_onnx_source *external_file(cf_tensor_reader *reader, cf_bytes location) {
     cf_parser *parser = reader->parser;
-    cf_source *source = cf_names_find(&reader->by_location, location);
+    cf_onnx_source *source = cf_names_find(&reader->by_location, location);
     if (source) return source;
     if (location.size == 0)
         cf_parse_fail(parser, CF_ERR_FORMAT, "its external data has no location");
@@ -196,7 +196,7 @@ static cf_tensor *from_external(cf_tensor_reader *reader, const layout *tensor, 
     size_t needed = stored_count(tensor) * cf_dtype_size(tensor->dtype);
     size_t offset = external_number(parser, proto, "offset", 0);
     size_t length = external_number(parser, proto, "length", needed);
-    cf_source *source = external_file(reader, location);
+    cf_onnx_source *source = external_file(reader, location);
     cf_bytes file = source->bytes;
     if (offset > file.size || length > file.size - offset) {
         const char *format = cf_guess_format(file);

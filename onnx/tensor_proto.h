@@ -8,10 +8,10 @@
 typedef struct {
     cf_parser *parser;
     cf_device *device;
-    cf_source *source;             /* What the protos lie in, to be borrowed from; NULL to copy. */
+    cf_onnx_source *source;        /* What the protos lie in, to be borrowed from; NULL to copy. */
     const char *path;              /* The model's, for external data; or NULL. */
     cf_file_list **files;          /* Where it adds each file of external data. */
-    cf_names by_location, by_path; /* The cf_source of each of those. */
+    cf_names by_location, by_path; /* The cf_onnx_source of each of those. */
 } cf_tensor_reader;
 
 /* The results carry no error, and belong to the open scope. A sparse tensor becomes a dense one. */

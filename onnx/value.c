@@ -6,8 +6,8 @@
 #include <math.h>
 #include <stdio.h>
 
-cf_value *cf_value_of_tensor(cf_arena *arena, cf_tensor *tensor) {
-    cf_value *value = CF_NEW(arena, cf_value, 1);
+cf_onnx_value *cf_value_of_tensor(cf_arena *arena, cf_tensor *tensor) {
+    cf_onnx_value *value = CF_NEW(arena, cf_onnx_value, 1);
     if (!value) return NULL;
     value->tensor = tensor;
     value->shape = cf_tensor_shape(tensor);
@@ -18,8 +18,8 @@ cf_value *cf_value_of_tensor(cf_arena *arena, cf_tensor *tensor) {
     return value;
 }
 
-cf_value *cf_value_with_host(cf_arena *arena, cf_tensor *tensor) {
-    cf_value *value = cf_value_of_tensor(arena, tensor);
+cf_onnx_value *cf_value_with_host(cf_arena *arena, cf_tensor *tensor) {
+    cf_onnx_value *value = cf_value_of_tensor(arena, tensor);
     if (!value || value->kind != CF_VALUE_TENSOR || value->size > CF_HOST_MOST ||
         value->dtype == CF_STRING || !cf_tensor_is_evaluated(tensor))
         return value;
@@ -31,8 +31,9 @@ cf_value *cf_value_with_host(cf_arena *arena, cf_tensor *tensor) {
     return value;
 }
 
-cf_value *cf_value_of_host(cf_arena *arena, cf_dtype dtype, cf_dims shape, const int64_t *words) {
-    cf_value *value =
+cf_onnx_value *cf_value_of_host(cf_arena *arena, cf_dtype dtype, cf_dims shape,
+                                const int64_t *words) {
+    cf_onnx_value *value =
         cf_arena_alloc(arena, 1, sizeof *value + (size_t)shape.count * sizeof(int64_t));
     if (!value) return NULL;
     int64_t *extents = (int64_t *)(value + 1);
@@ -46,12 +47,12 @@ cf_value *cf_value_of_host(cf_arena *arena, cf_dtype dtype, cf_dims shape, const
     return value;
 }
 
-cf_value *cf_value_copy(cf_arena *arena, const cf_value *value) {
+cf_onnx_value *cf_value_copy(cf_arena *arena, const cf_onnx_value *value) {
     const int64_t *words = NULL;
     if (value->host &&
         !(words = cf_arena_copy(arena, value->host, (size_t)value->size, sizeof *words)))
         return NULL;
-    cf_value *copy = cf_value_of_host(arena, value->dtype, value->shape, words);
+    cf_onnx_value *copy = cf_value_of_host(arena, value->dtype, value->shape, words);
     if (!copy) return NULL;
     copy->tensor = value->tensor;
     copy->sources = value->sources;
@@ -64,7 +65,7 @@ static cf_number number_of_word(int64_t word, cf_dtype dtype) {
     return cf_is_float(dtype) ? cf_number_of_float(cf_real_of_word(word)) : cf_number_of_int(word);
 }
 
-cf_tensor *cf_tensor_of_host(cf_device *device, const cf_value *value) {
+cf_tensor *cf_tensor_of_host(cf_device *device, const cf_onnx_value *value) {
     if (value->dtype == CF_I64 || value->dtype == CF_F64)
         return cf_from_data(device, value->dtype, value->shape, value->host);
     char elements[CF_HOST_MOST * sizeof(int64_t)];

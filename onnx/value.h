@@ -18,7 +18,7 @@ static inline cf_input_set cf_input_bit(size_t index) {
     return (cf_input_set)1 << (index < 63 ? index : 63);
 }
 
-typedef struct cf_value {
+typedef struct cf_onnx_value {
     /* Borrowed, from a scope or from the model. NULL while only the host has the elements. */
     cf_tensor *tensor;
     /* A word for each element: the integer, or the bits of the double. NULL if not known. */
@@ -29,27 +29,28 @@ typedef struct cf_value {
     /* Only the recording that is filling this arena may fill in `tensor` or `host` later. To any
      * other the value is shared, or outlives what it would be given. */
     const cf_arena *home;
-    /* Of a sequence: so many items, from the first, need no evaluation. Or else each turn of a loop
-     * would look at them all. */
+    /* Of a sequence: so many items, from the first, need no evaluation. Or else each iteration of a
+     * loop would look at them all. */
     int settled_items;
     cf_dtype dtype;
     uint8_t kind;    /* cf_value_kind */
     bool stays_lazy; /* A broadcast, which costs more to store than to compute again. */
-} cf_value;
+} cf_onnx_value;
 
 /* These return NULL with the error set. */
 
 /* Of a tensor or a sequence that carries no error. */
-cf_value *cf_value_of_tensor(cf_arena *arena, cf_tensor *tensor);
+cf_onnx_value *cf_value_of_tensor(cf_arena *arena, cf_tensor *tensor);
 /* The same, with the elements on the host too if they are few and at hand. */
-cf_value *cf_value_with_host(cf_arena *arena, cf_tensor *tensor);
+cf_onnx_value *cf_value_with_host(cf_arena *arena, cf_tensor *tensor);
 /* Copies the shape, and borrows the words. */
-cf_value *cf_value_of_host(cf_arena *arena, cf_dtype dtype, cf_dims shape, const int64_t *words);
+cf_onnx_value *cf_value_of_host(cf_arena *arena, cf_dtype dtype, cf_dims shape,
+                                const int64_t *words);
 /* A copy that borrows nothing but the tensor. */
-cf_value *cf_value_copy(cf_arena *arena, const cf_value *value);
+cf_onnx_value *cf_value_copy(cf_arena *arena, const cf_onnx_value *value);
 
 /* A new tensor with a host value's elements. */
-cf_tensor *cf_tensor_of_host(cf_device *device, const cf_value *value);
+cf_tensor *cf_tensor_of_host(cf_device *device, const cf_onnx_value *value);
 
 /* Turns elements into words. A u64 past INT64_MAX wraps. */
 void cf_load_words(cf_dtype dtype, const void *elements, int64_t count, int64_t *words);

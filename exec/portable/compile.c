@@ -197,7 +197,7 @@ static void add_port(compiler *c, int index) {
     int size = kind == CF_PORT_REDUCE ? lane_bytes(inst->type) : cf_element_bytes(inst->variant);
     int slot = new_slot(c, kind == CF_PORT_REDUCE ? CF_ACCESS_SCALAR : inst->access, size);
     c->program->ports[kind][c->program->port_counts[kind]++] =
-        (cf_port){.slot = slot, .arg = inst->arg, .size = size};
+        (cf_tile_port){.slot = slot, .arg = inst->arg, .size = size};
     if (inst->op == CF_IR_LOAD && self->step.run) {
         self->step.in[0] = slot;
         return;
@@ -238,7 +238,7 @@ static void assign_slots(compiler *c) {
     }
     int last = program->step_counts[CF_ACCESS_VECTOR] - 1;
     for (int i = 0; i < program->port_counts[CF_PORT_STORE]; i++) {
-        cf_port *port = &program->ports[CF_PORT_STORE][i];
+        cf_tile_port *port = &program->ports[CF_PORT_STORE][i];
         port->written_last = port->slot == program->steps[CF_ACCESS_VECTOR][last].out;
     }
 }
@@ -298,14 +298,14 @@ static cf_tile_program *new_program(const compiler *c) {
     for (int i = 0; i < c->ir->count; i++) {
         const cf_inst *inst = inst_at(c, i);
         if (c->nodes[i].step.run) steps[inst->access]++, bytes += sizeof(cf_tile_step);
-        if (port_kind(inst) != NONE) ports[port_kind(inst)]++, bytes += sizeof(cf_port);
+        if (port_kind(inst) != NONE) ports[port_kind(inst)]++, bytes += sizeof(cf_tile_port);
     }
     cf_tile_program *program = cf_calloc(1, bytes);
     if (!program) return NULL;
     cf_tile_step *step = (cf_tile_step *)(program + 1);
     for (int access = 0; access <= CF_ACCESS_SCALAR; step += steps[access++])
         program->steps[access] = step;
-    cf_port *port = (cf_port *)step;
+    cf_tile_port *port = (cf_tile_port *)step;
     for (int kind = 0; kind < CF_PORT_KINDS; port += ports[kind++])
         program->ports[kind] = port;
     program->homes = (cf_slot_home *)port;

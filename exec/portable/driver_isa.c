@@ -17,19 +17,19 @@ typedef struct {
 } sweep;
 
 #define FOR_PORTS(port, program, kind)                                                             \
-    for (const cf_port *port = (program)->ports[kind],                                             \
-                       *port##_end = port + (program)->port_counts[kind];                          \
+    for (const cf_tile_port *port = (program)->ports[kind],                                        \
+                            *port##_end = port + (program)->port_counts[kind];                     \
          port < port##_end; port++)
 
-static inline char *home_of(const sweep *s, const cf_port *port) {
+static inline char *home_of(const sweep *s, const cf_tile_port *port) {
     return (char *)s->call->scratch + s->program->homes[port->slot].offset;
 }
 
-static inline int64_t stride_of(const sweep *s, const cf_port *port) {
+static inline int64_t stride_of(const sweep *s, const cf_tile_port *port) {
     return s->call->args[port->arg].row_stride;
 }
 
-static inline char *element(const sweep *s, const cf_port *port, int64_t row, int64_t col) {
+static inline char *element(const sweep *s, const cf_tile_port *port, int64_t row, int64_t col) {
     return s->call->args[port->arg].data + row * stride_of(s, port) + col * port->size;
 }
 
@@ -44,7 +44,7 @@ static inline void repeat(char *to, const char *from, int size, int lanes) {
 }
 
 /* Stale lanes past the end could be subnormal, which makes arithmetic a hundred times slower. */
-static inline void clear_last_block(const sweep *s, const cf_port *port) {
+static inline void clear_last_block(const sweep *s, const cf_tile_port *port) {
     char *block = home_of(s, port) + (s->tile.blocks - 1) * BLOCK * port->size;
     repeat(block, (const char *)&(uint64_t){0}, port->size, BLOCK);
 }
@@ -68,7 +68,7 @@ static inline bool fills_blocks(const cf_lane_tile *tile) {
     return tile->rows * tile->cols == tile->blocks * BLOCK;
 }
 
-static inline bool lies_as_tile(const sweep *s, const cf_port *port) {
+static inline bool lies_as_tile(const sweep *s, const cf_tile_port *port) {
     return fills_blocks(&s->tile) &&
            (s->tile.rows == 1 || stride_of(s, port) == s->tile.cols * port->size);
 }
@@ -83,7 +83,7 @@ static void copy_rows(char *to, int64_t to_stride, const char *from, int64_t fro
         memcpy(to + row * to_stride, from + row * from_stride, bytes);
 }
 
-static inline void bind_load(const sweep *s, const cf_port *port, bool packed) {
+static inline void bind_load(const sweep *s, const cf_tile_port *port, bool packed) {
     char *data = element(s, port, s->row, s->col);
     if (lies_as_tile(s, port)) {
         s->tile.slots[port->slot].data = data;
@@ -97,7 +97,7 @@ static inline void bind_load(const sweep *s, const cf_port *port, bool packed) {
     copy_rows(home, bytes, data, stride_of(s, port), s->tile.rows, bytes);
 }
 
-static inline bool stores_in_place(const sweep *s, const cf_port *port) {
+static inline bool stores_in_place(const sweep *s, const cf_tile_port *port) {
     return lies_as_tile(s, port) && (!s->overlaps || port->written_last);
 }
 
@@ -209,7 +209,7 @@ typedef struct {
     uintptr_t start, end;
 } span;
 
-static inline span span_of(const sweep *s, const cf_port *port, int64_t cols) {
+static inline span span_of(const sweep *s, const cf_tile_port *port, int64_t cols) {
     uintptr_t first = (uintptr_t)element(s, port, 0, 0);
     uintptr_t last = (uintptr_t)element(s, port, s->call->rows - 1, 0);
     return (span){LESSER(first, last), GREATER(first, last) + cols * port->size};

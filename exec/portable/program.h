@@ -43,7 +43,7 @@ typedef struct {
     uint16_t arg;
     uint8_t size;
     bool written_last; /* By the last step, when no load is still to be read. */
-} cf_port;
+} cf_tile_port;
 
 /* The kinds of port. Those of loads are cf_access values. */
 enum { CF_PORT_STORE = CF_ACCESS_SCALAR + 1, CF_PORT_REDUCE, CF_PORT_KINDS };
@@ -59,7 +59,7 @@ typedef struct {
     int tile_lanes;
     cf_tile_step *steps[CF_ACCESS_SCALAR + 1];
     int step_counts[CF_ACCESS_SCALAR + 1];
-    cf_port *ports[CF_PORT_KINDS];
+    cf_tile_port *ports[CF_PORT_KINDS];
     int port_counts[CF_PORT_KINDS];
     cf_slot_home *homes; /* One for each slot. The slots themselves start the scratch memory. */
     int slot_count;

@@ -85,8 +85,8 @@ typedef struct cf_run_options {
     size_t size; /**< sizeof(cf_run_options). */
     /** A flag for each output: only those are computed. NULL for all of them. */
     const bool *wanted;
-    /** Asked on the calling thread, at each turn of a loop and now and then during any other long
-     *  work, so it should be quick. True ends the run with CF_ERR_CANCELLED. May be NULL. */
+    /** Asked on the calling thread, at each iteration of a loop and now and then during any other
+     * long work, so it should be quick. True ends the run with CF_ERR_CANCELLED. May be NULL. */
     bool (*cancelled)(void *context);
     void *context; /**< For `cancelled`. */
 } cf_run_options;

@@ -11,8 +11,9 @@ static cf_tensor *cast_to(cf_import *node, cf_dtype to) {
     static const cf_rounding roundings[] = {CF_ROUND_UP, CF_ROUND_DOWN, CF_ROUND_NEAREST};
     cf_rounding rounding = roundings[cf_attr_choice(node, "round_mode", "up down nearest")];
     bool saturates = cf_attr_flag(node, "saturate", true) && is_float8(to);
-    cf_value *value = cf_input_value(node, 0);
-    cf_value *folded = value->host && value->dtype == to ? value : cf_fold_cast(node, value, to);
+    cf_onnx_value *value = cf_input_value(node, 0);
+    cf_onnx_value *folded =
+        value->host && value->dtype == to ? value : cf_fold_cast(node, value, to);
     if (folded) {
         node->recorder->folded_casts++;
         return cf_give(node, folded);

@@ -30,7 +30,7 @@ static cf_tensor *import_call(cf_import *node) {
 const cf_importer cf_call_importer = {"", 1,           {0, CF_MANY},       CF_MANY,
                                       "", import_call, CF_TAKES_CONTAINERS};
 
-static bool holds(cf_import *node, cf_value *condition) {
+static bool holds(cf_import *node, cf_onnx_value *condition) {
     if (condition->kind != CF_VALUE_TENSOR || condition->dtype != CF_BOOL || condition->size != 1)
         return cf_refuse(node, CF_ERR_DTYPE, "a condition must be one bool, not %s%s",
                          cf_dtype_name(condition->dtype), cf_show_dims(condition->shape).text);
@@ -54,21 +54,21 @@ static cf_tensor *stack_of_nothing(cf_import *node, cf_dtype dtype, const cf_por
 }
 
 /* What the body's output `index` gave in each turn, along a new axis. */
-static cf_value *stacked(const cf_turns *turns, int index, int64_t axis, bool backwards) {
+static cf_onnx_value *stacked(const cf_turns *turns, int index, int64_t axis, bool backwards) {
     cf_import *node = turns->node;
-    cf_value *items = turns->values[index];
+    cf_onnx_value *items = turns->values[index];
     cf_tensor *sequence = cf_value_tensor(node, items);
     cf_tensor *stack =
         turns->count ? cf_join_items(node, sequence, axis, true)
                      : stack_of_nothing(node, items->dtype, &turns->body->outputs[index], axis);
     if (backwards && turns->count) stack = cf_flip(stack, CF_DIMS(axis));
-    cf_value *value = cf_tensor_value(node, stack);
+    cf_onnx_value *value = cf_tensor_value(node, stack);
     if (value) value->sources = items->sources;
     return value;
 }
 
 /* Some exporters declare a body's counter and condition as lists of one. */
-static cf_value *as_declared(cf_import *node, const cf_port *port, cf_value *scalar) {
+static cf_onnx_value *as_declared(cf_import *node, const cf_port *port, cf_onnx_value *scalar) {
     return port->shape.count == 1 ? cf_reshaped(node, scalar, CF_DIMS(1)) : scalar;
 }
 
@@ -90,7 +90,7 @@ static cf_tensor *import_loop(cf_import *node) {
     /* The specification ignores the body's condition if the loop is given none. ONNX Runtime does
      * not, and models are tested on that. */
     while (!cf_import_failed(node) && turns.count < most_turns && holds(node, turns.values[0])) {
-        cf_value *counter = cf_host_scalar(node, CF_I64, turns.count);
+        cf_onnx_value *counter = cf_host_scalar(node, CF_I64, turns.count);
         cf_turns_bind(&turns, 0, as_declared(node, &body->inputs[0], counter));
         cf_turns_bind(&turns, 1, as_declared(node, &body->inputs[1], turns.values[0]));
         for (int i = 1; i < turns.carried; i++)
@@ -147,11 +147,11 @@ static bool read_scan(cf_import *node, int first, scan *s) {
     return !cf_import_failed(node);
 }
 
-static int scan_axis(cf_import *node, const scan *s, const cf_value *input, int index) {
+static int scan_axis(cf_import *node, const scan *s, const cf_onnx_value *input, int index) {
     return cf_axis_in(node, entry_or_zero(s->input_axes, index), input->shape.count);
 }
 
-static int64_t scan_length(cf_import *node, const scan *s, cf_value *const *scanned) {
+static int64_t scan_length(cf_import *node, const scan *s, cf_onnx_value *const *scanned) {
     int64_t length = 0;
     for (int i = 0; i < s->scanned; i++) {
         int axis = scan_axis(node, s, scanned[i], i);
@@ -164,8 +164,8 @@ static int64_t scan_length(cf_import *node, const scan *s, cf_value *const *scan
 }
 
 /* Returns a value for each of the body's outputs, or NULL. */
-static cf_value **run_scan(cf_import *node, const scan *s, cf_value *const *inputs) {
-    cf_value *const *scanned = inputs + s->states;
+static cf_onnx_value **run_scan(cf_import *node, const scan *s, cf_onnx_value *const *inputs) {
+    cf_onnx_value *const *scanned = inputs + s->states;
     int64_t length = scan_length(node, s, scanned);
     cf_turns turns;
     if (!cf_turns_begin(&turns, node, s->body, s->states)) return NULL;
@@ -192,11 +192,11 @@ static cf_value **run_scan(cf_import *node, const scan *s, cf_value *const *inpu
 
 static cf_tensor *import_scan(cf_import *node) {
     scan s;
-    cf_value **inputs = cf_scratch(node, (size_t)cf_input_count(node), sizeof *inputs);
+    cf_onnx_value **inputs = cf_scratch(node, (size_t)cf_input_count(node), sizeof *inputs);
     if (!read_scan(node, 0, &s)) return NULL;
     for (int i = 0; i < cf_input_count(node); i++)
         inputs[i] = cf_input_value(node, i);
-    cf_value **results = run_scan(node, &s, inputs);
+    cf_onnx_value **results = run_scan(node, &s, inputs);
     for (int i = 0; results && i < cf_output_count(node); i++)
         cf_set_value(node, i, results[i]);
     return NULL;
@@ -205,12 +205,12 @@ static cf_tensor *import_scan(cf_import *node) {
 /* Scans one entry of the batch. Its gathered results are padded with zeros to the full length. */
 static void scan_batch_entry(cf_import *node, const scan *s, int64_t entry, int64_t length,
                              cf_tensor **results, int64_t stride) {
-    cf_value **inputs = cf_scratch(node, (size_t)s->body->input_count, sizeof *inputs);
+    cf_onnx_value **inputs = cf_scratch(node, (size_t)s->body->input_count, sizeof *inputs);
     for (int i = 0; inputs && i < s->body->input_count; i++) {
         cf_tensor *input = entry_of(cf_input(node, 1 + i), 0, entry);
         inputs[i] = cf_tensor_value(node, i < s->states ? input : part_of(input, 0, 0, length));
     }
-    cf_value **outputs = cf_import_failed(node) ? NULL : run_scan(node, s, inputs);
+    cf_onnx_value **outputs = cf_import_failed(node) ? NULL : run_scan(node, s, inputs);
     int64_t padding = cf_input_shape(node, 1 + s->states).at[1] - length;
     for (int i = 0; outputs && i < cf_output_count(node); i++) {
         if (outputs[i]->kind != CF_VALUE_TENSOR)
@@ -264,7 +264,7 @@ static cf_tensor *import_sequence_map(cf_import *node) {
     if (!cf_expect_all_inputs(node)) return NULL;
     size_t length = cf_sequence_length(cf_input(node, 0));
     for (int i = 0; i < count; i++) {
-        const cf_value *input = cf_input_value(node, i);
+        const cf_onnx_value *input = cf_input_value(node, i);
         if (input->kind == CF_VALUE_SEQUENCE ? cf_sequence_length(input->tensor) != length : i == 0)
             return cf_refuse(node, CF_ERR_SHAPE,
                              "it takes a sequence first, and any others as long");
@@ -273,7 +273,7 @@ static cf_tensor *import_sequence_map(cf_import *node) {
     if (!cf_turns_begin(&turns, node, body, 0)) return NULL;
     while (!cf_import_failed(node) && (size_t)turns.count < length) {
         for (int i = 0; i < count; i++) {
-            cf_value *input = cf_input_value(node, i);
+            cf_onnx_value *input = cf_input_value(node, i);
             if (input->kind == CF_VALUE_SEQUENCE)
                 input = cf_tensor_value(node, cf_sequence_item(input->tensor, (size_t)turns.count));
             cf_turns_bind(&turns, i, input);

@@ -93,14 +93,14 @@ static bool expect_operands(cf_import *node, operand_kind kind) {
 static cf_tensor *import_unary(cf_import *node) {
     const struct elementwise_op *op = &ops[cf_variant(node)];
     if (!expect_operands(node, op->operands)) return NULL;
-    const cf_value *x = cf_input_value(node, 0);
-    cf_value *folded = cf_fold_elementwise(node, op->fold, x, x);
+    const cf_onnx_value *x = cf_input_value(node, 0);
+    cf_onnx_value *folded = cf_fold_elementwise(node, op->fold, x, x);
     return folded ? cf_give(node, folded) : op->unary(cf_input(node, 0));
 }
 
 /* The second operand, lined up as the attributes of opsets 1 to 6 ask. */
-static cf_value *right_operand(cf_import *node) {
-    cf_value *b = cf_input_value(node, 1);
+static cf_onnx_value *right_operand(cf_import *node) {
+    cf_onnx_value *b = cf_input_value(node, 1);
     if (cf_opset(node) >= 7 || !cf_attr_flag(node, "broadcast", false) ||
         !cf_has_attr(node, "axis"))
         return b;
@@ -117,9 +117,9 @@ static cf_value *right_operand(cf_import *node) {
 }
 
 static cf_tensor *apply_binary(cf_import *node, const struct elementwise_op *op) {
-    cf_value *b = right_operand(node);
+    cf_onnx_value *b = right_operand(node);
     if (!expect_operands(node, op->operands)) return NULL;
-    cf_value *folded = cf_fold_elementwise(node, op->fold, cf_input_value(node, 0), b);
+    cf_onnx_value *folded = cf_fold_elementwise(node, op->fold, cf_input_value(node, 0), b);
     return folded ? cf_give(node, folded) : op->binary(cf_input(node, 0), cf_value_tensor(node, b));
 }
 
@@ -155,7 +155,7 @@ static cf_tensor *import_variadic(cf_import *node) {
 }
 
 /* As a bare number, a small whole exponent is recorded as multiplications. */
-static cf_tensor *bare_exponent(const cf_value *base, const cf_value *exponent) {
+static cf_tensor *bare_exponent(const cf_onnx_value *base, const cf_onnx_value *exponent) {
     if (!exponent->host || exponent->size != 1 || exponent->shape.count > base->shape.count)
         return NULL;
     bool is_float = cf_dtype_is_float(exponent->dtype);
@@ -174,8 +174,8 @@ static cf_dtype power_dtype(cf_dtype base, cf_dtype exponent) {
 }
 
 static cf_tensor *import_pow(cf_import *node) {
-    const cf_value *base = cf_input_value(node, 0);
-    cf_value *exponent = right_operand(node);
+    const cf_onnx_value *base = cf_input_value(node, 0);
+    cf_onnx_value *exponent = right_operand(node);
     if (!exponent) return NULL;
     cf_tensor *x = cf_input(node, 0), *bare = bare_exponent(base, exponent);
     if (bare) return cf_pow(x, bare);
@@ -197,8 +197,8 @@ static cf_tensor *import_is_inf(cf_import *node) {
 
 static cf_tensor *import_where(cf_import *node) {
     if (!cf_expect_one_dtype(node, 1, 3)) return NULL;
-    cf_value *folded = cf_fold_where(node, cf_input_value(node, 0), cf_input_value(node, 1),
-                                     cf_input_value(node, 2));
+    cf_onnx_value *folded = cf_fold_where(node, cf_input_value(node, 0), cf_input_value(node, 1),
+                                          cf_input_value(node, 2));
     if (folded) return cf_give(node, folded);
     return cf_where(cf_input(node, 0), cf_input(node, 1), cf_input(node, 2));
 }
@@ -212,7 +212,7 @@ static cf_tensor *import_clip_by_attributes(cf_import *node) {
 }
 
 static cf_tensor *clip_bound(cf_import *node, int index) {
-    cf_value *bound = cf_input_value(node, index);
+    cf_onnx_value *bound = cf_input_value(node, index);
     if (bound && bound->size != 1)
         return cf_refuse(node, CF_ERR_SHAPE, "a bound must have one element, not the shape %s",
                          cf_show_dims(bound->shape).text);

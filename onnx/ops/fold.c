@@ -33,7 +33,7 @@ bool cf_broadcast_with(dim_list *shape, cf_dims other) {
 }
 
 /* Room for the result of operands that are all on the host, and its shape. */
-static int64_t *broadcast_result(cf_import *node, const cf_value *const *operands, int count,
+static int64_t *broadcast_result(cf_import *node, const cf_onnx_value *const *operands, int count,
                                  dim_list *shape) {
     shape->count = 0;
     for (int i = 0; i < count; i++)
@@ -43,7 +43,7 @@ static int64_t *broadcast_result(cf_import *node, const cf_value *const *operand
 }
 
 /* The word of x at a position of the shape that it broadcasts to. */
-static int64_t word_at(const cf_value *x, cf_dims shape, int64_t position) {
+static int64_t word_at(const cf_onnx_value *x, cf_dims shape, int64_t position) {
     if (x->size == 1) return x->host[0];
     int64_t offset = 0, stride = 1;
     for (int back = 1; back <= x->shape.count; back++) {
@@ -128,11 +128,12 @@ static bool has_host_arithmetic(cf_dtype dtype) {
            dtype == CF_F64;
 }
 
-cf_value *cf_fold_elementwise(cf_import *node, cf_fold op, const cf_value *a, const cf_value *b) {
+cf_onnx_value *cf_fold_elementwise(cf_import *node, cf_fold op, const cf_onnx_value *a,
+                                   const cf_onnx_value *b) {
     if (!a->host || op == CF_FOLD_NEVER || a->dtype != b->dtype || !has_host_arithmetic(a->dtype))
         return NULL;
     dim_list extents;
-    int64_t *words = broadcast_result(node, (const cf_value *[]){a, b}, 2, &extents);
+    int64_t *words = broadcast_result(node, (const cf_onnx_value *[]){a, b}, 2, &extents);
     if (!words) return NULL;
     cf_dims shape = as_dims(&extents);
     cf_dtype dtype = op >= CF_FOLD_EQUAL ? CF_BOOL : a->dtype;
@@ -149,11 +150,12 @@ cf_value *cf_fold_elementwise(cf_import *node, cf_fold op, const cf_value *a, co
     return cf_host_value(node, dtype, shape, words);
 }
 
-cf_value *cf_fold_where(cf_import *node, const cf_value *condition, const cf_value *a,
-                        const cf_value *b) {
+cf_onnx_value *cf_fold_where(cf_import *node, const cf_onnx_value *condition,
+                             const cf_onnx_value *a, const cf_onnx_value *b) {
     dim_list extents;
     if (condition->dtype != CF_BOOL || a->dtype != b->dtype) return NULL;
-    int64_t *words = broadcast_result(node, (const cf_value *[]){condition, a, b}, 3, &extents);
+    int64_t *words =
+        broadcast_result(node, (const cf_onnx_value *[]){condition, a, b}, 3, &extents);
     if (!words) return NULL;
     cf_dims shape = as_dims(&extents);
     for (int64_t i = 0, size = cf_product_of(shape); i < size; i++)
@@ -161,7 +163,7 @@ cf_value *cf_fold_where(cf_import *node, const cf_value *condition, const cf_val
     return cf_host_value(node, a->dtype, shape, words);
 }
 
-cf_value *cf_fold_cast(cf_import *node, const cf_value *x, cf_dtype to) {
+cf_onnx_value *cf_fold_cast(cf_import *node, const cf_onnx_value *x, cf_dtype to) {
     if (!x->host || !has_host_arithmetic(to)) return NULL;
     int64_t *words = cf_scratch(node, (size_t)x->size, sizeof *words);
     for (int64_t i = 0; words && i < x->size; i++)
@@ -170,7 +172,7 @@ cf_value *cf_fold_cast(cf_import *node, const cf_value *x, cf_dtype to) {
 }
 
 /* Floats are data, whose broadcast is better left a view. */
-cf_value *cf_fold_expand(cf_import *node, const cf_value *x, cf_dims shape) {
+cf_onnx_value *cf_fold_expand(cf_import *node, const cf_onnx_value *x, cf_dims shape) {
     if (!x->host || cf_is_float(x->dtype) || !cf_fits_host(shape)) return NULL;
     int64_t size = cf_product_of(shape), *words = cf_scratch(node, (size_t)size, sizeof *words);
     for (int64_t i = 0; words && i < size; i++)
@@ -178,8 +180,8 @@ cf_value *cf_fold_expand(cf_import *node, const cf_value *x, cf_dims shape) {
     return cf_host_value(node, x->dtype, shape, words);
 }
 
-cf_value *cf_fold_select(cf_import *node, const cf_value *x, int axis, cf_dims index_shape,
-                         const int64_t *indices) {
+cf_onnx_value *cf_fold_select(cf_import *node, const cf_onnx_value *x, int axis,
+                              cf_dims index_shape, const int64_t *indices) {
     if (!x->host || !indices) return NULL;
     dim_list shape;
     shape.count = 0;
@@ -204,15 +206,15 @@ cf_value *cf_fold_select(cf_import *node, const cf_value *x, int axis, cf_dims i
 }
 
 /* Only along the first axis, where the parts simply follow each other. */
-cf_value *cf_fold_concat(cf_import *node, int axis) {
-    const cf_value *first = cf_input_value(node, 0);
+cf_onnx_value *cf_fold_concat(cf_import *node, int axis) {
+    const cf_onnx_value *first = cf_input_value(node, 0);
     if (axis != 0 || !first->host) return NULL;
     dim_list shape;
     shape.count = 0;
     append_all(&shape, first->shape);
     cf_dims rest = cf_dims_of(shape.at + 1, shape.count - 1);
     for (int i = 1; i < cf_input_count(node); i++) {
-        const cf_value *part = cf_input_value(node, i);
+        const cf_onnx_value *part = cf_input_value(node, i);
         if (!part || !part->host || part->shape.count != shape.count ||
             !cf_same_dims(cf_dims_of(part->shape.at + 1, rest.count), rest) ||
             __builtin_add_overflow(shape.at[0], part->shape.at[0], &shape.at[0]))
@@ -222,18 +224,18 @@ cf_value *cf_fold_concat(cf_import *node, int axis) {
     int64_t *words = cf_scratch(node, (size_t)cf_product_of(as_dims(&shape)), sizeof *words),
             *next = words;
     for (int i = 0; words && i < cf_input_count(node); i++) {
-        const cf_value *part = cf_input_value(node, i);
+        const cf_onnx_value *part = cf_input_value(node, i);
         next = mempcpy(next, part->host, (size_t)part->size * sizeof *next);
     }
     return cf_host_value(node, first->dtype, as_dims(&shape), words);
 }
 
-cf_value *cf_reshaped(cf_import *node, cf_value *x, cf_dims shape) {
+cf_onnx_value *cf_reshaped(cf_import *node, cf_onnx_value *x, cf_dims shape) {
     if (!x || cf_import_failed(node)) return NULL;
     if (cf_same_dims(x->shape, shape)) return x;
     if (x->host && cf_fits_host(shape) && cf_product_of(shape) == x->size)
         return cf_host_value(node, x->dtype, shape, x->host);
-    cf_value *result = cf_tensor_value(node, cf_reshape(cf_value_tensor(node, x), shape));
+    cf_onnx_value *result = cf_tensor_value(node, cf_reshape(cf_value_tensor(node, x), shape));
     if (result) result->stays_lazy = x->stays_lazy;
     return result;
 }

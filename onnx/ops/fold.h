@@ -33,17 +33,18 @@ typedef enum {
 } cf_fold;
 
 /* For an op of one operand, pass it twice. */
-cf_value *cf_fold_elementwise(cf_import *node, cf_fold op, const cf_value *a, const cf_value *b);
-cf_value *cf_fold_where(cf_import *node, const cf_value *condition, const cf_value *a,
-                        const cf_value *b);
-cf_value *cf_fold_cast(cf_import *node, const cf_value *x, cf_dtype to);
+cf_onnx_value *cf_fold_elementwise(cf_import *node, cf_fold op, const cf_onnx_value *a,
+                                   const cf_onnx_value *b);
+cf_onnx_value *cf_fold_where(cf_import *node, const cf_onnx_value *condition,
+                             const cf_onnx_value *a, const cf_onnx_value *b);
+cf_onnx_value *cf_fold_cast(cf_import *node, const cf_onnx_value *x, cf_dtype to);
 /* To a shape that x is known to broadcast to. */
-cf_value *cf_fold_expand(cf_import *node, const cf_value *x, cf_dims shape);
+cf_onnx_value *cf_fold_expand(cf_import *node, const cf_onnx_value *x, cf_dims shape);
 /* Takes entries of an axis, as Gather does. */
-cf_value *cf_fold_select(cf_import *node, const cf_value *x, int axis, cf_dims index_shape,
-                         const int64_t *indices);
+cf_onnx_value *cf_fold_select(cf_import *node, const cf_onnx_value *x, int axis,
+                              cf_dims index_shape, const int64_t *indices);
 /* Of all the node's inputs. */
-cf_value *cf_fold_concat(cf_import *node, int axis);
+cf_onnx_value *cf_fold_concat(cf_import *node, int axis);
 
 /* Whether a value of this shape may live on the host. */
 bool cf_fits_host(cf_dims shape);
@@ -52,6 +53,6 @@ bool cf_fits_host(cf_dims shape);
 bool cf_broadcast_with(dim_list *shape, cf_dims other);
 
 /* The same elements in another shape: on the host if x is, and else recorded. NULL on failure. */
-cf_value *cf_reshaped(cf_import *node, cf_value *x, cf_dims shape);
+cf_onnx_value *cf_reshaped(cf_import *node, cf_onnx_value *x, cf_dims shape);
 
 #endif

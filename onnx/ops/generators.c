@@ -34,10 +34,10 @@ static cf_tensor *import_constant(cf_import *node) {
     }
 }
 
-static cf_tensor *give_expanded(cf_import *node, cf_value *x, cf_dims shape) {
+static cf_tensor *give_expanded(cf_import *node, cf_onnx_value *x, cf_dims shape) {
     if (!x || cf_import_failed(node)) return NULL;
     if (cf_same_dims(x->shape, shape)) return cf_give(node, x);
-    cf_value *result = cf_fold_expand(node, x, shape);
+    cf_onnx_value *result = cf_fold_expand(node, x, shape);
     if (result) return cf_give(node, result);
     result = cf_tensor_value(node, cf_expand(cf_value_tensor(node, x), shape));
     if (result) result->stays_lazy = true;
@@ -59,7 +59,7 @@ static cf_tensor *import_constant_of_shape(cf_import *node) {
 
 /* Unlike cf_expand, it broadcasts both ways. */
 static cf_tensor *import_expand(cf_import *node) {
-    cf_value *x = cf_input_value(node, 0);
+    cf_onnx_value *x = cf_input_value(node, 0);
     cf_dims wanted = cf_input_ints(node, 1);
     dim_list shape = {0};
     append_all(&shape, x->shape);

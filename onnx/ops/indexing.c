@@ -4,10 +4,10 @@
 #include <inttypes.h>
 
 static cf_tensor *import_gather(cf_import *node) {
-    const cf_value *x = cf_input_value(node, 0), *indices = cf_input_value(node, 1);
+    const cf_onnx_value *x = cf_input_value(node, 0), *indices = cf_input_value(node, 1);
     int axis = axis_attr(node, 0);
     if (!cf_expect_integers(node, 1)) return NULL;
-    cf_value *folded = cf_fold_select(node, x, axis, indices->shape, indices->host);
+    cf_onnx_value *folded = cf_fold_select(node, x, axis, indices->shape, indices->host);
     if (folded) return cf_give(node, folded);
     /* One known index is a view, which fuses with its neighbours. */
     int64_t extent = x->shape.at[axis];

@@ -18,7 +18,7 @@ static cf_tensor *import_identity(cf_import *node) {
 }
 
 static cf_tensor *import_reshape(cf_import *node) {
-    const cf_value *x = cf_input_value(node, 0);
+    const cf_onnx_value *x = cf_input_value(node, 0);
     cf_dims wanted = list_operand(node, "shape", 1);
     bool zero_copies = !cf_attr_flag(node, "allowzero", false);
     if (!within_rank_limit(node, wanted.count)) return NULL;
@@ -119,14 +119,14 @@ static cf_tensor *import_tile(cf_import *node) {
 }
 
 /* `count` entries of an axis, which all exist, `step` apart. */
-static cf_value *sliced(cf_import *node, cf_value *x, int axis, int64_t start, int64_t count,
-                        int64_t step) {
+static cf_onnx_value *sliced(cf_import *node, cf_onnx_value *x, int axis, int64_t start,
+                             int64_t count, int64_t step) {
     if (count == x->shape.at[axis] && (step == 1 || count <= 1)) return x;
     if (x->host && count <= CF_HOST_MOST) {
         int64_t indices[CF_HOST_MOST];
         for (int64_t i = 0; i < count; i++)
             indices[i] = start + i * step;
-        cf_value *folded = cf_fold_select(node, x, axis, CF_DIMS(count), indices);
+        cf_onnx_value *folded = cf_fold_select(node, x, axis, CF_DIMS(count), indices);
         if (folded) return folded;
     }
     cf_tensor *whole = cf_value_tensor(node, x);
@@ -140,8 +140,8 @@ static int64_t clamped(int64_t position, int64_t extent, int64_t least, int64_t 
 }
 
 /* Going backwards, ONNX clamps a start that is before the axis to 0, where Python takes nothing. */
-static cf_value *slice_axis(cf_import *node, cf_value *x, int axis, int64_t start, int64_t end,
-                            int64_t step) {
+static cf_onnx_value *slice_axis(cf_import *node, cf_onnx_value *x, int axis, int64_t start,
+                                 int64_t end, int64_t step) {
     int64_t extent = x->shape.at[axis], last = step > 0 ? extent : extent - 1;
     start = clamped(start, extent, 0, last);
     end = clamped(end, extent, step > 0 ? 0 : -1, last);
@@ -151,7 +151,7 @@ static cf_value *slice_axis(cf_import *node, cf_value *x, int axis, int64_t star
 }
 
 static cf_tensor *import_slice(cf_import *node) {
-    cf_value *x = cf_input_value(node, 0);
+    cf_onnx_value *x = cf_input_value(node, 0);
     cf_dims starts = list_operand(node, "starts", 1), ends = list_operand(node, "ends", 2);
     cf_dims axes = list_operand(node, "axes", 3), steps = cf_input_ints(node, 4);
     if (ends.count != starts.count || (axes.count && axes.count != starts.count) ||
@@ -172,7 +172,7 @@ static cf_tensor *import_slice(cf_import *node) {
 
 /* In opset 1 the lengths have the data's own dtype. */
 static cf_dims split_lengths(cf_import *node) {
-    cf_value *lengths = cf_input_value(node, 1);
+    cf_onnx_value *lengths = cf_input_value(node, 1);
     if (!lengths || cf_opset(node) > 1) return list_operand(node, "split", 1);
     lengths = cf_tensor_value(node, cf_cast(cf_input(node, 1), CF_I64));
     const int64_t *words = cf_value_words(node, lengths);
@@ -180,7 +180,7 @@ static cf_dims split_lengths(cf_import *node) {
 }
 
 static cf_tensor *import_split(cf_import *node) {
-    cf_value *x = cf_input_value(node, 0);
+    cf_onnx_value *x = cf_input_value(node, 0);
     int axis = axis_attr(node, 0);
     int parts = cf_output_count(node);
     cf_dims lengths = split_lengths(node);
@@ -208,7 +208,7 @@ static cf_tensor *import_concat(cf_import *node) {
     int count = cf_input_count(node);
     int axis = axis_attr(node, 1);
     if (!cf_expect_all_inputs(node) || !cf_expect_one_dtype(node, 0, count)) return NULL;
-    cf_value *folded = count == 1 ? cf_input_value(node, 0) : cf_fold_concat(node, axis);
+    cf_onnx_value *folded = count == 1 ? cf_input_value(node, 0) : cf_fold_concat(node, axis);
     if (folded) return cf_give(node, folded);
     cf_tensor **parts = cf_scratch(node, (size_t)count, sizeof *parts);
     if (!parts) return NULL;

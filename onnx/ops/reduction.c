@@ -73,7 +73,7 @@ enum { REDUCTIONS(ID) };
 static reducer *const reducers[] = {REDUCTIONS(REDUCER)};
 
 /* The number of elements of a shape, which exporters find this way. */
-static cf_value *fold_product(cf_import *node, const cf_value *x, bool keep) {
+static cf_onnx_value *fold_product(cf_import *node, const cf_onnx_value *x, bool keep) {
     if (!x->host || x->dtype != CF_I64 || x->shape.count != 1) return NULL;
     int64_t product = cf_extent_of(cf_dims_of(x->host, (int)x->size), 0, (int)x->size);
     return cf_reshaped(node, cf_host_scalar(node, CF_I64, product), keep ? CF_DIMS(1) : CF_NO_DIMS);
@@ -81,7 +81,7 @@ static cf_value *fold_product(cf_import *node, const cf_value *x, bool keep) {
 
 static cf_tensor *import_reduce(cf_import *node) {
     reducer *reduce = reducers[cf_variant(node)];
-    const cf_value *x = cf_input_value(node, 0);
+    const cf_onnx_value *x = cf_input_value(node, 0);
     cf_dims listed = list_operand(node, "axes", 1);
     bool keep = cf_attr_flag(node, "keepdims", true);
     /* Reducing over no axis still squares each element, or whatever the op does besides. */
@@ -90,7 +90,7 @@ static cf_tensor *import_reduce(cf_import *node) {
         return cf_reshape(converted(reduce(column, CF_DIMS(1), false), x->dtype), x->shape);
     }
     dim_list axes = cf_axes_or_all(node, listed, x->shape.count);
-    cf_value *folded = reduce == cf_prod ? fold_product(node, x, keep) : NULL;
+    cf_onnx_value *folded = reduce == cf_prod ? fold_product(node, x, keep) : NULL;
     if (folded) return cf_give(node, folded);
     return converted(reduce(cf_input(node, 0), as_dims(&axes), keep), x->dtype);
 }

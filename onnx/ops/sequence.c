@@ -7,7 +7,7 @@
 
 /* Borrowed; NULL if the input is of another kind, which fails the node. */
 static cf_tensor *input_of_kind(cf_import *node, int index, cf_value_kind kind) {
-    const cf_value *value = cf_input_value(node, index);
+    const cf_onnx_value *value = cf_input_value(node, index);
     if (value && value->kind == kind) return cf_input(node, index);
     return cf_refuse(node, CF_ERR_DTYPE, "input %d must be a %s", index,
                      kind == CF_VALUE_SEQUENCE ? "sequence" : "tensor");
@@ -58,7 +58,7 @@ static cf_tensor *import_sequence_at(cf_import *node) {
 }
 
 static cf_tensor *give_appended(cf_import *node, cf_tensor *sequence, cf_tensor *item) {
-    cf_value *longer = cf_tensor_value(node, cf_sequence_append(sequence, item));
+    cf_onnx_value *longer = cf_tensor_value(node, cf_sequence_append(sequence, item));
     if (longer) longer->settled_items = cf_input_value(node, 0)->settled_items;
     return cf_give(node, longer);
 }

@@ -30,7 +30,7 @@ bool cf_turns_begin(cf_turns *turns, cf_import *node, const cf_onnx_graph *body,
     return true;
 }
 
-void cf_turns_bind(cf_turns *turns, int input, cf_value *value) {
+void cf_turns_bind(cf_turns *turns, int input, cf_onnx_value *value) {
     turns->node->recorder->slots[turns->body->inputs[input].slot] = value;
 }
 
@@ -47,7 +47,7 @@ static void move_on(cf_turns *turns, cf_arena *next, bool last) {
     cf_recorder *recorder = node->recorder;
     int moved = 0;
     for (; moved < turns->carried && !cf_import_failed(node); moved++) {
-        cf_value *copy = cf_value_copy(next, turns->values[moved]);
+        cf_onnx_value *copy = cf_value_copy(next, turns->values[moved]);
         if (!cf_import_check(node, copy ? CF_OK : CF_ERR_MEMORY)) break;
         if (copy->tensor) cf_retain(copy->tensor);
         turns->values[moved] = copy;
@@ -61,7 +61,7 @@ static void move_on(cf_turns *turns, cf_arena *next, bool last) {
         if (turns->values[i]->tensor) adopt(node, turns->values[i]->tensor);
 }
 
-static void gather(cf_import *node, struct cf_pile *pile, cf_value *value) {
+static void gather(cf_import *node, struct cf_pile *pile, cf_onnx_value *value) {
     if (value->kind != CF_VALUE_TENSOR) cf_refuse(node, CF_ERR_DTYPE, "it can gather only tensors");
     cf_tensor *item = cf_value_tensor(node, value);
     if (!cf_count_item_bytes(node, 1, CF_EVALUATED_ITEM_BYTES) ||
@@ -77,7 +77,7 @@ static void bound_the_graph(cf_turns *turns) {
     cf_import *node = turns->node;
     cf_recorder *recorder = node->recorder;
     if (recorder->mode == CF_RECORD_PLAN) {
-        if (++recorder->unevaluated_turns > MOST_PLANNED_TURNS ||
+        if (++recorder->unevaluated_iterations > MOST_PLANNED_TURNS ||
             recorder->recorded_nodes > MOST_PLANNED_NODES)
             cf_give_up_plan(node, "the loop is long");
         return;
@@ -85,9 +85,9 @@ static void bound_the_graph(cf_turns *turns) {
     bool symbolic = false;
     for (int i = 0; i < turns->body->output_count; i++)
         symbolic |= cf_tensor_is_symbolic(turns->values[i]->tensor);
-    if (symbolic && ++recorder->unevaluated_turns > CF_ONNX_MOST_SYMBOLIC_TURNS)
+    if (symbolic && ++recorder->unevaluated_iterations > CF_ONNX_MOST_SYMBOLIC_ITERATIONS)
         cf_refuse(node, CF_ERR_LIMIT, "on placeholders, loops may take %d turns at most",
-                  CF_ONNX_MOST_SYMBOLIC_TURNS);
+                  CF_ONNX_MOST_SYMBOLIC_ITERATIONS);
     cf_settle(node, turns->values, turns->body->output_count);
 }
 
@@ -105,11 +105,12 @@ void cf_turns_take(cf_turns *turns) {
     move_on(turns, &turns->arenas[++turns->count % 2], false);
 }
 
-static cf_value *sequence_of(cf_import *node, const struct cf_pile *pile, const cf_port *port) {
+static cf_onnx_value *sequence_of(cf_import *node, const struct cf_pile *pile,
+                                  const cf_port *port) {
     cf_dtype dtype = pile->count       ? cf_tensor_dtype(pile->items[0])
                      : port->has_dtype ? port->dtype
                                        : CF_F32;
-    cf_value *sequence = cf_tensor_value(node, cf_sequence(dtype, pile->items, pile->count));
+    cf_onnx_value *sequence = cf_tensor_value(node, cf_sequence(dtype, pile->items, pile->count));
     if (sequence) sequence->sources = pile->sources;
     return sequence;
 }

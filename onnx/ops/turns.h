@@ -20,7 +20,7 @@ typedef struct {
     int64_t count; /* Of the turns taken. */
     /* A value for each of the body's outputs. The caller sets the first `carried`, before the first
      * turn. At the end those are the last turn's, and each of the rest is a sequence. */
-    cf_value **values;
+    cf_onnx_value **values;
     int carried;
 
     struct cf_pile *piles;
@@ -30,7 +30,7 @@ typedef struct {
 
 /* If this fails, the node has failed and there is nothing to end. */
 bool cf_turns_begin(cf_turns *turns, cf_import *node, const cf_onnx_graph *body, int carried);
-void cf_turns_bind(cf_turns *turns, int input, cf_value *value);
+void cf_turns_bind(cf_turns *turns, int input, cf_onnx_value *value);
 void cf_turns_take(cf_turns *turns);
 /* False if the node has failed. */
 bool cf_turns_end(cf_turns *turns);

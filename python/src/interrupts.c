@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-/* Taking the GIL at every turn of a Loop would stall it behind other Python threads. */
+/* Taking the GIL at every iteration of a Loop would stall it behind other Python threads. */
 static const int64_t poll_interval_ns = 20 * 1000 * 1000;
 
 static _Thread_local int polls_under_way;

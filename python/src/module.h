@@ -39,7 +39,7 @@ int as_device(PyObject *handle, void *device);
 /* Borrows the tensors of a tuple of handles, where None is NULL. Free it with PyMem_Free. */
 cf_tensor **tensor_list(PyObject *handles, size_t *count);
 
-/* interrupts.c: calls that may turn a Loop without end. */
+/* interrupts.c: calls that may run a Loop without end. */
 
 /* Starts zeroed. */
 typedef struct long_call {
