@@ -147,8 +147,9 @@ int cli_bench(int argc, char **argv) {
                                 cli_device_group(&b.harness.device_flags),
                                 {0}};
     cli_list models;
-    bool ok = cli_parse(argc, argv, &help, groups, &models) && check_usage(&b, models) &&
-              harness_open(&b.harness);
+    bool ok = cli_parse(argc, argv, &help, groups, &models) && check_usage(&b, models);
+    cli_device_for_models(&b.harness.device_flags);
+    ok = ok && harness_open(&b.harness);
     for (size_t i = 0; ok && i < models.count; i++)
         ok = bench_together(&b, (const char *[]){models.at[i], b.against}, b.against ? 2 : 1);
     cli_feed_flags_free(&b.feeds);

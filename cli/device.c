@@ -1,5 +1,7 @@
 #include "cli/device.h"
 
+#include <stdlib.h>
+
 #define SETTING(name) (CF_SETTING_##name * sizeof(int64_t))
 
 /* Choices are in the order of their enums. */
@@ -29,6 +31,12 @@ cli_group cli_device_group(cli_device_flags *flags) {
     for (size_t i = 0; i < CLI_COUNT(flags->values); i++)
         flags->values[i] = CLI_UNSET;
     return (cli_group){"Device", options, flags->values};
+}
+
+void cli_device_for_models(cli_device_flags *flags) {
+    const char *chosen = getenv("CASTFUSE_PRECISION");
+    int64_t *precision = &flags->values[CF_SETTING_PRECISION];
+    if (*precision == CLI_UNSET && !(chosen && *chosen)) *precision = CF_PRECISION_HEADROOM;
 }
 
 bool cli_device_new(const cli_device_flags *flags, cf_device **device) {

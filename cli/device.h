@@ -15,6 +15,10 @@ typedef struct {
 /* Clears `flags`, and returns the group of options that fills them. */
 cli_group cli_device_group(cli_device_flags *flags);
 
+/* A device with no precision set reads as exact, though its models have headroom. This sets that
+ * default outright, so that the settings say what a model runs under. */
+void cli_device_for_models(cli_device_flags *flags);
+
 bool cli_device_new(const cli_device_flags *flags, cf_device **device);
 
 /* The settings in force, under the names of their flags. */

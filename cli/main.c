@@ -32,7 +32,10 @@ static void print_usage(FILE *out) {
 static int print_version(void) {
     printf("castfuse %s\nallocator: %s\n", cf_version(), cf_allocator_name());
     cf_device *device;
-    if (!cli_ok(cf_device_new(&device))) return CLI_BAD_INPUT;
+    cli_device_flags flags;
+    cli_device_group(&flags);
+    cli_device_for_models(&flags);
+    if (!cli_device_new(&flags, &device)) return CLI_BAD_INPUT;
     json_t *settings = cli_device_settings(device), *value;
     const char *name;
     json_object_foreach(settings, name, value) {

@@ -4,6 +4,7 @@
 #include "cli/harness/report.h"
 
 #include <iconv.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -78,6 +79,9 @@ static bool check_report(const json_t *report) {
                         version, REPORT_VERSION);
     if (version != REPORT_VERSION)
         return cli_fail("it is damaged: its \"version\" is not a known number");
+    double revision = report_planner_revision(report);
+    if (revision < 1 || revision != floor(revision))
+        return cli_fail("it is damaged: planner_revision is not a count");
     if (!*report_text(report, "cpu")) return cli_fail("it is damaged: it names no cpu");
     if (report_number(report, "settings.threads") < 1)
         return cli_fail("it is damaged: settings.threads is not a count");

@@ -47,6 +47,20 @@ typedef struct {
     const json_t *report, *row;
 } side;
 
+/* An upgrade of castfuse must not fail a user's gate. Another planner may trade one metric for
+ * another, so a rise says nothing about the model. */
+static verdict compare_with_saved_plan(json_t *comparison, side now, side before) {
+    verdict found = compare_plans(comparison, now.row, before.row);
+    double is = report_planner_revision(now.report), was = report_planner_revision(before.report);
+    if (found != VERDICT_REGRESSION || is == was) return found;
+    report_note(report_at(comparison, "notes"),
+                "the plan is inconclusive: the baseline is from revision %g of castfuse's planner, "
+                "and this is revision %g; save it again to gate the plan",
+                was, is);
+    set_verdict(comparison, "plan", VERDICT_INCONCLUSIVE);
+    return VERDICT_INCONCLUSIVE;
+}
+
 static time_finding incomparable(const char *what, const char *was, const char *is) {
     return (time_finding){
         VERDICT_INCONCLUSIVE,
@@ -92,7 +106,7 @@ static void compare_row(json_t *row, side now, side before, double threshold) {
                     "bytes and time cannot be compared, as the inputs differ: %s in the baseline, "
                     "and %s now",
                     report_text(before.row, "inputs"), report_text(row, "inputs"));
-    verdict found = compare_plans(comparison, row, before.row);
+    verdict found = compare_with_saved_plan(comparison, now, before);
     measure_rounds rounds;
     if (report_get_rounds(row, &rounds)) {
         time_finding finding = compare_times(now, before, &rounds, threshold);

@@ -9,11 +9,11 @@
 static const char *const series_names[ROUND_SERIES] = {"seconds", "compute", "memory", "waiting"};
 
 json_t *report_new(const cf_device *device) {
-    return json_pack("{ss si ss so s{ss ss ss ss} s[]}", "format", REPORT_FORMAT, "version",
-                     REPORT_VERSION, "cpu", machine_cpu().text, "settings",
-                     cli_device_settings(device), "build", "version", cf_version(), "type",
-                     CLI_BUILD_TYPE, "compiler", CLI_COMPILER, "allocator", cf_allocator_name(),
-                     "rows");
+    return json_pack("{ss si si ss so s{ss ss ss ss} s[]}", "format", REPORT_FORMAT, "version",
+                     REPORT_VERSION, "planner_revision", cf_planner_revision(), "cpu",
+                     machine_cpu().text, "settings", cli_device_settings(device), "build",
+                     "version", cf_version(), "type", CLI_BUILD_TYPE, "compiler", CLI_COMPILER,
+                     "allocator", cf_allocator_name(), "rows");
 }
 
 json_t *report_at(const json_t *tree, const char *path) {
@@ -35,6 +35,11 @@ double report_number(const json_t *tree, const char *path) {
 const char *report_text(const json_t *tree, const char *path) {
     const char *text = json_string_value(report_at(tree, path));
     return text ? text : "";
+}
+
+double report_planner_revision(const json_t *report) {
+    const json_t *revision = report_at(report, "planner_revision");
+    return revision ? json_number_value(revision) : 1;
 }
 
 void report_note(json_t *notes, const char *format, ...) {

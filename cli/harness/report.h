@@ -20,6 +20,9 @@ json_t *report_at(const json_t *tree, const char *path);
 double report_number(const json_t *tree, const char *path);
 const char *report_text(const json_t *tree, const char *path);
 
+/* Of the planner that made the report's plans: 1 if it names none. */
+double report_planner_revision(const json_t *report);
+
 /* Adds a line of text to an array. */
 void report_note(json_t *notes, const char *format, ...) CLI_PRINTF(2);
 

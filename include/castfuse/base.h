@@ -56,6 +56,10 @@ CF_API const char *cf_last_error(void);
 /** The version of the library that is running, such as "0.1.0". */
 CF_API const char *cf_version(void);
 
+/** A number that rises whenever a release plans some graph otherwise. The figures of two plans,
+ *  such as their counts of kernels, say something about the graphs only within one revision. */
+CF_API int cf_planner_revision(void);
+
 /** The allocator that this build uses: "jemalloc" or "libc". */
 CF_API const char *cf_allocator_name(void);
 

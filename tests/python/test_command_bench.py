@@ -67,8 +67,39 @@ def test_a_baseline_of_version_1_still_opens(model):
     times = json.loads(old.read_text())["rows"][0]["rounds"]["seconds"]
     assert row["seconds"]["value"] == pytest.approx(statistics.median(times), 1e-5)
     assert row["comparison"]["ratio"]["value"] == pytest.approx(1)
-    found = comparison(model, "--plan-only", "--fusion", "off", "--baseline", old, status=1)
+    found = comparison(model, "--plan-only", "--fusion", "off", "--baseline", old)
     assert found["lost_fusions"] == [{"nodes": ["wide", "biased", "squashed", "y"], "kernels": 4}]
+    assert found["plan"] == "inconclusive" and "from revision 1 of" in found["notes"][-1]
+    assert comparison(model, "--plan-only", "--baseline", old)["verdict"] == "ok"
+
+
+@pytest.mark.parametrize("step", [-1, 1])
+def test_across_planner_revisions_plans_are_reported_and_only_time_fails(report, measured, step):
+    before = report("before.json", planner_revision=json.loads(measured)["planner_revision"] + step)
+
+    def costlier(seconds):
+        path = report("now.json", seconds)
+        path.write_text(path.read_text().replace('"kernels": 1', '"kernels": 3'))
+        return "--from", path, "--baseline"
+
+    found = comparison(*costlier(1), before)
+    assert (found["plan"], found["time"]) == ("inconclusive", "ok")
+    assert "kernels: 1 -> 3" in found["notes"]
+    assert comparison(*costlier(1.3), before, status=1)["time"] == "regression"
+    assert comparison(*costlier(1), report("same.json"), status=1)["plan"] == "regression"
+
+
+@pytest.mark.parametrize(
+    "flags, env, precision",
+    [
+        ([], {}, "headroom"),
+        (["--precision", "exact"], {}, "exact"),
+        ([], {"CASTFUSE_PRECISION": "wide"}, "wide"),
+    ],
+)
+def test_a_report_names_the_precision_that_the_model_ran_under(model, flags, env, precision):
+    settings = as_json("bench", model, "--plan-only", *flags, env=env)["settings"]
+    assert settings["precision"] == precision
 
 
 @pytest.mark.parametrize(
@@ -160,6 +191,7 @@ def test_a_reformatted_baseline_reads_the_same(report, rewrite):
         (lambda text: "notes to keep", "not JSON"),
         (lambda text: "[1, 2]", "not a baseline"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "newer castfuse"),
+        (lambda text: text.replace('_revision": ', '_revision": -'), "planner_revision"),
         (lambda text: text.replace('"kernels": 1', '"kernels": "1"'), "plan.kernels"),
         (lambda text: text.replace('["wide"', "[7"), "plan.groups[0]"),
         (lambda text: text.replace('"seconds": [', '"seconds": [1, '), "rounds.compute"),
