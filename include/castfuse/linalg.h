@@ -34,6 +34,47 @@ CF_API cf_tensor *cf_matmul_blocks(cf_tensor *a, cf_tensor *packed, cf_tensor *s
 CF_API cf_tensor *cf_attention(cf_tensor *q, cf_tensor *k, cf_tensor *v, cf_tensor *mask,
                                double scale);
 
+/** What cf_attention_with does to the scores, in this order. Any tensor may be NULL. Start from
+ *  CF_ATTENTION_OPTIONS_INIT, whose defaults NULL stands for too.
+ *
+ *  Key j has the position j, and query i the position i + query_offset. */
+typedef struct cf_attention_options {
+    size_t size;        /**< sizeof(cf_attention_options), so that later releases can add fields. */
+    double scale;       /**< Multiplies them. NaN, the default, stands for 1 / sqrt(d). */
+    double softcap;     /**< If positive, makes them softcap * tanh(scores / softcap). */
+    cf_tensor *bias;    /**< Floats to add, which broadcast to them. */
+    cf_tensor *mask;    /**< Bools that broadcast to them. False hides a key. */
+    cf_tensor *lengths; /**< Integers of [batch]. Hides the keys from that position on. */
+    cf_tensor *query_offset; /**< A bare integer, or integers of [batch] or [1]. 0 by default. */
+    bool causal;             /**< Hides the keys after the query's position. */
+    int64_t window_before;   /**< Hides those more than so far before it. -1, the default: none. */
+    int64_t window_after;    /**< Likewise, after it. */
+    cf_tensor *sink; /**< Floats of [heads] or [1]: one more score, which weighs no value. */
+} cf_attention_options;
+
+#define CF_ATTENTION_OPTIONS_INIT                                                                  \
+    {                                                                                              \
+        sizeof(cf_attention_options), __builtin_nan(""), 0, NULL, NULL, NULL, NULL, false, -1, -1, \
+            NULL                                                                                   \
+    }
+
+/** As cf_attention, with masks by position that take no memory. A hidden key has a weight of
+ *  exactly 0, whatever the bias of the others, and a query that sees no key gives zeros.
+ *  CF_ERR_ARGUMENT for a window below -1, or a softcap that is negative or not finite. */
+CF_API cf_tensor *cf_attention_with(cf_tensor *q, cf_tensor *k, cf_tensor *v,
+                                    const cf_attention_options *options);
+
+typedef enum cf_scores_stage {
+    CF_SCORES_SCALED = 0,
+    CF_SCORES_CAPPED = 1,
+    CF_SCORES_MASKED = 2, /**< With the bias, and -infinity for a hidden key. */
+    CF_SCORES_WEIGHTS = 3 /**< After the softmax. */
+} cf_scores_stage;
+
+/** The [batch, heads, queries, keys] scores that cf_attention_with has at a stage. */
+CF_API cf_tensor *cf_attention_scores(cf_tensor *q, cf_tensor *k, cf_scores_stage stage,
+                                      const cf_attention_options *options);
+
 /** How a window moves over the spatial axes of [batch, channels, spatial...]. Each list has one
  *  entry for each spatial axis, or none for its default. Start from CF_WINDOW_INIT.
  *

@@ -3,6 +3,15 @@
 #include "onnx/ops/quantization.h"
 
 #include <inttypes.h>
+#include <math.h>
+
+/* A scale of 0 stands for the default. */
+static cf_attending start_attending(cf_import *node) {
+    cf_attending attending = {.options = CF_ATTENTION_OPTIONS_INIT};
+    double scale = cf_attr_float(node, "scale", 0);
+    if (scale != 0) attending.options.scale = scale;
+    return attending;
+}
 
 /* A mask is the end of each sequence's keys, and then perhaps each one's start; or else it has a
  * flag for each key, or for each query and key. What it hides gets a penalty. */
@@ -28,15 +37,18 @@ static void apply_key_mask(cf_import *node, cf_attending *attending, int index) 
     }
     cf_tensor *zero = cf_zeros(cf_import_device(node), CF_F32, CF_NO_DIMS);
     double penalty = cf_attr_float(node, "mask_filter_value", -10000);
-    cf_attend_add_bias(attending, cf_where(kept, zero, cf_float(penalty)));
+    cf_tensor *penalties = cf_where(kept, zero, cf_float(penalty)), *bias = attending->options.bias;
+    attending->options.bias = bias ? plus_optional(widened(bias), penalties) : penalties;
 }
 
 static cf_tensor *attend_masked(cf_import *node, cf_attending *attending, int mask, int64_t past,
                                 cf_dtype dtype) {
     apply_key_mask(node, attending, mask);
-    if (cf_attr_flag(node, "unidirectional", false)) cf_attend_causally(node, attending, past);
-    attending->scale = cf_attr_float(node, "scale", 0);
-    return cf_merge_heads(converted(cf_attend(node, attending), dtype));
+    /* A lone query is the newest token, however the keys before it were given. */
+    attending->options.causal =
+        cf_attr_flag(node, "unidirectional", false) && extent_of(attending->query, 2) > 1;
+    attending->options.query_offset = cf_int(past);
+    return cf_merge_heads(converted(cf_attend(attending), dtype));
 }
 
 /* Attends with queries, keys and values that lie side by side in `projected`, and rounds the
@@ -59,7 +71,11 @@ static cf_tensor *attend_projected(cf_import *node, cf_tensor *projected, int ma
     }
     if (start != total || sizes.count > 3)
         return cf_refuse(node, CF_ERR_SHAPE, "the hidden sizes do not add up to %" PRId64, total);
-    cf_attending attending = {.query = parts[0], .key = parts[1], .value = parts[2], .bias = bias};
+    cf_attending attending = start_attending(node);
+    attending.query = parts[0];
+    attending.key = parts[1];
+    attending.value = parts[2];
+    attending.options.bias = bias;
     cf_tensor *past = cf_input(node, past_index);
     if (!cf_expect_extents(node, past_index, CF_DIMS(2, -1, -1, -1, -1))) return NULL;
     if (past) cf_attend_after(node, &attending, entry_of(past, 0, 0), entry_of(past, 0, 1));
@@ -106,7 +122,8 @@ static cf_tensor *import_multi_head_attention(cf_import *node) {
             node, CF_ERR_UNSUPPORTED,
             "the inputs past_sequence_length and cache_indirection are not implemented");
     int64_t offset = 0;
-    cf_attending attending = {.bias = cf_input(node, SCORE_BIAS)};
+    cf_attending attending = start_attending(node);
+    attending.options.bias = cf_input(node, SCORE_BIAS);
     attending.query = multi_head_operand(node, 0, &offset);
     attending.key = multi_head_operand(node, 1, &offset);
     attending.value = multi_head_operand(node, 2, &offset);
@@ -178,19 +195,20 @@ static cf_tensor *extend_cache(cf_import *node, cf_tensor *past, cf_tensor *fres
 }
 
 static void mask_group_scores(cf_import *node, cf_attending *attending, cf_tensor *positions) {
-    int64_t length = extent_of(attending->key, 2);
-    cf_tensor *age =
-        cf_sub(insert_axis(insert_axis(positions, 1), 3), cf_positions_along(node, length, 3, 4));
-    cf_attend_only(attending, cf_greater_equal(age, cf_int(0)));
+    cf_attention_options *options = &attending->options;
+    options->softcap = fmax(cf_attr_float(node, "softcap", 0), 0);
+    options->causal = true;
+    if (extent_of(positions, 1) > 0) options->query_offset = entry_of(positions, 1, 0);
     int64_t window = cf_attr_int(node, "local_window_size", -1);
     if (window == 0) cf_refuse(node, CF_ERR_ARGUMENT, "a local_window_size of 0 hides every key");
-    if (window > 0) cf_attend_only(attending, cf_less(age, cf_int(window)));
+    if (window > 0) options->window_before = window - 1;
     cf_tensor *bias = cf_input(node, GROUP_BIAS);
     if (bias && cf_expect_rank(node, GROUP_BIAS, 4, 4))
-        attending->bias = cf_pad_one_axis(bias, 3, 0, length - extent_of(bias, 3), NULL);
-    attending->sink = cf_along_axis(cf_input(node, GROUP_SINK), 1, 4);
-    if (!attending->sink && cf_attr_int(node, "smooth_softmax", 0) == 1)
-        attending->sink = cf_zeros(cf_import_device(node), CF_F32, CF_NO_DIMS);
+        options->bias =
+            cf_pad_one_axis(bias, 3, 0, extent_of(attending->key, 2) - extent_of(bias, 3), NULL);
+    options->sink = cf_input(node, GROUP_SINK);
+    if (!options->sink && cf_attr_int(node, "smooth_softmax", 0) == 1)
+        options->sink = cf_zeros(cf_import_device(node), CF_F32, CF_DIMS(1));
 }
 
 static cf_tensor *import_group_query_attention(cf_import *node) {
@@ -200,9 +218,7 @@ static cf_tensor *import_group_query_attention(cf_import *node) {
         return cf_refuse(node, CF_ERR_FORMAT, "past keys and past values go together");
     if (cf_attr_int(node, "qk_output", 0) != 0)
         return cf_refuse(node, CF_ERR_UNSUPPORTED, "qk_output is implemented for 0 alone");
-    cf_attending attending = {.scale = cf_attr_float(node, "scale", 0),
-                              .softcap = cf_attr_float(node, "softcap", 0),
-                              .caps_before_bias = true};
+    cf_attending attending = start_attending(node);
     split_group_heads(node, &attending);
     int64_t batch = extent_of(attending.query, 0), count = extent_of(attending.query, 2);
     int64_t total =
@@ -213,7 +229,7 @@ static cf_tensor *import_group_query_attention(cf_import *node) {
         cf_tensor *last = converted(cf_input(node, GROUP_LAST_POSITIONS), CF_I64);
         positions =
             cf_add(cf_sub(cf_reshape(last, CF_DIMS(batch, 1)), cf_int(count - 1)), positions);
-        positions = cf_checked_positions(node, positions, total);
+        positions = cf_checked_positions(positions, total);
     }
     if (cf_attr_flag(node, "do_rotary", false))
         rotate_group_heads(node, &attending, positions, total == count);
@@ -227,7 +243,7 @@ static cf_tensor *import_group_query_attention(cf_import *node) {
     attending.key = part_of(keys, 2, 0, total);
     attending.value = part_of(values, 2, 0, total);
     mask_group_scores(node, &attending, positions);
-    return cf_merge_heads(cf_attend(node, &attending));
+    return cf_merge_heads(cf_attend(&attending));
 }
 
 #define MASKED "mask_filter_value:f num_heads:i! scale:f unidirectional:i"

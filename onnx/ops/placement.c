@@ -37,7 +37,7 @@ static cf_tensor *import_reverse_sequence(cf_import *node) {
     if (time == batch)
         return cf_refuse(node, CF_ERR_ARGUMENT, "time_axis and batch_axis are equal");
     if (!cf_expect_extents(node, 1, CF_DIMS(extent_of(x, batch)))) return NULL;
-    cf_tensor *lengths = cf_checked_positions(node, cf_input(node, 1), extent_of(x, time) + 1);
+    cf_tensor *lengths = cf_checked_positions(cf_input(node, 1), extent_of(x, time) + 1);
     lengths = cf_along_axis(lengths, batch, rank_of(x));
     cf_tensor *step = cf_positions_along(node, extent_of(x, time), time, rank_of(x));
     cf_tensor *source =
@@ -61,7 +61,7 @@ static cf_tensor *import_tensor_scatter(cf_import *node) {
     int64_t length = extent_of(cache, axis);
     positions = cf_attr_choice(node, "mode", "linear circular")
                     ? cf_remainder(positions, cf_int(length))
-                    : cf_checked_positions(node, positions, length);
+                    : cf_checked_positions(positions, length);
     return cf_write_positions(cache, axis, positions, update);
 }
 

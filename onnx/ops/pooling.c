@@ -97,9 +97,7 @@ static cf_tensor *import_global_pool(cf_import *node) {
     }
 }
 
-/* From opset 22 the indices count within the shape that the pool implies, which output_shape then
- * pads, as the cases of onnx 1.21 have it. Exporters of the earlier opsets, and ONNX Runtime,
- * count within output_shape itself. */
+/* The indices count within the result, whether its shape is given or implied. */
 static cf_tensor *import_max_unpool(cf_import *node) {
     cf_tensor *x = cf_input(node, 0);
     cf_sliding sliding;
@@ -116,17 +114,11 @@ static cf_tensor *import_max_unpool(cf_import *node) {
     cf_dims wanted = cf_has_input(node, 2) ? cf_input_ints(node, 2) : as_dims(&implied);
     if (wanted.count != implied.count)
         return cf_refuse(node, CF_ERR_SHAPE, "output_shape needs %d entries", implied.count);
-    cf_dims counted = cf_opset(node) >= 22 ? as_dims(&implied) : wanted;
-    cf_tensor *zeros = cf_zeros(cf_import_device(node), cf_tensor_dtype(x), counted);
+    cf_tensor *zeros = cf_zeros(cf_import_device(node), cf_tensor_dtype(x), wanted);
     cf_tensor *y = cf_scatter(merge_axes(zeros, 0, CF_MAX_RANK), 0,
                               never_negative(merge_axes(cf_input(node, 1), 0, CF_MAX_RANK)),
                               merge_axes(x, 0, CF_MAX_RANK), CF_UPDATE_ASSIGN);
-    y = cf_reshape(y, counted);
-    for (int axis = 0; axis < wanted.count; axis++) {
-        int64_t extent = cf_bounded(node, "output_shape", wanted.at[axis], 0);
-        y = cf_pad_one_axis(y, axis, 0, extent - extent_of(y, axis), NULL);
-    }
-    return y;
+    return cf_reshape(y, wanted);
 }
 
 #define POOL CF_SLIDING_ATTRIBUTES " kernel_shape:I!"

@@ -86,7 +86,7 @@ static cf_tensor *run(cf_import *node, const cell *c, cf_tensor *inputs, bool re
     cf_tensor **states = cf_scratch(node, (size_t)steps, sizeof *states);
     cf_tensor *lengths = cf_along_axis(cf_input(node, LENGTHS), 0, 2);
     if (lengths) {
-        lengths = cf_checked_positions(node, lengths, steps + 1);
+        lengths = cf_checked_positions(lengths, steps + 1);
         /* As in ONNX Runtime, a sequence of no steps ends at zero, whatever it was to start at. */
         cf_tensor *runs = cf_greater(lengths, cf_int(0));
         *now = (carried){cf_where(runs, now->state, cf_float(0)),

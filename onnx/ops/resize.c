@@ -29,7 +29,6 @@ typedef struct {
     int axis;
     int64_t from, to;
     float scale;
-    float span; /* `to`, or the fraction that it was rounded down from. */
     float crop_start, crop_end;
 } axis_change;
 
@@ -42,13 +41,13 @@ static float source_position(const resize_method *method, const axis_change *cha
     case HALF_PIXEL_SYMMETRIC:
         return centred + ((float)change->from - (float)change->to / change->scale) / 2;
     case PYTORCH_HALF_PIXEL: return change->to > 1 ? centred : 0;
-    case ALIGN_CORNERS: return change->to > 1 ? x * last / (change->span - 1) : 0;
+    case ALIGN_CORNERS: return change->to > 1 ? x * last / (float)(change->to - 1) : 0;
     case ASYMMETRIC: return x / change->scale;
     case TF_HALF_PIXEL: return (x + 0.5f) / change->scale;
     default:
         if (change->to == 1) return (change->crop_start + change->crop_end) / 2 * last;
         return change->crop_start * last +
-               x * (change->crop_end - change->crop_start) * last / (change->span - 1);
+               x * (change->crop_end - change->crop_start) * last / (float)(change->to - 1);
     }
 }
 
@@ -183,8 +182,6 @@ static void change_by_scales(cf_import *node, axis_change *changes, int count, c
             return;
         }
         change->to = change->scale == 1 ? change->from : (int64_t)span;
-        /* Opset 19 defines the fraction. Before it, exporters meant the whole number. */
-        change->span = cf_opset(node) >= 19 ? span : (float)change->to;
     }
 }
 
@@ -209,7 +206,6 @@ static void change_to_sizes(cf_import *node, axis_change *changes, int count, cf
             int64_t size = (int64_t)fmin(roundf(common * (float)change->from), 0x1p31);
             change->to = cf_bounded(node, "a size", size, 0);
         }
-        change->span = (float)change->to;
     }
 }
 

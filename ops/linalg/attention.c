@@ -1,9 +1,22 @@
 /* Attention is two products around a softmax. The planner runs them a block of rows at a time. */
+#include "ops/composite.h"
 #include "ops/linalg/product.h"
 
 #include <math.h>
 
 enum { BATCH, HEADS, LENGTH, DEPTH, RANK };
+
+/* Past every position, and yet a sum of three cannot overflow. */
+static const int64_t farthest = INT64_C(1) << 60;
+
+/* The arguments, checked. */
+typedef struct {
+    cf_tensor *q, *k, *v;
+    cf_attention_options options;
+    bool zeros_for_no_key; /* And not NaN. */
+    cf_dtype dtype;
+    cf_extents scores;
+} attention;
 
 static cf_status check_shapes(const cf_tensor *q, const cf_tensor *k, const cf_tensor *v) {
     const int64_t *queries = q->shape.at, *keys = k->shape.at, *values = v->shape.at;
@@ -21,40 +34,171 @@ static cf_status check_shapes(const cf_tensor *q, const cf_tensor *k, const cf_t
                    cf_describe(q).text, cf_describe(k).text, cf_describe(v).text, fault);
 }
 
-static cf_status check_mask(const cf_tensor *mask, cf_dims scores) {
-    if (mask->dtype != CF_BOOL && !cf_is_float(mask->dtype))
-        return cf_fail(CF_ERR_DTYPE, "attention: a mask is bool or float, not %s",
-                       cf_describe(mask).text);
-    return cf_check_broadcast("attention", "the mask", mask, scores);
+/* An operand that may be absent or a bare number. */
+static cf_status check_broadcasts(const char *what, cf_tensor *x, unsigned takes, cf_dims shape) {
+    if (!x) return CF_OK;
+    cf_tensor *failed = cf_unusable("attention", &x, 1);
+    if (failed) return cf_tensor_status(failed);
+    if (!cf_is_taken(x->dtype, takes))
+        return cf_fail(CF_ERR_DTYPE, "attention: %s cannot be %s", what, cf_describe(x).text);
+    return cf_check_broadcast("attention", what, x, shape);
 }
 
-static cf_tensor *apply_mask(cf_tensor *scores, cf_tensor *mask, cf_dtype dtype) {
-    if (!mask || scores->status != CF_OK) return scores;
-    if (mask->dtype == CF_BOOL) return cf_where(mask, scores, cf_float(-INFINITY));
-    return cf_add(scores, cf_operand_as("attention", mask, (cf_common){scores->device, dtype}));
+static cf_status check_options(const cf_attention_options *how, cf_dims scores) {
+    const char *name = "attention";
+    cf_dims batch = CF_DIMS(scores.at[BATCH]);
+    CF_TRY(check_broadcasts("the float mask", how->bias, CF_TAKES_FLOAT, scores));
+    CF_TRY(check_broadcasts("the mask", how->mask, CF_TAKES_BOOL, scores));
+    CF_TRY(check_broadcasts("the query offset", how->query_offset, CF_TAKES_INT, batch));
+    CF_TRY(check_broadcasts("the sink", how->sink, CF_TAKES_FLOAT, CF_DIMS(scores.at[HEADS])));
+    CF_TRY(cf_check_optional(name, "the lengths", how->lengths, CF_TAKES_INT, batch));
+    CF_TRY(cf_check_range(name, "the window before", how->window_before, -1, INT64_MAX));
+    CF_TRY(cf_check_range(name, "the window after", how->window_after, -1, INT64_MAX));
+    if (how->softcap >= 0 && isfinite(how->softcap)) return CF_OK;
+    return cf_fail(CF_ERR_ARGUMENT, "attention: the softcap cannot be %g", how->softcap);
+}
+
+static cf_status check(attention *a, const cf_attention_options *given) {
+    cf_tensor *in[] = {a->q, a->k, a->v}, *failed = cf_unusable("attention", in, 3);
+    if (failed) return cf_tensor_status(failed);
+    a->options = (cf_attention_options)CF_ATTENTION_OPTIONS_INIT;
+    CF_TRY(cf_read_options("attention", &a->options, given,
+                           CF_SIZE_THROUGH(cf_attention_options, sink)));
+    CF_TRY(check_shapes(a->q, a->k, a->v));
+    CF_TRY(cf_product_dtype("attention", in, 3, CF_TAKES_FLOAT, &a->dtype));
+    cf_extents_set(&a->scores, a->q->shape);
+    a->scores.at[DEPTH] = a->k->shape.at[LENGTH];
+    return check_options(&a->options, cf_extents_dims(&a->scores));
+}
+
+static cf_tensor *for_each_of(const attention *a, int axis, cf_tensor *x, cf_dtype dtype) {
+    return cf_along_axis(cf_operand_as("attention", x, (cf_common){a->q->device, dtype}), axis,
+                         RANK);
+}
+
+static cf_tensor *position_in_each_batch(const attention *a, cf_tensor *x) {
+    if (x->device && x->dtype == CF_U64) x = cf_minimum(x, cf_int(farthest));
+    return cf_clamp(for_each_of(a, BATCH, x, CF_I64), cf_int(-farthest), cf_int(farthest));
+}
+
+/* Each query's position, moved by `distance`. */
+static cf_tensor *query_positions(const attention *a, int64_t distance) {
+    cf_tensor *offset = a->options.query_offset;
+    cf_tensor *positions = positions_along(a->q, a->scores.at[LENGTH], LENGTH, RANK);
+    if (offset) positions = cf_add(positions, position_in_each_batch(a, offset));
+    return distance ? cf_add(positions, cf_int(distance)) : positions;
+}
+
+/* Whether even the first query is known to see the last key, as when one token is decoded. */
+static bool reaches_every_key(const attention *a, int64_t after) {
+    cf_tensor *offset = a->options.query_offset;
+    cf_number known = cf_number_of_int(0);
+    if (offset && (offset->device || cf_reject_number("attention", "offset", offset, &known)))
+        return false;
+    return cf_number_int(known) + after >= a->scores.at[DEPTH] - 1;
+}
+
+/* Keeps the keys that compare so with a bound for each query. Both sides are views of the scores'
+ * whole shape, so the comparison joins the row kernel; a smaller one would be stored. */
+static cf_tensor *hide_keys(const attention *a, cf_tensor *scores,
+                            cf_tensor *(*kept)(cf_tensor *key, cf_tensor *bound),
+                            cf_tensor *bound) {
+    cf_dims shape = cf_extents_dims(&a->scores);
+    int64_t count = a->scores.at[DEPTH];
+    cf_dtype dtype = count < INT32_MAX ? CF_I32 : CF_I64;
+    cf_tensor *keys = cf_expand(cf_iota(a->q->device, dtype, count), shape);
+    bound = cf_expand(cf_as(cf_clamp(bound, cf_int(0), cf_int(count)), dtype), shape);
+    return cf_where(kept(keys, bound), scores, cf_float(-INFINITY));
+}
+
+static cf_tensor *hide_by_position(const attention *a, cf_tensor *scores) {
+    const cf_attention_options *how = &a->options;
+    int64_t before = cf_min64(how->window_before, farthest);
+    int64_t after = how->causal ? 0 : cf_min64(how->window_after, farthest);
+    cf_tensor *end = how->lengths ? position_in_each_batch(a, how->lengths) : NULL;
+    if (after >= 0 && !reaches_every_key(a, after)) {
+        cf_tensor *reach = query_positions(a, after + 1);
+        end = end ? cf_minimum(end, reach) : reach;
+    }
+    if (end) scores = hide_keys(a, scores, cf_less, end);
+    if (before >= 0) scores = hide_keys(a, scores, cf_greater_equal, query_positions(a, -before));
+    return scores;
+}
+
+/* A softmax along the keys. The largest score has a term of 1, so only a row that is all hidden
+ * has a total below 1, and it must give no NaN to spread to other rows in the next layer. */
+static cf_tensor *weigh(const attention *a, cf_tensor *scores) {
+    if (!a->zeros_for_no_key) return cf_softmax(scores, -1);
+    cf_dtype dtype = cf_accumulator(a->dtype);
+    cf_tensor *sink = a->options.sink ? for_each_of(a, HEADS, a->options.sink, dtype) : NULL;
+    cf_tensor *top = cf_reduce(CF_OP_MAX, scores, 1u << DEPTH, true);
+    top = cf_maximum(sink ? cf_maximum(top, sink) : top, cf_float(-cf_dtypes[dtype].largest));
+    cf_tensor *terms = cf_exp(cf_sub(scores, top));
+    cf_tensor *total = cf_reduce(CF_OP_ADD, terms, 1u << DEPTH, true);
+    if (sink) total = cf_add(total, cf_exp(cf_sub(sink, top)));
+    return cf_mul(terms, cf_reciprocal(cf_maximum(total, cf_float(1))));
+}
+
+/* The query heads that share a key head are more rows of one product. */
+static cf_tensor *grouped_product(const attention *a, cf_tensor *rows, cf_tensor *shared,
+                                  int64_t depth, cf_dims shape) {
+    return cf_record_product(rows, shared, a->k->shape.at[BATCH] * a->k->shape.at[HEADS], depth,
+                             shape);
+}
+
+static cf_tensor *scores_at(const attention *a, cf_scores_stage stage) {
+    const cf_attention_options *how = &a->options;
+    int64_t depth = a->k->shape.at[DEPTH];
+    cf_common wide = {a->q->device, cf_accumulator(a->dtype)};
+    cf_tensor *scores = grouped_product(a, cf_accumulable(a->q, a->dtype),
+                                        cf_transpose(cf_accumulable(a->k, a->dtype)), depth,
+                                        cf_extents_dims(&a->scores));
+    scores = cf_mul(scores, cf_float(isnan(how->scale) ? 1 / sqrt((double)depth) : how->scale));
+    if (stage == CF_SCORES_SCALED) return scores;
+    if (how->softcap > 0)
+        scores = scaled(cf_tanh(cf_div(scores, cf_float(how->softcap))), how->softcap);
+    if (stage == CF_SCORES_CAPPED) return scores;
+    if (how->bias) scores = cf_add(scores, cf_operand_as("attention", how->bias, wide));
+    if (how->mask) scores = cf_where(how->mask, scores, cf_float(-INFINITY));
+    scores = hide_by_position(a, scores);
+    return stage == CF_SCORES_MASKED ? scores : weigh(a, scores);
+}
+
+static cf_tensor *attend(const attention *a) {
+    const cf_attention_options *how = &a->options;
+    const int64_t *scores = a->scores.at;
+    cf_dims shape = CF_DIMS(scores[BATCH], scores[HEADS], scores[LENGTH], a->v->shape.at[DEPTH]);
+    if (a->v->size == 0) {
+        cf_tensor *in[] = {
+            a->q, a->k, a->v, how->bias, how->mask, how->lengths, how->query_offset, how->sink};
+        return cf_empty_product(in, CF_COUNT(in), a->dtype, shape);
+    }
+    cf_tensor *weights = scores_at(a, CF_SCORES_WEIGHTS);
+    return cf_as(grouped_product(a, weights, cf_accumulable(a->v, a->dtype), scores[DEPTH], shape),
+                 a->dtype);
 }
 
 cf_tensor *cf_attention(cf_tensor *q, cf_tensor *k, cf_tensor *v, cf_tensor *mask, double scale) {
-    cf_tensor *in[] = {q, k, v, mask}, *failed = cf_unusable_of("attention", in, 3, 4);
-    if (failed) return failed;
-    cf_dtype dtype;
-    if (check_shapes(q, k, v) != CF_OK ||
-        cf_product_dtype("attention", in, 3, CF_TAKES_FLOAT, &dtype) != CF_OK)
-        return cf_poison_last();
-    const int64_t *queries = q->shape.at, *keys = k->shape.at;
-    cf_dims scores_shape = CF_DIMS(queries[BATCH], queries[HEADS], queries[LENGTH], keys[LENGTH]);
-    cf_dims shape = CF_DIMS(queries[BATCH], queries[HEADS], queries[LENGTH], v->shape.at[DEPTH]);
-    if (mask && check_mask(mask, scores_shape) != CF_OK) return cf_poison_last();
-    if (v->size == 0) return cf_empty_product(in, CF_COUNT(in), dtype, shape);
-
-    /* The query heads that share a key head are more rows of one product. */
-    int64_t entries = keys[BATCH] * keys[HEADS];
+    attention a = {.q = q, .k = k, .v = v};
+    cf_attention_options options = CF_ATTENTION_OPTIONS_INIT;
+    options.scale = scale;
+    *(mask && cf_is_float(mask->dtype) ? &options.bias : &options.mask) = mask;
     cf_scope *scope = cf_scope_open();
-    cf_tensor *scores =
-        cf_record_product(cf_accumulable(q, dtype), cf_transpose(cf_accumulable(k, dtype)), entries,
-                          keys[DEPTH], scores_shape);
-    scores = apply_mask(cf_mul(scores, cf_float(scale)), mask, cf_accumulator(dtype));
-    cf_tensor *result = cf_record_product(cf_softmax(scores, -1), cf_accumulable(v, dtype), entries,
-                                          keys[LENGTH], shape);
-    return cf_scope_return(scope, cf_as(result, dtype));
+    return cf_scope_return(scope, check(&a, &options) == CF_OK ? attend(&a) : cf_poison_last());
+}
+
+cf_tensor *cf_attention_with(cf_tensor *q, cf_tensor *k, cf_tensor *v,
+                             const cf_attention_options *options) {
+    attention a = {.q = q, .k = k, .v = v, .zeros_for_no_key = true};
+    cf_scope *scope = cf_scope_open();
+    return cf_scope_return(scope, check(&a, options) == CF_OK ? attend(&a) : cf_poison_last());
+}
+
+cf_tensor *cf_attention_scores(cf_tensor *q, cf_tensor *k, cf_scores_stage stage,
+                               const cf_attention_options *options) {
+    attention a = {.q = q, .k = k, .v = k, .zeros_for_no_key = true};
+    cf_scope *scope = cf_scope_open();
+    bool fits = check(&a, options) == CF_OK &&
+                cf_check_range("attention", "the stage", stage, 0, CF_SCORES_WEIGHTS) == CF_OK;
+    return cf_scope_return(scope, fits ? cf_as(scores_at(&a, stage), a.dtype) : cf_poison_last());
 }
