@@ -97,7 +97,8 @@ static cf_status run_both(const cf_model *model, cf_tensor *const *inputs, cf_ar
     if (!self.twins || !self.nodes || !outputs) return CF_ERR_MEMORY;
     cf_interceptor interceptor = {take_node, &self};
     /* Afresh, because a node that only casts a weight can overflow too. */
-    cf_recorder recorder = {.model = model, .interceptor = &interceptor, .afresh = true};
+    cf_recorder recorder = {
+        .model = model, .interceptor = &interceptor, .afresh = true, .exact = true};
     cf_scope *scope = cf_scope_open();
     cf_status status = cf_record_on_tensors(&recorder, inputs, outputs);
     if (status == CF_OK) status = note_outputs(&self, model->graph);
@@ -115,9 +116,10 @@ static cf_status check_request(const cf_session *session, const cf_drift_options
         return cf_fail(CF_ERR_DTYPE, "drift: a model can be tried as f16 or bf16, and no other");
     if (!(options->tolerance > 0 && isfinite(options->tolerance)))
         return cf_fail(CF_ERR_ARGUMENT, "drift: the tolerance must be finite and above 0");
-    if (cf_device_get(session->model.device, CF_SETTING_PRECISION) != CF_PRECISION_EXACT)
-        return cf_fail(CF_ERR_ARGUMENT,
-                       "drift: the precision must be exact; the wide run is made beside that one");
+    if (cf_device_get(session->model.device, CF_SETTING_PRECISION) == CF_PRECISION_WIDE)
+        return cf_fail(
+            CF_ERR_ARGUMENT,
+            "drift: the precision must not be wide; the wide run is made beside an exact one");
     return CF_OK;
 }
 

@@ -2,6 +2,14 @@
 #include "core/error.h"
 #include "dump/reporter.h"
 
+/* A dump shows the plan that runs until something overflows, which is that of exact precision. */
+static const char *precision_of(const cf_plan *plan) {
+    if (plan->settings.precision == CF_PRECISION_WIDE) return "wide";
+    for (int n = 0; n < plan->recorded->count; n++)
+        if (plan->recorded->nodes[n].headroom) return "headroom";
+    return "exact";
+}
+
 static void put_heading(cf_reporter *self, json_t *report) {
     static const char *const isas[] = {"baseline", "avx2", "avx512"};
     const cf_settings *settings = &self->plan->settings;
@@ -12,8 +20,7 @@ static void put_heading(cf_reporter *self, json_t *report) {
     if (self->options->node) cf_put_text(self, report, "node", self->options->node);
     json_t *entry = cf_put(self, report, "settings", json_object());
     cf_put_text(self, entry, "fusion", settings->fusion ? "on" : "off");
-    cf_put_text(self, entry, "precision",
-                settings->precision == CF_PRECISION_WIDE ? "wide" : "exact");
+    cf_put_text(self, entry, "precision", precision_of(self->plan));
     cf_put_text(self, entry, "executor",
                 settings->executor == CF_EXECUTOR_NATIVE ? "native" : "portable");
     cf_put_text(self, entry, "isa", isas[settings->isa]);

@@ -35,6 +35,8 @@ static void write_detail(cf_writer *out, const cf_graph *graph, const cf_node *n
     case CF_OP_CAST: cf_write(out, "%s", cast_modes[node->mode & CF_CAST_MODE_MASK]); break;
     case CF_OP_REDUCE: cf_write(out, "%s over %" PRId64, cf_ops[node->mode].name, attrs[1]); break;
     case CF_OP_MATMUL:
+    case CF_OP_MATMUL_INT:
+    case CF_OP_MATMUL_BLOCKS:
         cf_write(out, "batch %" PRId64 ", m %" PRId64 ", n %" PRId64 ", k %" PRId64, attrs[0],
                  attrs[1], attrs[2], attrs[3]);
         break;

@@ -36,7 +36,7 @@ static cf_status make_probe(const cf_graph *graph, int failing, cf_arena *arena,
     mask->attrs = cf_dims_of(dtype, 1);
     for (int n = 0; n < failing + 2; n++)
         nodes[n].origin = n;
-    *probe = (cf_graph){nodes, failing + 2, outputs, 2};
+    *probe = (cf_graph){nodes, failing + 2, outputs, 2, 0};
     return CF_OK;
 }
 
@@ -59,7 +59,7 @@ static cf_status describe(const cf_graph *graph, int failing, const char *mask,
 
 static cf_status locate_fault(const cf_plan *unfused, cf_frame frame, int failing) {
     cf_settings settings = unfused->settings;
-    settings.precision = CF_PRECISION_EXACT; /* The planned graph is already wide. */
+    settings.precision = CF_PRECISION_EXACT; /* The planned graph has its precision built in. */
     cf_arena arena = {0};
     cf_graph probe;
     cf_program program = {0};
@@ -114,6 +114,16 @@ cf_status cf_program_run(const cf_program *program, const cf_frame *frame) {
     if (status == CF_ERR_VALUE && (status = explain_error(program->plan, *frame)) == CF_ERR_MEMORY)
         status = cf_fail(CF_ERR_VALUE, "an op failed on a value, and finding which failed too: %s",
                          cf_last_error());
+    cf_float_mode_leave(saved);
+    return status;
+}
+
+cf_status cf_program_run_until_overflow(const cf_program *program, const cf_frame *frame) {
+    cf_frame watched = *frame;
+    watched.overflow_faults = true;
+    cf_float_mode saved = cf_float_mode_enter();
+    int failed;
+    cf_status status = cf_program_run_steps(program, &watched, &failed);
     cf_float_mode_leave(saved);
     return status;
 }

@@ -1,4 +1,5 @@
 /* Takes a kernel's loops over its blocks. */
+#include "core/float_mode.h"
 #include "exec/copy.h"
 #include "exec/run.h"
 
@@ -161,12 +162,23 @@ static block first_block(cf_run *run, const cf_kernel *kernel, int thread) {
                    .first = true};
 }
 
+/* These two go around a thread's blocks. The first returns the flag for the second to put back. */
+static bool start_watching(const block *at) {
+    return at->run->frame->overflow_faults && at->kernel->rounds_half && cf_overflow_swap(false);
+}
+
+static void stop_watching(const block *at, bool before) {
+    if (at->run->frame->overflow_faults && at->kernel->rounds_half && cf_overflow_swap(before))
+        atomic_store_explicit(&at->run->faulted, true, memory_order_relaxed);
+}
+
 void cf_kernel_run_tile(cf_run *run, const cf_kernel *kernel, int thread, const cf_tile *tile,
                         void *weights) {
     block at = first_block(run, kernel, thread);
     at.batch = tile->batch;
     at.tile = tile;
     at.weights = weights;
+    bool flag = start_watching(&at);
     int64_t p_end = tile->row + tile->rows, q_end = tile->col + tile->cols;
     for (at.p = tile->row; at.p < p_end; at.p += kernel->block_p) {
         at.rows = cf_min64(kernel->block_p, p_end - at.p);
@@ -175,6 +187,7 @@ void cf_kernel_run_tile(cf_run *run, const cf_kernel *kernel, int thread, const 
             run_block(&at);
         }
     }
+    stop_watching(&at, flag);
 }
 
 typedef struct {
@@ -193,6 +206,7 @@ static void run_task(void *shared, int thread, int64_t task) {
     at.batch = cf_quotient(band, all->p_blocks);
     at.p = (band - at.batch * all->p_blocks) * kernel->block_p;
     at.q = (index - band * all->q_blocks) * kernel->block_q;
+    bool flag = start_watching(&at);
     for (; index < end; index++, at.first = false) {
         at.rows = cf_min64(kernel->block_p, kernel->p - at.p);
         at.cols = cf_min64(kernel->block_q, kernel->q - at.q);
@@ -203,6 +217,7 @@ static void run_task(void *shared, int thread, int64_t task) {
         at.p = 0;
         at.batch++;
     }
+    stop_watching(&at, flag);
 }
 
 /* Enough tasks that a thread which falls behind holds nobody up for long. But a short one is not

@@ -28,11 +28,16 @@ typedef struct {
     void *const *outputs;
     cf_text *const *labels; /* By recorded node, for errors. */
     double *seconds;        /* If not NULL, each step's time is added to its entry. */
+    bool overflow_faults;   /* For exec/ alone: an overflow counts as a loop's fault. */
 } cf_frame;
 
 /* An error in the values is the same one whatever is fused, and at any thread count. The
  * thread's watch (core/cancel.h) is asked between steps, and now and then during a long one. */
 cf_status cf_program_run(const cf_program *program, const cf_frame *frame);
+
+/* As cf_program_run, but CF_ERR_VALUE, with no message, may also mean that a result overflowed
+ * (exec/overflow.h). */
+cf_status cf_program_run_until_overflow(const cf_program *program, const cf_frame *frame);
 
 /* For exec/ alone: runs until a step fails, and says which. A loop's fault sets no message. */
 cf_status cf_program_run_steps(const cf_program *program, const cf_frame *frame, int *failed_step);

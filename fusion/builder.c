@@ -92,3 +92,10 @@ cf_node cf_unary_node(const cf_builder *builder, cf_op op, cf_dtype dtype, const
                      .origin = origin,
                      .fits = cf_dtype_holders(dtype)};
 }
+
+int cf_build_as(cf_builder *builder, int node, cf_dtype dtype) {
+    if (builder->graph.nodes[node].dtype == dtype) return node;
+    cf_node cast =
+        cf_unary_node(builder, CF_OP_CAST, dtype, &node, builder->graph.nodes[node].origin);
+    return cf_build_shared(builder, &cast);
+}

@@ -25,4 +25,7 @@ int cf_build_shared(cf_builder *builder, const cf_node *node);
 cf_node cf_unary_node(const cf_builder *builder, cf_op op, cf_dtype dtype, const int *operand,
                       int origin);
 
+/* The node itself if it has this dtype, and else a default cast of it. */
+int cf_build_as(cf_builder *builder, int node, cf_dtype dtype);
+
 #endif

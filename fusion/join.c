@@ -174,8 +174,8 @@ static cf_group *second_product(const cf_grouping *self, const cf_item *scores) 
                     first_dims[2] == second_dims[3] && first_dims[2] == group->row_extent &&
                     cf_map_is_dense(&group->space, scores->map) &&
                     cf_space_axes(&group->space, CF_ROLE_ROW) >> (group->space.rank - 1);
-    bool plain = a->dtype == CF_F32 && b->dtype == CF_F32 && a->input_count == 2 &&
-                 b->input_count == 2 && !second->row_extent;
+    bool plain = a->dtype == CF_F32 && b->dtype == CF_F32 && a->op == CF_OP_MATMUL &&
+                 b->op == CF_OP_MATMUL && !second->row_extent;
     return feeds_left && lines_up && plain && first_dims[3] <= MAX_HEAD_SIZE &&
                    second_dims[2] <= MAX_HEAD_SIZE
                ? second
@@ -206,7 +206,7 @@ static cf_reason add_product(cf_grouping *self, cf_item *item, bool stored) {
         space->role[a] |= stride >= m * n ? CF_ROLE_BATCH : stride >= n ? CF_ROLE_M : CF_ROLE_N;
     }
     for (int i = 0; i < node->input_count; i++)
-        group->operands[i] = i == 0 || node->input_count == 2
+        group->operands[i] = i == 0 || node->op == CF_OP_MATMUL
                                  ? use_matrix(self, group, item->node, i)
                                  : use_whole(self, group, node->in[i], item->node);
     group->product = item;
@@ -217,12 +217,10 @@ static cf_reason add_product(cf_grouping *self, cf_item *item, bool stored) {
 }
 
 static cf_reason add(cf_grouping *self, cf_item *item, bool stored) {
-    switch (self->graph->nodes[item->node].op) {
-    case CF_OP_VIEW: return add_view(self, item);
-    case CF_OP_REDUCE: return add_reduction(self, item);
-    case CF_OP_MATMUL: return add_product(self, item, stored);
-    default: return add_op(self, item);
-    }
+    cf_op op = self->graph->nodes[item->node].op;
+    if (cf_op_is(op, CF_PRODUCT)) return add_product(self, item, stored);
+    if (op == CF_OP_REDUCE) return add_reduction(self, item);
+    return op == CF_OP_VIEW ? add_view(self, item) : add_op(self, item);
 }
 
 /* A node that its group broadcasts would be computed many times over, unless that is along the
@@ -253,7 +251,7 @@ cf_reason cf_join_reader(cf_grouping *self, cf_item *item, bool stored, const cf
     if ((stored || cf_node_can_fail(node)) && !cf_map_covers(space, item->map, node->size))
         return stored ? CF_WHY_PARTLY_READ : CF_WHY_CHECKED_WHOLE;
     if (still &&
-        (node->op == CF_OP_MATMUL || group->in_parts || !once_per_row(group, reduce, still)))
+        (cf_op_is(node->op, CF_PRODUCT) || group->in_parts || !once_per_row(group, reduce, still)))
         return CF_WHY_BROADCAST;
     return add(self, item, stored);
 }

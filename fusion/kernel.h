@@ -67,6 +67,7 @@ typedef struct {
     cf_pass *passes;
     int pass_count;
     bool reduces;
+    bool rounds_half;     /* One of its ops gives an f16 that may have overflowed. */
     size_t scratch_bytes; /* For each thread, besides what its loops ask for. */
     int64_t nanoseconds;  /* A rough guess at the time on one thread. */
     bool streaming;       /* It moves more than a cache holds. */

@@ -265,6 +265,8 @@ static uint16_t term_of(lowering *self, value *v) {
         for (int i = 0; i < node->input_count; i++)
             term.in[i] = term_of(self, value_of(self, item->in[i]));
         v->term = add_term(self, term);
+        self->kernel->rounds_half |=
+            node->dtype == CF_F16 && cf_node_may_overflow(self->graph, node);
     } else {
         cf_operand from = item->kind == CF_ITEM_LOAD ? memory_operand(self, item->node, item->map)
                           : item->kind == CF_ITEM_PRODUCT ? tile_operand(self, v, CF_HOME_PRODUCT)
@@ -318,9 +320,7 @@ static void emit(lowering *self, value *v) {
 
 static int64_t picoseconds_for(const cf_term *term) {
     if (term->kind != CF_TERM_OP) return 20 + 25 * cf_dtypes[term->dtype].size;
-    bool slow = term->op == CF_OP_DIV || term->op == CF_OP_REMAINDER || term->op == CF_OP_FMOD ||
-                term->op == CF_OP_POW || term->op >= CF_OP_SQRT;
-    return (slow ? 400 : 25) * (cf_dtypes[term->dtype].size == 8 ? 3 : 1);
+    return (cf_op_is(term->op, CF_COSTLY) ? 400 : 25) * (cf_dtypes[term->dtype].size == 8 ? 3 : 1);
 }
 
 static bool is_streamed(const cf_kernel *kernel, const cf_operand *arg) {

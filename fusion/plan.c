@@ -50,6 +50,8 @@ static void run_passes(cf_planner *planner) {
             (cf_fate){.why = folded ? CF_WHY_FOLDED : CF_WHY_NONE, .other = -1, .planned = -1};
     }
     if (plan->settings.precision == CF_PRECISION_WIDE) graph = cf_widen(planner, &graph);
+    if (plan->settings.precision == CF_PRECISION_HEADROOM)
+        graph = cf_give_headroom(planner, &graph);
     cf_rewrite(planner, &graph);
     cf_group *groups = cf_group_nodes(planner);
     cf_attach_prologues(planner, groups);

@@ -15,6 +15,9 @@ typedef struct {
 /* The graph with every f16 and bf16 intermediate carried as f32. */
 cf_graph cf_widen(cf_planner *planner, const cf_graph *graph);
 
+/* The graph in which no f16 result with headroom overflows. */
+cf_graph cf_give_headroom(cf_planner *planner, const cf_graph *graph);
+
 /* Removes casts, duplicates and dead nodes, and sets plan->graph and most of plan->fates. */
 void cf_rewrite(cf_planner *planner, const cf_graph *graph);
 

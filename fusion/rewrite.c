@@ -173,7 +173,7 @@ static int *keep_live_nodes(rewriter *self) {
     }
     for (int i = 0; i < built->output_count; i++)
         built->outputs[i] = index[built->outputs[i]];
-    self->planner->plan->graph = (cf_graph){nodes, count, built->outputs, built->output_count};
+    self->planner->plan->graph = (cf_graph){nodes, count, built->outputs, built->output_count, 0};
     return index;
 }
 

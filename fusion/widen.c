@@ -6,18 +6,11 @@
 
 static bool is_half(cf_dtype dtype) { return dtype == CF_F16 || dtype == CF_BF16; }
 
-static int as_dtype(cf_builder *builder, int node, cf_dtype dtype) {
-    if (builder->graph.nodes[node].dtype == dtype) return node;
-    cf_node cast =
-        cf_unary_node(builder, CF_OP_CAST, dtype, &node, builder->graph.nodes[node].origin);
-    return cf_build_shared(builder, &cast);
-}
-
 /* The dtype in which `node` wants an operand that was recorded as `recorded`, and is now `carried`.
  */
 static cf_dtype operand_dtype(const cf_node *node, cf_dtype recorded, cf_dtype carried) {
     if (node->op == CF_OP_BITCAST || !is_half(recorded)) return recorded;
-    bool takes_any = node->op == CF_OP_CAST || node->op == CF_OP_MATMUL;
+    bool takes_any = node->op == CF_OP_CAST || cf_op_is(node->op, CF_PRODUCT);
     return takes_any || cf_op_is(node->op, CF_PICKS) ? carried : CF_F32;
 }
 
@@ -43,9 +36,9 @@ cf_graph cf_widen(cf_planner *planner, const cf_graph *graph) {
         int *in = CF_NEW(planner->temp, int, node.input_count);
         for (int i = 0; i < node.input_count; i++) {
             int from = carrier[node.in[i]];
-            in[i] = as_dtype(&builder, from,
-                             operand_dtype(&node, graph->nodes[node.in[i]].dtype,
-                                           builder.graph.nodes[from].dtype));
+            in[i] = cf_build_as(&builder, from,
+                                operand_dtype(&node, graph->nodes[node.in[i]].dtype,
+                                              builder.graph.nodes[from].dtype));
         }
         node.in = in;
         cf_dtype dtype = result_dtype(&builder, &node);
@@ -60,7 +53,8 @@ cf_graph cf_widen(cf_planner *planner, const cf_graph *graph) {
     builder.graph.outputs = CF_NEW(planner->temp, int, graph->output_count);
     for (int i = 0; i < graph->output_count; i++) {
         int output = graph->outputs[i];
-        builder.graph.outputs[i] = as_dtype(&builder, carrier[output], graph->nodes[output].dtype);
+        builder.graph.outputs[i] =
+            cf_build_as(&builder, carrier[output], graph->nodes[output].dtype);
     }
     return builder.graph;
 }

@@ -10,6 +10,7 @@ typedef struct {
     /* An op that can fail, asked instead for the bool "it would" of each element. Its attribute is
      * the dtype that it had. */
     bool probe;
+    bool headroom; /* It reads and gives f16 values that may be past the range of f16. */
     int input_count;
     const int *in; /* Earlier nodes. */
     cf_dims shape, attrs;
@@ -26,6 +27,7 @@ typedef struct {
     int count;
     int *outputs;
     int output_count;
+    int carried_outputs; /* So many outputs, the last, are wanted as the f32 that carries them. */
 } cf_graph;
 
 static inline int64_t cf_node_bytes(const cf_node *node) {
@@ -38,6 +40,18 @@ static inline bool cf_node_can_fail(const cf_node *node) {
         return (node->mode & CF_CAST_MODE_MASK) == CF_CAST_CHECKED && !cf_is_float(node->dtype);
     return cf_op_is(node->op, CF_FAILS) ||
            (cf_op_is(node->op, CF_FAILS_ON_INT) && !cf_is_float(node->dtype));
+}
+
+static inline bool cf_node_has_headroom(const cf_node *node) {
+    return node->headroom && node->dtype == CF_F16 && node->slot < 0;
+}
+
+/* Whether operands that fit f16 may give it a finite result that does not. */
+static inline bool cf_node_may_overflow(const cf_graph *graph, const cf_node *node) {
+    if (node->op != CF_OP_CAST)
+        return cf_op_is(node->op, CF_ELEMENTWISE) && !cf_op_is(node->op, CF_NEVER_ROUNDS);
+    return node->mode != CF_CAST_SATURATE &&
+           !cf_dtype_holds(CF_F16, graph->nodes[node->in[0]].dtype);
 }
 
 /* Whether it is a view of all its operand's elements in their own order. */

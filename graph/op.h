@@ -16,10 +16,14 @@ enum {
     CF_COMPARES = 32,      /* The result is bool. */
     CF_FAILS = 64,         /* Some values are an error. */
     CF_FAILS_ON_INT = 128, /* Likewise, for integer dtypes alone. */
-    CF_PICKS = 256         /* Each element of the result is a copy of one of the first operand's. */
+    CF_PICKS = 256,        /* Each element of the result is a copy of one of the first operand's. */
+    CF_PRODUCT = 512,      /* A matrix product, of one kind or another. */
+    CF_COSTLY = 1024,      /* It takes many times as long as an addition. */
+    CF_NEVER_ROUNDS = 2048 /* Whatever float dtype holds its operands holds its result. */
 };
 
-#define CF_FLOAT_FUNCTION (CF_ELEMENTWISE | CF_FLOAT_ONLY)
+#define CF_FLOAT_OP (CF_ELEMENTWISE | CF_FLOAT_ONLY)
+#define CF_FLOAT_FUNCTION (CF_FLOAT_OP | CF_COSTLY)
 
 /* The structural primitives, with their `mode` and `attrs`:
  *
@@ -31,14 +35,18 @@ enum {
  *           attrs are as a VIEW's, over the ASSEMBLE's elements.
  * ASSEMBLE  Concat and pad: PLACE operands that cover it without overlapping.
  * CAST      mode = a cf_cast_mode, plus a cf_rounding << CF_ROUNDING_SHIFT.
+ * FMA       Of f32 and f64, inside compound ops.
  * BITCAST   mode = 1 if a NaN is first made canonical, which cf_record decides.
  * REDUCE    mode = the op that combines: ADD, MUL, MIN or MAX. attrs = outer, extent, inner: the
  *           operand as three axes, of which the middle one goes. extent is at least 1, and the
  *           dtype is an integer or float of 32 or 64 bits.
  * MATMUL    attrs = batch, m, n, k: [batch, m, k] times [batch, k, n], whatever shapes the operands
  *           and the result call themselves. k is at least 1, and the dtype is f32, f64, i32 or
- *           i64. With more than two operands, the second and those after it describe quantised
- *           weights, and stay contiguous in memory; see exec/matmul.
+ *           i64.
+ * MATMUL_INT  A MATMUL of i32 whose operands are bytes with zero points, and
+ * MATMUL_BLOCKS  one of f32 whose weights are in blocks. Every operand but the first stays
+ *           contiguous in memory; exec/matmul describes them, and the attrs after the first four.
+ * ROUND_HALF  Any number as the f32 that has its nearest f16's value, or its own if that overflows.
  *
  * The routines, which read their operands' shapes too. A wide dtype is one of 32 or 64 bits.
  *
@@ -67,23 +75,26 @@ enum {
     X(PLACE,       "place",       1, 0)                                                            \
     X(ASSEMBLE,    "assemble",   -1, 0)                                                            \
     X(REDUCE,      "reduce",      1, 0)                                                            \
-    X(MATMUL,      "matmul",     -1, 0)                                                            \
-    X(COPY,        "copy",        1, CF_ELEMENTWISE)                                               \
+    X(MATMUL,      "matmul",      2, CF_PRODUCT)                                                   \
+    X(MATMUL_INT,  "matmul_int",  4, CF_PRODUCT)                                                   \
+    X(MATMUL_BLOCKS, "matmul_blocks", -1, CF_PRODUCT)                                              \
+    X(COPY,        "copy",        1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \
     X(CAST,        "cast",        1, CF_ELEMENTWISE)                                               \
-    X(BITCAST,     "bitcast",     1, CF_ELEMENTWISE)                                               \
-    X(WHERE,       "where",       3, CF_ELEMENTWISE)                                               \
+    X(BITCAST,     "bitcast",     1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \
+    X(ROUND_HALF,  "round_half",  1, CF_ELEMENTWISE)                                               \
+    X(WHERE,       "where",       3, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \
     X(ADD,         "add",         2, CF_ELEMENTWISE | CF_COMMUTES)                                 \
     X(SUB,         "sub",         2, CF_ELEMENTWISE)                                               \
     X(MUL,         "mul",         2, CF_ELEMENTWISE | CF_COMMUTES)                                 \
-    X(DIV,         "div",         2, CF_ELEMENTWISE | CF_FAILS_ON_INT)                             \
-    X(REMAINDER,   "remainder",   2, CF_ELEMENTWISE | CF_FAILS_ON_INT)                             \
-    X(FMOD,        "fmod",        2, CF_ELEMENTWISE | CF_FAILS_ON_INT)                             \
-    X(POW,         "pow",         2, CF_ELEMENTWISE | CF_FAILS_ON_INT)                             \
-    X(MIN,         "minimum",     2, CF_ELEMENTWISE | CF_COMMUTES)                                 \
-    X(MAX,         "maximum",     2, CF_ELEMENTWISE | CF_COMMUTES)                                 \
-    X(NEG,         "neg",         1, CF_ELEMENTWISE)                                               \
-    X(ABS,         "abs",         1, CF_ELEMENTWISE)                                               \
-    X(SIGN,        "sign",        1, CF_ELEMENTWISE)                                               \
+    X(DIV,         "div",         2, CF_ELEMENTWISE | CF_FAILS_ON_INT | CF_COSTLY)                 \
+    X(REMAINDER,   "remainder",   2, CF_ELEMENTWISE | CF_FAILS_ON_INT | CF_COSTLY)                 \
+    X(FMOD,        "fmod",        2, CF_ELEMENTWISE | CF_FAILS_ON_INT | CF_COSTLY)                 \
+    X(POW,         "pow",         2, CF_ELEMENTWISE | CF_FAILS_ON_INT | CF_COSTLY)                 \
+    X(MIN,         "minimum",     2, CF_ELEMENTWISE | CF_COMMUTES | CF_NEVER_ROUNDS)                    \
+    X(MAX,         "maximum",     2, CF_ELEMENTWISE | CF_COMMUTES | CF_NEVER_ROUNDS)                    \
+    X(NEG,         "neg",         1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \
+    X(ABS,         "abs",         1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \
+    X(SIGN,        "sign",        1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \
     X(EQUAL,       "equal",       2, CF_ELEMENTWISE | CF_COMPARES | CF_COMMUTES)                   \
     X(NOT_EQUAL,   "not_equal",   2, CF_ELEMENTWISE | CF_COMPARES | CF_COMMUTES)                   \
     X(LESS,        "less",        2, CF_ELEMENTWISE | CF_COMPARES)                                 \
@@ -94,11 +105,11 @@ enum {
     X(NOT,         "not",         1, CF_ELEMENTWISE)                                               \
     X(SHIFT_LEFT,  "shift_left",  2, CF_ELEMENTWISE)                                               \
     X(SHIFT_RIGHT, "shift_right", 2, CF_ELEMENTWISE)                                               \
-    X(FMA,         "fma",         3, CF_FLOAT_FUNCTION) /* f32 and f64, inside compound ops. */    \
-    X(FLOOR,       "floor",       1, CF_FLOAT_FUNCTION)                                            \
-    X(CEIL,        "ceil",        1, CF_FLOAT_FUNCTION)                                            \
-    X(ROUND,       "round",       1, CF_FLOAT_FUNCTION)                                            \
-    X(TRUNC,       "trunc",       1, CF_FLOAT_FUNCTION)                                            \
+    X(FMA,         "fma",         3, CF_FLOAT_OP)                                                  \
+    X(FLOOR,       "floor",       1, CF_FLOAT_OP)                                                  \
+    X(CEIL,        "ceil",        1, CF_FLOAT_OP)                                                  \
+    X(ROUND,       "round",       1, CF_FLOAT_OP)                                                  \
+    X(TRUNC,       "trunc",       1, CF_FLOAT_OP)                                                  \
     X(SQRT,        "sqrt",        1, CF_FLOAT_FUNCTION)                                            \
     X(EXP,         "exp",         1, CF_FLOAT_FUNCTION)                                            \
     X(EXPM1,       "expm1",       1, CF_FLOAT_FUNCTION)                                            \

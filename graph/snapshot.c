@@ -12,7 +12,8 @@
 /* A node's words are this, its extents, its attributes and its operands. */
 typedef struct {
     uint8_t op, dtype, mode, rank;
-    uint32_t attr_count, input_count;
+    uint16_t headroom, attr_count;
+    uint32_t input_count;
     cf_dtype_set fits;
 } header;
 
@@ -53,7 +54,7 @@ static cf_dtype_set leaf_fits(const cf_tensor *tensor) {
 }
 
 static bool is_leaf(const cf_tensor *tensor) {
-    return cf_tensor_buffer(tensor) || tensor->op == CF_OP_PLACEHOLDER ||
+    return (cf_tensor_buffer(tensor) && !tensor->overflowed) || tensor->op == CF_OP_PLACEHOLDER ||
            tensor->op == CF_OP_TRANSFER;
 }
 
@@ -75,9 +76,15 @@ static cf_status append_node(cf_snapshot *snapshot, cf_tensor *tensor) {
                    .dtype = (uint8_t)tensor->dtype,
                    .mode = leaf ? 0 : tensor->mode,
                    .rank = (uint8_t)tensor->shape.count,
-                   .attr_count = leaf ? 0 : (uint32_t)tensor->attrs.count,
+                   .attr_count = leaf ? 0 : (uint16_t)tensor->attrs.count,
+                   .headroom = !leaf && tensor->headroom,
                    .input_count = leaf ? 0 : (uint32_t)tensor->input_count,
                    .fits = leaf ? leaf_fits(tensor) : cf_dtype_holders(tensor->dtype)};
+    if (tensor->overflowed) { /* It stands for the rounding of the values that it kept. */
+        head.op = CF_OP_CAST;
+        head.mode = CF_CAST_DEFAULT;
+        head.attr_count = 0;
+    }
     if (snapshot->count == snapshot->room)
         CF_TRY(cf_reserve(&snapshot->nodes, &snapshot->room, snapshot->count + 1,
                           sizeof *snapshot->nodes));
@@ -189,6 +196,7 @@ cf_status cf_snapshot_graph(const cf_snapshot *snapshot, cf_arena *arena, cf_gra
         nodes[n] = (cf_node){.op = head.op,
                              .dtype = head.dtype,
                              .mode = head.mode,
+                             .headroom = head.headroom,
                              .input_count = (int)head.input_count,
                              .in = read_indices(arena, word, (int)head.input_count),
                              .shape = cf_dims_of(extents, head.rank),
@@ -200,7 +208,8 @@ cf_status cf_snapshot_graph(const cf_snapshot *snapshot, cf_arena *arena, cf_gra
         if (!nodes[n].in) return CF_ERR_MEMORY;
         word += head.input_count;
     }
-    *graph = (cf_graph){nodes, (int)snapshot->count,
-                        read_indices(arena, word, snapshot->output_count), snapshot->output_count};
+    *graph =
+        (cf_graph){nodes, (int)snapshot->count, read_indices(arena, word, snapshot->output_count),
+                   snapshot->output_count, 0};
     return graph->outputs ? CF_OK : CF_ERR_MEMORY;
 }

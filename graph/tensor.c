@@ -1,6 +1,8 @@
 /* The life of a node: made, published and released. */
 #include "graph/tensor.h"
 
+#include "core/author.h"
+#include "core/device.h"
 #include "core/error.h"
 #include "core/lock.h"
 #include "core/refs.h"
@@ -88,17 +90,47 @@ static cf_dims copy_dims(cf_dims dims, int64_t **room) {
     return cf_dims_of(at, dims.count);
 }
 
-/* Settled while recording, so that a bitcast sees the same bits whatever is fused or evaluated. */
+static bool only_moves(cf_op op) {
+    return cf_op_is(op, CF_PICKS) || op == CF_OP_TRANSFER || op == CF_OP_PLACE ||
+           op == CF_OP_ASSEMBLE || op == CF_OP_COPY || op == CF_OP_WHERE;
+}
+
+/* These three are settled while recording, so that they do not depend on what is fused or
+ * evaluated.
+ */
+
 static bool is_computed(const cf_recipe *recipe) {
     cf_op op = recipe->op;
     if (!cf_is_float(recipe->dtype) || op == CF_OP_BITCAST) return false;
-    bool moves = cf_op_is(op, CF_LEAF | CF_PICKS) || op == CF_OP_TRANSFER || op == CF_OP_PLACE ||
-                 op == CF_OP_ASSEMBLE || op == CF_OP_COPY || op == CF_OP_WHERE ||
+    bool moves = cf_op_is(op, CF_LEAF) || only_moves(op) ||
                  (op == CF_OP_CAST && recipe->in[0]->dtype == recipe->dtype &&
                   recipe->mode == CF_CAST_DEFAULT);
     for (int i = 0; moves && i < recipe->input_count; i++)
         moves = !recipe->in[i]->computed;
     return !moves;
+}
+
+static bool is_widened_half(const cf_recipe *recipe) {
+    if (!cf_is_float(recipe->dtype) || cf_dtypes[recipe->dtype].size < sizeof(float)) return false;
+    if (recipe->op == CF_OP_CAST) return recipe->in[0]->dtype == CF_F16 || recipe->in[0]->was_half;
+    bool widened = only_moves(recipe->op);
+    for (int i = 0; widened && i < recipe->input_count; i++)
+        widened = recipe->in[i]->dtype != recipe->dtype || recipe->in[i]->was_half;
+    return widened;
+}
+
+static bool has_headroom(const cf_recipe *recipe) {
+    bool meets_half = recipe->dtype == CF_F16;
+    for (int i = 0; i < recipe->input_count; i++)
+        meets_half |= recipe->in[i]->dtype == CF_F16;
+    if (!meets_half || !recipe->device || !recipe->input_count || recipe->op == CF_OP_BITCAST)
+        return false;
+    cf_author author = cf_current_author();
+    cf_precision precision = author == CF_BY_PROGRAM ? recipe->device->settings.precision
+                                                     : recipe->device->model_precision;
+    if (author == CF_BY_EXACT || precision != CF_PRECISION_HEADROOM) return false;
+    return !recipe->asked_for || author == CF_BY_MODEL || recipe->in[0]->dtype == CF_F16 ||
+           recipe->in[0]->was_half;
 }
 
 /* What is recorded from a placeholder never lets go of it, and so needs no reference of its own. */
@@ -128,6 +160,8 @@ cf_tensor *cf_node_new(const cf_recipe *recipe) {
                           .mode = recipe->op == CF_OP_BITCAST ? recipe->in[0]->computed
                                                               : (uint8_t)recipe->mode,
                           .computed = is_computed(recipe),
+                          .headroom = has_headroom(recipe),
+                          .was_half = is_widened_half(recipe),
                           .symbolic = derived || recipe->op == CF_OP_PLACEHOLDER,
                           .shape = shape,
                           .attrs = attrs,
@@ -186,15 +220,21 @@ void cf_release(cf_tensor *tensor) {
     }
 }
 
-void cf_publish(cf_tensor *tensor, cf_buffer *buffer) {
+void cf_publish(cf_tensor *tensor, cf_buffer *buffer, cf_tensor *carried) {
     cf_lock(CF_LOCK_GRAPH);
     bool first = !cf_tensor_buffer(tensor);
-    int count = tensor->input_count;
-    tensor->input_count = 0;
-    if (first) atomic_store_explicit(&tensor->buffer, buffer, memory_order_release);
+    int count = first ? tensor->input_count : 0;
+    cf_tensor *dropped = carried;
+    if (first) {
+        dropped = count ? tensor->in[0] : NULL;
+        if (carried) tensor->in[0] = carried;
+        tensor->input_count = tensor->overflowed = carried != NULL;
+        atomic_store_explicit(&tensor->buffer, buffer, memory_order_release);
+    }
     cf_unlock(CF_LOCK_GRAPH);
     if (!first) cf_buffer_release(buffer);
-    for (int i = 0; i < count; i++)
+    cf_release(dropped);
+    for (int i = 1; i < count; i++)
         cf_release(tensor->in[i]);
 }
 

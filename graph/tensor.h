@@ -25,6 +25,11 @@ struct cf_tensor {
     uint8_t mode;
     bool symbolic;
     bool computed; /* A NaN in it may come from arithmetic, and so have any payload. */
+    bool headroom; /* As in cf_node. */
+    bool was_half; /* It only widens and moves f16 values. */
+    /* Its values are infinite where they did not fit f16, and its one operand has them as f32. Set
+     * before `buffer` is. */
+    bool overflowed;
     cf_dims shape;
     cf_dims attrs;
     int64_t size;
@@ -51,6 +56,7 @@ typedef struct {
     cf_tensor *const *in;
     int input_count;
     cf_device *device;
+    bool asked_for; /* A cast that is no rounding inside an op. */
 } cf_recipe;
 
 /* Makes a node, owned as any op's result is. It passes on an operand's error, and refuses operands
@@ -118,7 +124,7 @@ static inline cf_buffer *cf_tensor_buffer(const cf_tensor *tensor) {
 }
 
 /* Gives the tensor its values, unless another thread has, and lets go of its operands. Takes over
- * the reference to `buffer`. */
-void cf_publish(cf_tensor *tensor, cf_buffer *buffer);
+ * the reference to `buffer`, and that to `carried`: NULL, or what an `overflowed` one keeps. */
+void cf_publish(cf_tensor *tensor, cf_buffer *buffer, cf_tensor *carried);
 
 #endif

@@ -1,5 +1,6 @@
 #include "onnx/recorder.h"
 
+#include "core/author.h"
 #include "core/cancel.h"
 #include "core/float_mode.h"
 
@@ -134,7 +135,9 @@ cf_status cf_record_constants(cf_model *model) {
     cf_float_mode mode = cf_float_mode_enter();
     cf_scope *scope = cf_scope_open();
     cf_watch outer = cf_watch_swap((cf_watch){always_cancel, NULL});
+    cf_author author = cf_author_swap(CF_BY_MODEL);
     cf_status status = record_constants(model, &recorder, model->graph);
+    cf_author_swap(author);
     cf_watch_swap(outer);
     cf_scope_close(scope);
     cf_float_mode_leave(mode);
@@ -166,6 +169,15 @@ static bool is_of_declared_kind(const cf_onnx_value *value, const cf_port *port)
     return (value->kind == CF_VALUE_SEQUENCE) == port->sequence;
 }
 
+/* An output that other ops may read is rounded for good, as that of a run is. */
+static cf_tensor *without_headroom(cf_tensor *tensor) {
+    if (cf_tensor_dtype(tensor) != CF_F16 || cf_tensor_is_sequence(tensor)) return tensor;
+    cf_author author = cf_author_swap(CF_BY_EXACT);
+    tensor = cf_cast(tensor, CF_F16);
+    cf_author_swap(author);
+    return tensor;
+}
+
 static cf_status take_output(const cf_recorder *recorder, const cf_port *port, cf_tensor **output) {
     const cf_onnx_value *value = recorder->slots[port->slot];
     if (port->has_dtype && !is_of_declared_kind(value, port))
@@ -176,6 +188,7 @@ static cf_status take_output(const cf_recorder *recorder, const cf_port *port, c
         return cf_fail(CF_ERR_DTYPE, "output '%.200s' is declared as %s, but the model computes %s",
                        port->name, cf_dtype_name(port->dtype), cf_dtype_name(value->dtype));
     *output = value->tensor ? value->tensor : cf_tensor_of_host(recorder->model->device, value);
+    if (recorder->stays_open) *output = without_headroom(*output);
     return cf_tensor_status(*output);
 }
 
@@ -204,7 +217,9 @@ cf_status cf_record_model(cf_recorder *recorder, cf_onnx_value *const *inputs,
     char message[CF_ERROR_BYTES];
     recorder->message = message;
     cf_float_mode mode = cf_float_mode_enter();
+    cf_author author = cf_author_swap(recorder->exact ? CF_BY_EXACT : CF_BY_MODEL);
     cf_status status = record_model(recorder, inputs, outputs);
+    cf_author_swap(author);
     cf_float_mode_leave(mode);
     recorder->message = NULL;
     return status;

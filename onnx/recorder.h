@@ -40,6 +40,8 @@ typedef struct {
     const bool *wanted;                /* As in cf_run_options. */
     const cf_interceptor *interceptor; /* May be NULL. */
     bool afresh;                       /* Record the constant nodes too. */
+    bool exact;                        /* Give them no headroom. */
+    bool stays_open;                   /* The caller will record on the outputs. */
 
     cf_onnx_value **slots;
     cf_onnx_frame *frame;

@@ -157,7 +157,7 @@ static cf_status run(cf_session *session, cf_tensor *const *inputs, cf_tensor **
 
 static cf_status record(cf_session *session, cf_tensor *const *inputs, cf_tensor **outputs,
                         const bool *wanted) {
-    cf_recorder recorder = {.model = &session->model, .wanted = wanted};
+    cf_recorder recorder = {.model = &session->model, .wanted = wanted, .stays_open = true};
     cf_scope *scope = cf_scope_open();
     cf_status status = cf_record_on_tensors(&recorder, inputs, outputs);
     return hand_over(scope, status, outputs, session->model.graph->output_count);

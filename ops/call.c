@@ -5,7 +5,9 @@
 
 static cf_status run(const cf_function *function, const void *const *inputs, void *const *outputs) {
     cf_frame frame = cf_function_frame(function, inputs, outputs);
-    return cf_program_run(&function->compiled->program, &frame);
+    bool needs_room;
+    CF_TRY(cf_compiled_run(function->compiled, &frame, &needs_room));
+    return needs_room ? cf_compiled_run_roomy(function->compiled, &frame) : CF_OK;
 }
 
 static cf_status check_lists(const cf_function *function, const void *inputs, const void *outputs) {

@@ -2,8 +2,13 @@
 #include "ops/strings.h"
 
 static cf_tensor *record_conversion(cf_op op, cf_tensor *x, cf_dtype to, int mode) {
-    return cf_record(&(cf_recipe){
-        .op = op, .dtype = to, .mode = mode, .shape = x->shape, .in = &x, .input_count = 1});
+    return cf_record(&(cf_recipe){.op = op,
+                                  .dtype = to,
+                                  .mode = mode,
+                                  .shape = x->shape,
+                                  .in = &x,
+                                  .input_count = 1,
+                                  .asked_for = true});
 }
 
 static cf_tensor *cast(cf_tensor *x, cf_dtype to, cf_cast_mode mode, cf_rounding rounding) {

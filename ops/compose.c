@@ -7,7 +7,12 @@ cf_dtype cf_working_dtype(cf_dtype dtype) {
     return cf_is_float(dtype) ? CF_F32 : CF_I32;
 }
 
-cf_tensor *cf_as(cf_tensor *x, cf_dtype dtype) { return x->dtype == dtype ? x : cf_cast(x, dtype); }
+cf_tensor *cf_as(cf_tensor *x, cf_dtype dtype) {
+    if (x->dtype == dtype) return x;
+    if (dtype != CF_F16 || x->dtype == CF_STRING) return cf_cast(x, dtype);
+    return cf_record(&(cf_recipe){
+        .op = CF_OP_CAST, .dtype = dtype, .shape = x->shape, .in = &x, .input_count = 1});
+}
 
 cf_tensor *cf_operand_as(const char *name, cf_tensor *x, cf_common to) {
     if (x->device || x->status != CF_OK) return cf_as(x, to.dtype);

@@ -12,7 +12,8 @@
 /* The dtype that a compound op, a reduction or a routine works in: one of 32 or 64 bits. */
 cf_dtype cf_working_dtype(cf_dtype dtype);
 
-/* `x` cast to `dtype`, if it has another. */
+/* `x` cast to `dtype`, if it has another. This is a rounding inside an op, so it has headroom where
+ * cf_cast would not. */
 cf_tensor *cf_as(cf_tensor *x, cf_dtype dtype);
 
 static inline cf_tensor *cf_widened(cf_tensor *x) { return cf_as(x, cf_working_dtype(x->dtype)); }

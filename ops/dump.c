@@ -20,13 +20,14 @@ cf_status cf_function_dump(const cf_function *function, cf_tensor *const *inputs
     if (needed && !inputs)
         return cf_fail(CF_ERR_PLACEHOLDER,
                        "dump: a profile runs the plan, so it needs values for the placeholders");
+    const cf_program *program = cf_compiled_plain(function->compiled);
+    if (!program) return CF_ERR_MEMORY;
     void **data = cf_calloc((size_t)needed + 1, sizeof *data);
     cf_status status = data ? CF_OK : CF_ERR_MEMORY;
     for (int i = 0; i < needed && status == CF_OK; i++)
         status = cf_function_input(function, i, inputs[i], &data[i]);
     cf_frame frame = cf_function_frame(function, (const void *const *)data, NULL);
-    if (status == CF_OK)
-        status = cf_dump_program(&function->compiled->program, &frame, &options, text);
+    if (status == CF_OK) status = cf_dump_program(program, &frame, &options, text);
     cf_free(data);
     return status;
 }

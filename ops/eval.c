@@ -8,23 +8,8 @@
 #include "dump/dump.h"
 #include "ops/function.h"
 
+#include <math.h>
 #include <string.h>
-
-cf_compiled *cf_compiled_new(const cf_snapshot *snapshot) {
-    cf_compiled *compiled = cf_calloc(1, sizeof *compiled);
-    if (!compiled) return NULL;
-    atomic_init(&compiled->refs, 1);
-    if (cf_snapshot_graph(snapshot, &compiled->arena, &compiled->graph) == CF_OK) return compiled;
-    cf_compiled_release(compiled);
-    return NULL;
-}
-
-void cf_compiled_release(cf_compiled *compiled) {
-    if (!compiled || !cf_refs_drop(&compiled->refs)) return;
-    cf_program_free(&compiled->program);
-    cf_arena_free(&compiled->arena);
-    cf_free(compiled);
-}
 
 static void retain_compiled(void *compiled) { cf_refs_add(&((cf_compiled *)compiled)->refs); }
 static void release_compiled(void *compiled) { cf_compiled_release(compiled); }
@@ -43,48 +28,103 @@ cf_settings cf_settings_for_evaluation(const cf_graph *graph, cf_settings settin
     return settings;
 }
 
-static cf_compiled *compiled_for(const cf_snapshot *snapshot, const cf_settings *settings) {
+static cf_compiled *compiled_for(const cf_snapshot *snapshot, const cf_device *device,
+                                 const cf_settings *settings) {
     size_t key_bytes = snapshot->word_count * sizeof *snapshot->words;
     cf_compiled *compiled = cf_cache_find(&plans, snapshot->words, key_bytes);
     if (compiled || !(compiled = cf_compiled_new(snapshot))) return compiled;
     cf_settings chosen = cf_settings_for_evaluation(&compiled->graph, *settings);
-    if (cf_program_init(&compiled->program, &compiled->graph, &chosen) != CF_OK) {
+    if (cf_compiled_plan(compiled, device, &chosen, true) != CF_OK) {
         cf_compiled_release(compiled);
         return NULL;
     }
-    size_t bytes = key_bytes + compiled->arena.total + compiled->program.plan->arena.total;
+    size_t bytes = key_bytes + cf_compiled_bytes(compiled);
     cf_cache_add(&plans, snapshot->words, key_bytes, compiled, bytes);
     return compiled;
+}
+
+/* The memory for a run's outputs: one for each tensor, and then any that the roomy program adds. */
+typedef struct {
+    cf_buffer **buffers;
+    void **data;
+    size_t count;
+} result_list;
+
+static cf_status add_result(result_list *results, cf_device *device, size_t bytes) {
+    cf_buffer *buffer = cf_buffer_new(device, bytes);
+    if (!buffer) return CF_ERR_MEMORY;
+    results->buffers[results->count] = buffer;
+    results->data[results->count++] = buffer->data;
+    return CF_OK;
+}
+
+static bool overflowed(const uint16_t *halves, const float *carried, int64_t count) {
+    bool any = false;
+    for (int64_t i = 0; i < count; i++)
+        any |= ((halves[i] & 0x7fff) == 0x7c00) & (fabsf(carried[i]) < INFINITY);
+    return any;
+}
+
+/* A tensor that is evaluated midway must give later ops what it would have given unevaluated. So
+ * one that overflowed gets a leaf in `carried` with its values as f32. */
+static cf_status run_roomy(cf_compiled *compiled, const cf_frame *frame, cf_tensor *const *tensors,
+                           result_list *results, cf_tensor **carried) {
+    const cf_graph *graph = &compiled->graph;
+    for (int i = 0; i < graph->output_count; i++)
+        if (cf_node_has_headroom(&graph->nodes[graph->outputs[i]]))
+            CF_TRY(add_result(results, frame->device, (size_t)tensors[i]->size * sizeof(float)));
+    CF_TRY(cf_compiled_run_roomy(compiled, frame));
+    for (int i = 0, next = graph->output_count; i < graph->output_count; i++) {
+        if (!cf_node_has_headroom(&graph->nodes[graph->outputs[i]])) continue;
+        cf_buffer *wide = results->buffers[next++];
+        if (!overflowed(results->data[i], wide->data, tensors[i]->size)) continue;
+        carried[i] = cf_node_new(&(cf_recipe){.op = CF_OP_DATA,
+                                              .dtype = CF_F32,
+                                              .shape = tensors[i]->shape,
+                                              .device = frame->device});
+        if (!carried[i]) return CF_ERR_MEMORY;
+        atomic_init(&carried[i]->buffer, cf_buffer_retain(wide));
+    }
+    return CF_OK;
+}
+
+static cf_status run(cf_compiled *compiled, const cf_frame *frame, cf_tensor *const *tensors,
+                     result_list *results, cf_tensor **carried) {
+    for (int i = 0; i < compiled->graph.output_count; i++)
+        CF_TRY(add_result(results, frame->device, cf_tensor_bytes(tensors[i])));
+    if (frame->device->dump_folder && !atomic_exchange(&compiled->dumped, true)) {
+        const cf_program *program = cf_compiled_plain(compiled);
+        CF_TRY(program ? cf_dump_to_folder(program, frame) : CF_ERR_MEMORY);
+    }
+    bool needs_room;
+    CF_TRY(cf_compiled_run(compiled, frame, &needs_room));
+    return needs_room ? run_roomy(compiled, frame, tensors, results, carried) : CF_OK;
 }
 
 static cf_status run_and_publish(const cf_snapshot *snapshot, cf_compiled *compiled,
                                  cf_device *device, cf_tensor *const *tensors) {
     size_t count = (size_t)snapshot->output_count;
     void **lists =
-        cf_calloc(2 * count + (size_t)snapshot->leaf_count + snapshot->count, sizeof(void *));
+        cf_calloc(5 * count + (size_t)snapshot->leaf_count + snapshot->count, sizeof(void *));
     if (!lists) return CF_ERR_MEMORY;
-    void **outputs = lists;
-    cf_buffer **results = (cf_buffer **)(outputs + count), **leaves = results + count;
+    result_list results = {.data = lists, .buffers = (cf_buffer **)(lists + 2 * count)};
+    cf_tensor **carried = (cf_tensor **)(lists + 4 * count);
+    cf_buffer **leaves = (cf_buffer **)(carried + count);
     cf_text **labels = (cf_text **)(leaves + snapshot->leaf_count);
     for (size_t n = 0, slot = 0; n < snapshot->count; n++) {
         labels[n] = snapshot->nodes[n].label;
         if (snapshot->nodes[n].leaf) leaves[slot++] = cf_tensor_buffer(snapshot->nodes[n].tensor);
     }
-    cf_status status = CF_OK;
-    for (size_t i = 0; i < count && status == CF_OK; i++) {
-        results[i] = cf_buffer_new(device, cf_tensor_bytes(tensors[i]));
-        if (results[i]) outputs[i] = results[i]->data;
-        if (!results[i]) status = CF_ERR_MEMORY;
-    }
-    cf_frame frame = {.device = device, .constants = leaves, .outputs = outputs, .labels = labels};
-    if (status == CF_OK && device->dump_folder && !atomic_exchange(&compiled->dumped, true))
-        status = cf_dump_to_folder(&compiled->program, &frame);
-    if (status == CF_OK) status = cf_program_run(&compiled->program, &frame);
-    for (size_t i = 0; i < count; i++) {
-        if (status == CF_OK)
-            cf_publish(tensors[i], results[i]);
-        else
-            cf_buffer_release(results[i]);
+    cf_frame frame = {
+        .device = device, .constants = leaves, .outputs = results.data, .labels = labels};
+    cf_status status = run(compiled, &frame, tensors, &results, carried);
+    for (size_t i = 0; i < results.count; i++) {
+        if (status == CF_OK && i < count) {
+            cf_publish(tensors[i], results.buffers[i], carried[i]);
+        } else {
+            cf_buffer_release(results.buffers[i]);
+            if (i < count) cf_release(carried[i]);
+        }
     }
     cf_free(lists);
     return status;
@@ -115,7 +155,7 @@ static cf_status try_transfer(cf_tensor *tensor, tensor_list *waiting) {
     cf_unlock(CF_LOCK_GRAPH);
     if (!source) return CF_OK;
     cf_buffer *buffer = cf_tensor_buffer(source);
-    if (buffer) cf_publish(tensor, cf_buffer_retain(buffer));
+    if (buffer) cf_publish(tensor, cf_buffer_retain(buffer), NULL);
     cf_status status = buffer ? CF_OK : append(waiting, source);
     cf_release(source);
     return status;
@@ -136,7 +176,7 @@ static cf_status try_eval(cf_tensor *const *tensors, size_t count, tensor_list *
     for (size_t i = before, end = waiting->count; i < end && status == CF_OK; i++)
         status = try_transfer(waiting->at[i], waiting);
     if (status == CF_OK && waiting->count == before) {
-        cf_compiled *compiled = compiled_for(&snapshot, &settings);
+        cf_compiled *compiled = compiled_for(&snapshot, device, &settings);
         status = compiled ? run_and_publish(&snapshot, compiled, device, tensors) : CF_ERR_MEMORY;
         cf_compiled_release(compiled);
     }

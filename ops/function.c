@@ -85,6 +85,8 @@ static cf_status bind_constants(cf_function *function, const cf_snapshot *snapsh
         CF_TRY(cf_fold_constants(snapshot, graph, settings, temp, folded));
     int most = snapshot->leaf_count;
     for (int n = 0; n < graph->count; n++) {
+        /* Its buffer has lost what did not fit f16. */
+        folded[n] = folded[n] && !snapshot->nodes[n].tensor->overflowed;
         if (folded[n]) graph->nodes[n].slot = 0;
         most += folded[n];
     }
@@ -125,10 +127,11 @@ static cf_status fill(cf_function *function, cf_snapshot *snapshot, cf_tensor *c
     CF_TRY(status);
     cf_settings settings = function->device->settings;
     if (!fold) settings = cf_settings_for_evaluation(&compiled->graph, settings);
-    CF_TRY(cf_program_init(&compiled->program, &compiled->graph, &settings));
+    CF_TRY(cf_compiled_plan(compiled, function->device, &settings, false));
     if (!fold || !function->device->dump_folder) return CF_OK;
     cf_frame frame = cf_function_frame(function, NULL, NULL);
-    return cf_dump_to_folder(&compiled->program, &frame);
+    const cf_program *program = cf_compiled_plain(compiled);
+    return program ? cf_dump_to_folder(program, &frame) : CF_ERR_MEMORY;
 }
 
 static cf_status check_ends(cf_tensor *const *inputs, size_t input_count, cf_tensor *const *outputs,

@@ -1,24 +1,9 @@
-/* What is inside a cf_function. Evaluation makes one too, with no placeholders. */
+/* What is inside a cf_function. */
 #ifndef CF_OPS_FUNCTION_H
 #define CF_OPS_FUNCTION_H
 
 #include "castfuse/function.h"
-#include "exec/program.h"
-#include "graph/snapshot.h"
-
-/* A graph as recorded, and its program. It holds no values, so evaluations share one by structure.
- */
-typedef struct {
-    atomic_int_least64_t refs;
-    cf_arena arena;
-    cf_graph graph;
-    cf_program program;
-    atomic_bool dumped; /* Into the folder of CASTFUSE_DUMP. */
-} cf_compiled;
-
-/* The graph alone, for the caller to adjust and then give to cf_program_init. NULL on failure. */
-cf_compiled *cf_compiled_new(const cf_snapshot *snapshot);
-void cf_compiled_release(cf_compiled *compiled);
+#include "ops/compiled.h"
 
 /* The settings under which `graph` is evaluated, as against being made into a function. */
 cf_settings cf_settings_for_evaluation(const cf_graph *graph, cf_settings settings);

@@ -3,6 +3,8 @@
 
 #include "core/float_mode.h"
 
+#include <math.h>
+
 static cf_ir_memory memory_of(cf_dtype dtype) {
     bool extends_sign = cf_is_int(dtype) && cf_dtype_has(dtype, CF_HAS_SIGN);
     switch (cf_dtypes[dtype].size) {
@@ -82,6 +84,13 @@ static cf_value lower_bitcast(cf_ir_builder *b, cf_value x, cf_dtype to, bool ca
     return cf_value_of_bits(b, to, bits);
 }
 
+static cf_value lower_round_half(cf_ir_builder *b, cf_value x) {
+    cf_val narrow = cf_lower_cast(b, x, CF_F16, CF_CAST_DEFAULT).value.number;
+    cf_val wide = cf_lower_cast(b, x, CF_F32, CF_CAST_DEFAULT).value.number;
+    cf_val overflowed = cf_ir_with(b, CF_IR_EQ, cf_ir_abs(b, narrow), INFINITY);
+    return cf_value_of_number(b, CF_F32, cf_ir_select(b, overflowed, wide, narrow));
+}
+
 static cf_outcome lower_op(cf_ir_builder *b, const cf_term *term, const cf_value *values) {
     cf_value in[3];
     for (int i = 0; i < 3; i++)
@@ -90,6 +99,7 @@ static cf_outcome lower_op(cf_ir_builder *b, const cf_term *term, const cf_value
     case CF_OP_COPY: return cf_faultless(b, in[0]);
     case CF_OP_CAST: return cf_lower_cast(b, in[0], term->dtype, term->mode);
     case CF_OP_BITCAST: return cf_faultless(b, lower_bitcast(b, in[0], term->dtype, term->mode));
+    case CF_OP_ROUND_HALF: return cf_faultless(b, lower_round_half(b, in[0]));
     case CF_OP_WHERE: return cf_faultless(b, lower_where(b, in[0].number, in[1], in[2]));
     default: return cf_lower_arithmetic(b, term->op, in);
     }

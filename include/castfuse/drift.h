@@ -29,7 +29,7 @@ typedef struct cf_drift_options {
     { sizeof(cf_drift_options), CF_F32, 0.05, 10, NULL, NULL }
 
 /** Runs the model in exact and in wide precision, and compares the two at each node. `inputs` are
- *  as for cf_session_run, and `options` may be NULL. The session's device must be in exact
+ *  as for cf_session_run, and `options` may be NULL. The session's device must not be in wide
  *  precision. The caller frees the report, which is NULL on failure. A finding is no failure. */
 CF_API cf_status cf_session_drift(cf_session *session, cf_tensor *const *inputs,
                                   const cf_drift_options *options, cf_drift **report);

@@ -1,10 +1,20 @@
 /* Cast, CastLike and BitCast. */
+#include "core/author.h"
 #include "onnx/ops/fold.h"
 #include "onnx/schema.h"
 
 static bool is_float8(cf_dtype dtype) {
     return dtype == CF_F8E4M3FN || dtype == CF_F8E4M3FNUZ || dtype == CF_F8E5M2 ||
            dtype == CF_F8E5M2FNUZ || dtype == CF_F8E8M0;
+}
+
+/* Unlike the casts that other importers record, it leaves no headroom. */
+static cf_tensor *model_cast(cf_tensor *x, cf_dtype to, cf_cast_mode mode) {
+    cf_author author = cf_current_author();
+    if (author == CF_BY_MODEL) cf_author_swap(CF_BY_MODEL_CAST);
+    cf_tensor *y = cf_cast_with(x, to, mode);
+    cf_author_swap(author);
+    return y;
 }
 
 static cf_tensor *cast_to(cf_import *node, cf_dtype to) {
@@ -27,7 +37,7 @@ static cf_tensor *cast_to(cf_import *node, cf_dtype to) {
     /* ONNX has a float wrap into 4 or 2 bits, where the engine would clamp it. */
     if (cf_dtype_is_float(value->dtype) && cf_dtype_is_integer(to) && cf_onnx_per_byte(to) > 1)
         x = cf_cast(x, CF_I32);
-    return cf_cast_with(x, to, mode);
+    return model_cast(x, to, mode);
 }
 
 static cf_tensor *import_cast_by_name(cf_import *node) {

@@ -124,7 +124,7 @@ cf_tensor *cf_matmul_integer(cf_tensor *a, cf_tensor *a_zero, cf_tensor *b, cf_t
                        [4 + CF_ZEROS_A_STEP] = in[2]->size > 1,
                        [4 + CF_ZEROS_B_STEP] = in[3]->size > 1};
     return cf_scope_return(scope,
-                           cf_record(&(cf_recipe){.op = CF_OP_MATMUL,
+                           cf_record(&(cf_recipe){.op = CF_OP_MATMUL_INT,
                                                   .dtype = CF_I32,
                                                   .shape = cf_extents_dims(&p.result),
                                                   .attrs = cf_dims_of(attrs, CF_COUNT(attrs)),
@@ -175,7 +175,7 @@ cf_tensor *cf_matmul_blocks(cf_tensor *a, cf_tensor *packed, cf_tensor *scales, 
     in[0] = cf_as(a, CF_F32);
     int64_t attrs[] = {
         1, a->size / k, n, k, [4 + CF_BLOCKS_BITS] = bits, [4 + CF_BLOCKS_LENGTH] = block};
-    cf_tensor *product = cf_record(&(cf_recipe){.op = CF_OP_MATMUL,
+    cf_tensor *product = cf_record(&(cf_recipe){.op = CF_OP_MATMUL_BLOCKS,
                                                 .dtype = CF_F32,
                                                 .shape = cf_extents_dims(&shape),
                                                 .attrs = cf_dims_of(attrs, CF_COUNT(attrs)),

@@ -58,7 +58,7 @@ static cf_function *record(cf_device *device, chain c) {
 }
 
 static int casts_computed(const cf_function *function) {
-    const cf_plan *plan = function->compiled->program.plan;
+    const cf_plan *plan = function->compiled->plain->plan;
     int casts = 0;
     for (int i = 0; i < plan->step_count; i++)
         for (int k = 0; k < plan->steps[i].nodes.count; k++)

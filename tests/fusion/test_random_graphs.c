@@ -1,7 +1,8 @@
 /* Seeded random graphs give the same bits and the same errors with fusion on and off, on 1 and 3
  * threads, on every backend and as functions, and those are the reference's. In wide precision the
- * devices agree with each other. CASTFUSE_TEST_GRAPHS asks for more graphs, and CASTFUSE_TEST_SEED
- * for others. */
+ * devices agree with each other, and so they do under headroom once an f16 is infinite.
+ * CASTFUSE_TEST_GRAPHS asks for more graphs, and CASTFUSE_TEST_SEED for others. */
+#include "core/device.h"
 #include "tests/support/reference.h"
 #include "tests/support/samples.h"
 #include "tests/support/suite.h"
@@ -13,7 +14,7 @@
 #include <string.h>
 
 enum { DEVICES = 4 * TEST_BACKENDS, MAX_VALUES = 160, MAX_SIZE = 150000 };
-enum { BATCHES = 8, WIDE_BATCHES = 2 };
+enum { BATCHES = 10, WIDE_BATCHES = 2, HEADROOM_BATCHES = 2 };
 
 /* One node of the graph: the reference's values, and the same node recorded on each device. */
 typedef struct {
@@ -27,7 +28,7 @@ static cf_device *devices[DEVICES];
 static value values[MAX_VALUES];
 static int value_count;
 static uint64_t state;
-static bool in_wide_precision;
+static cf_precision precision;
 /* Where a device runs the graph as a function of its first leaf, that leaf's values. */
 static cf_tensor *arguments[DEVICES];
 
@@ -39,6 +40,7 @@ static bool one_in(int n) { return below(n) == 0; }
 static cf_dims shape_of(const reference *x) { return cf_dims_of(x->shape, x->rank); }
 
 static cf_dtype random_dtype(void) {
+    if (precision == CF_PRECISION_HEADROOM && one_in(2)) return CF_F16;
     static const cf_dtype common[] = {CF_F32, CF_F32, CF_F16, CF_BF16, CF_F64, CF_I32};
     return one_in(2) ? common[below(6)] : (cf_dtype)below(one_in(4) ? ORACLE_DTYPES : CF_F64 + 1);
 }
@@ -51,11 +53,19 @@ static uint64_t random_element(cf_dtype dtype, int special_odds) {
     return oracle_bits(dtype, special[below(sizeof special / sizeof *special)]);
 }
 
+static bool may_have_overflowed(const reference *x) {
+    for (int64_t i = 0; precision == CF_PRECISION_HEADROOM && x->dtype == CF_F16 && i < x->size;
+         i++)
+        if ((x->bits[i] & 0x7fff) == 0x7c00) return true;
+    return false;
+}
+
 static value *add_value(reference want, const value *a, const value *b) {
     ck_assert_int_lt(value_count, MAX_VALUES);
     values[value_count] =
         (value){.want = want,
-                .inexact = in_wide_precision || (a && a->inexact) || (b && b->inexact),
+                .inexact = precision == CF_PRECISION_WIDE ||
+                           (a && (a->inexact || may_have_overflowed(&want))) || (b && b->inexact),
                 .by_isa = (a && a->by_isa) || (b && b->by_isa)};
     return &values[value_count++];
 }
@@ -391,6 +401,7 @@ static bool check_graph(uint64_t seed) {
     }
     char first_error[512];
     EACH_DEVICE(d) {
+        devices[d]->needs_headroom = one_in(2); /* Which of the two programs runs first. */
         cf_status status = evaluate(outputs, count, d);
         ck_assert_msg(status == (fails ? CF_ERR_VALUE : CF_OK), "seed %" PRIu64 ", device %d: %s",
                       seed, d, status ? cf_last_error() : "no error");
@@ -412,14 +423,16 @@ static uint64_t setting(const char *variable, uint64_t otherwise) {
 }
 
 START_TEST(every_device_agrees_with_the_reference) {
-    in_wide_precision = _i < WIDE_BATCHES;
+    precision = _i < WIDE_BATCHES                      ? CF_PRECISION_WIDE
+                : _i < WIDE_BATCHES + HEADROOM_BATCHES ? CF_PRECISION_HEADROOM
+                                                       : CF_PRECISION_EXACT;
     EACH_DEVICE(d) {
         devices[d] = test_device(d / 4);
-        ck_assert_ok(cf_device_set(devices[d], CF_SETTING_PRECISION, in_wide_precision));
+        ck_assert_ok(cf_device_set(devices[d], CF_SETTING_PRECISION, precision));
         ck_assert_ok(cf_device_set(devices[d], CF_SETTING_FUSION, d % 2));
         ck_assert_ok(cf_device_set(devices[d], CF_SETTING_THREADS, d % 4 < 2 ? 1 : 3));
     }
-    uint64_t graphs = setting("CASTFUSE_TEST_GRAPHS", 800) / BATCHES, compared = 0;
+    uint64_t graphs = setting("CASTFUSE_TEST_GRAPHS", 1000) / BATCHES, compared = 0;
     uint64_t first = setting("CASTFUSE_TEST_SEED", 0) + (uint64_t)_i * graphs;
     for (uint64_t seed = first; seed < first + graphs; seed++)
         compared += check_graph(seed);

@@ -3,7 +3,7 @@
 #include "ops/function.h"
 
 test_plan_facts test_facts_of(const cf_function *function) {
-    const cf_plan *plan = function->compiled->program.plan;
+    const cf_plan *plan = function->compiled->plain->plan;
     test_plan_facts facts = {.kernels = plan->step_count, .workspace = plan->workspace_bytes};
     for (int n = 0; n < plan->recorded->count; n++) {
         if (plan->recorded->nodes[n].op == CF_OP_CAST) facts.casts[plan->fates[n].cast]++;
