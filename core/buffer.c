@@ -9,8 +9,6 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 struct cf_derived {
     struct cf_derived *next;
@@ -63,6 +61,7 @@ cf_buffer *cf_buffer_new(cf_device *device, size_t bytes) {
     *buffer = (cf_buffer){.refs = 1,
                           .data = data + -(uintptr_t)data % CF_ALIGNMENT,
                           .bytes = bytes,
+                          .flags = CF_BORROW_DONATED,
                           .mapping = mapping,
                           .device = cf_device_retain(device)};
     return buffer;
@@ -93,9 +92,9 @@ void cf_buffer_release(cf_buffer *buffer) {
     if (!buffer || !cf_refs_drop(&buffer->refs)) return;
     for (struct cf_derived *derived = buffer->derived, *next; derived; derived = next) {
         next = derived->next;
-        cf_buffer_release(derived->form);
-        cf_free(derived);
+        cf_derived_free(derived);
     }
+    cf_free(buffer->recipe);
     if (buffer->release) buffer->release(buffer->context);
     refund(buffer->device, buffer->bytes);
     cf_device_release(buffer->device);
@@ -119,28 +118,37 @@ cf_buffer *cf_buffer_find_derived(cf_buffer *buffer, const void *key, size_t key
     return form;
 }
 
-cf_buffer *cf_buffer_add_derived(cf_buffer *buffer, const void *key, size_t key_bytes,
-                                 cf_buffer *form) {
-    struct cf_derived *derived = cf_malloc(sizeof *derived + key_bytes);
-    cf_lock(CF_LOCK_DERIVED);
-    cf_buffer *kept = find_locked(buffer, key, key_bytes);
-    if (!kept && derived) {
-        *derived = (struct cf_derived){buffer->derived, form, key_bytes};
-        memcpy(derived->key, key, key_bytes);
-        buffer->derived = derived;
-        kept = form;
-    }
-    cf_unlock(CF_LOCK_DERIVED);
-    if (kept != form) {
+cf_derived *cf_derived_new(const void *key, size_t key_bytes, cf_buffer *form) {
+    cf_derived *derived = cf_malloc(sizeof *derived + key_bytes);
+    if (!derived) {
         cf_buffer_release(form);
-        cf_free(derived);
+        return NULL;
     }
-    return kept;
+    *derived = (cf_derived){NULL, form, key_bytes};
+    memcpy(derived->key, key, key_bytes);
+    return derived;
 }
 
-void cf_buffer_drop_pages(const cf_buffer *buffer, const void *start, size_t bytes) {
-    if (!(buffer->flags & CF_BORROW_MAPPED)) return;
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), head = -(uintptr_t)start % page;
-    if (bytes >= head + page)
-        madvise((char *)start + head, (bytes - head) / page * page, MADV_DONTNEED);
+void cf_derived_free(cf_derived *derived) {
+    cf_buffer_release(derived->form);
+    cf_free(derived);
+}
+
+cf_buffer *cf_buffer_attach(cf_buffer *buffer, cf_derived *derived) {
+    cf_lock(CF_LOCK_DERIVED);
+    cf_buffer *earlier = find_locked(buffer, derived->key, derived->key_bytes);
+    if (!earlier) {
+        derived->next = buffer->derived;
+        buffer->derived = derived;
+    }
+    cf_unlock(CF_LOCK_DERIVED);
+    if (!earlier) return derived->form;
+    cf_derived_free(derived);
+    return earlier;
+}
+
+cf_buffer *cf_buffer_add_derived(cf_buffer *buffer, const void *key, size_t key_bytes,
+                                 cf_buffer *form) {
+    cf_derived *derived = cf_derived_new(key, key_bytes, form);
+    return derived ? cf_buffer_attach(buffer, derived) : NULL;
 }

@@ -7,6 +7,8 @@
 
 #include <stdatomic.h>
 
+typedef struct cf_derived cf_derived;
+
 typedef struct cf_buffer {
     atomic_int_least64_t refs;
     void *data;
@@ -16,7 +18,11 @@ typedef struct cf_buffer {
     cf_device *device; /* Where its bytes are counted, or NULL. */
     cf_release_fn release;
     void *context;
-    struct cf_derived *derived;
+    cf_derived *derived;
+    /* These belong to core/residence.c. */
+    atomic_int_least64_t residence;
+    struct cf_restorer *recipe; /* While it is evicted. */
+    int restores;
 } cf_buffer;
 
 /* Uninitialised and aligned to CF_ALIGNMENT. NULL on failure, with the error set. The bytes count
@@ -39,8 +45,9 @@ cf_buffer *cf_buffer_find_derived(cf_buffer *buffer, const void *key, size_t key
 cf_buffer *cf_buffer_add_derived(cf_buffer *buffer, const void *key, size_t key_bytes,
                                  cf_buffer *form);
 
-/* Lets the system have the pages of a range of a CF_BORROW_MAPPED buffer; does nothing to others.
- */
-void cf_buffer_drop_pages(const cf_buffer *buffer, const void *start, size_t bytes);
+/* The same in two steps, of which only the first can fail. Each takes over its last argument. */
+cf_derived *cf_derived_new(const void *key, size_t key_bytes, cf_buffer *form);
+cf_buffer *cf_buffer_attach(cf_buffer *buffer, cf_derived *derived);
+void cf_derived_free(cf_derived *derived);
 
 #endif

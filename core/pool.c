@@ -5,11 +5,12 @@
 #include "core/integers.h"
 #include "core/lock.h"
 #include "core/memory.h"
+#include "core/pages.h"
 
 #include <string.h>
 #include <sys/mman.h>
 
-enum { MAX_IDLE = 64, GRAIN = 64 << 10, HUGE_PAGE = 2 << 20, ALWAYS_KEPT = 4 << 20 };
+enum { MAX_IDLE = 64, GRAIN = 64 << 10, ALWAYS_KEPT = 4 << 20 };
 static const size_t most_idle_bytes = (size_t)1 << 30;
 
 typedef struct {
@@ -50,20 +51,6 @@ static int best_idle(size_t bytes) {
     return best;
 }
 
-/* Huge pages make the first touch ten times cheaper. They need an aligned start. */
-static void *map_pages(size_t bytes) {
-    size_t slack = bytes >= HUGE_PAGE ? HUGE_PAGE : 0;
-    char *start =
-        mmap(NULL, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED) return NULL;
-    if (!slack) return start;
-    size_t head = -(uintptr_t)start % HUGE_PAGE;
-    if (head) munmap(start, head);
-    munmap(start + head + bytes, slack - head);
-    madvise(start + head, bytes, MADV_HUGEPAGE);
-    return start + head;
-}
-
 static block take_locked(size_t bytes) {
     int index = best_idle(bytes);
     if (index >= 0) return remove_idle(index);
@@ -71,10 +58,10 @@ static block take_locked(size_t bytes) {
      * that keep growing do not leave every earlier one resident. */
     size_t used = pool.used_bytes + bytes, peak = used > pool.peak_bytes ? used : pool.peak_bytes;
     shrink(2 * peak - used + ALWAYS_KEPT);
-    void *start = map_pages(bytes);
+    void *start = cf_pages_map(bytes, 0);
     if (!start) {
         shrink(0);
-        start = map_pages(bytes);
+        start = cf_pages_map(bytes, 0);
     }
     return (block){start, start ? bytes : 0};
 }

@@ -67,6 +67,7 @@ cf_status cf_program_run_steps(const cf_program *program, const cf_frame *frame,
                   .scratch = memory,
                   .workspace = memory + scratch_bytes};
     cf_team_allow(plan->settings.threads);
+    cf_run_pin_constants(&run);
     cf_status status = CF_OK;
     for (int s = 0; s < plan->step_count && status == CF_OK; s++) {
         int64_t start = frame->seconds ? cf_nanoseconds() : 0;
@@ -75,6 +76,7 @@ cf_status cf_program_run_steps(const cf_program *program, const cf_frame *frame,
         if (frame->seconds) frame->seconds[s] += (double)(cf_nanoseconds() - start) * 1e-9;
         if (status == CF_OK && s + 1 < plan->step_count) status = cf_check_cancelled();
     }
+    cf_run_unpin_constants(&run);
     cf_buffer_release(heap);
     return status;
 }

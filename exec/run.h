@@ -22,6 +22,17 @@ static inline cf_buffer *cf_run_constant(const cf_run *run, int node) {
                : NULL;
 }
 
+/* The same, if many runs will read it. */
+static inline cf_buffer *cf_run_weight(const cf_run *run, int node) {
+    cf_buffer *constant = cf_run_constant(run, node);
+    bool lasts = constant && (run->frame->constants_last || constant->flags & CF_BORROW_WEIGHT);
+    return lasts ? constant : NULL;
+}
+
+/* The steps run between these two: see core/residence.h. */
+void cf_run_pin_constants(const cf_run *run);
+void cf_run_unpin_constants(const cf_run *run);
+
 static inline char *cf_run_address(const cf_run *run, int node) {
     const cf_place *place = &run->program->plan->places[node];
     if (place->storage == CF_IN_WORKSPACE) return run->workspace + place->at;

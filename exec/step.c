@@ -28,15 +28,13 @@ static cf_status run_routine(cf_run *run, const cf_call *call) {
 }
 
 static cf_matrix matrix_of(const cf_run *run, const cf_source *source) {
-    cf_buffer *constant = cf_run_constant(run, source->node);
-    bool weight = constant && (run->frame->constants_last || constant->flags & CF_BORROW_WEIGHT);
     bool stored = run->program->plan->places[source->node].storage != CF_IN_REGISTERS;
     return (cf_matrix){.data = stored ? source_address(run, source) : NULL,
                        .dtype = node_at(run, source->node)->dtype,
                        .batch = source->batch,
                        .outer = source->outer,
                        .inner = source->inner,
-                       .weight = weight ? constant : NULL};
+                       .weight = cf_run_weight(run, source->node)};
 }
 
 static cf_matmul_call product_of(const cf_run *run, const cf_call *call) {

@@ -76,7 +76,7 @@ cf_tensor *cf_from_data(cf_device *device, cf_dtype dtype, cf_dims shape, const 
 cf_tensor *cf_borrow(cf_device *device, cf_dtype dtype, cf_dims shape, const void *data,
                      unsigned flags, cf_release_fn release, void *context) {
     size_t bytes = 0;
-    unsigned unknown = flags & ~(unsigned)(CF_BORROW_WEIGHT | CF_BORROW_MAPPED);
+    unsigned unknown = flags & ~(unsigned)(CF_BORROW_WEIGHT | CF_BORROW_MAPPED | CF_BORROW_DONATED);
     cf_status status = unknown ? cf_fail(CF_ERR_ARGUMENT, "borrow: there is no flag %#x", unknown)
                                : check_source("borrow", device, dtype, shape, data, &bytes);
     bool valid = status == CF_OK;

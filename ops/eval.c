@@ -5,6 +5,7 @@
 #include "core/lock.h"
 #include "core/memory.h"
 #include "core/refs.h"
+#include "core/residence.h"
 #include "dump/dump.h"
 #include "ops/function.h"
 
@@ -265,7 +266,7 @@ cf_status cf_data(cf_tensor *tensor, const void **data) {
     if (!data) return cf_fail(CF_ERR_ARGUMENT, "data: the result pointer is NULL");
     *data = NULL;
     CF_TRY(cf_eval(tensor));
-    *data = cf_tensor_buffer(tensor)->data;
+    *data = cf_buffer_expose(cf_tensor_buffer(tensor));
     return CF_OK;
 }
 
@@ -276,6 +277,9 @@ cf_status cf_read(cf_tensor *tensor, void *out, size_t bytes) {
                        cf_tensor_bytes(tensor), bytes);
     if (bytes && !out) return cf_fail(CF_ERR_ARGUMENT, "read: the destination is NULL");
     CF_TRY(cf_eval(tensor));
-    if (bytes) memcpy(out, cf_tensor_buffer(tensor)->data, bytes);
+    cf_buffer *buffer = cf_tensor_buffer(tensor);
+    cf_buffer_pin(buffer, CF_PIN_RUN);
+    if (bytes) memcpy(out, buffer->data, bytes);
+    cf_buffer_unpin(buffer, CF_PIN_RUN);
     return CF_OK;
 }

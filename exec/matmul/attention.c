@@ -137,8 +137,12 @@ cf_status cf_attention_run(const cf_matmul_call *first, const cf_weighing *weigh
     j.memory = memory->data;
     for (int i = 0; i < threads; i++)
         *(thread_state *)(j.memory + (size_t)i * j.thread_bytes) = (thread_state){{-1, -1}};
+    for (size_t i = 0; i < CF_COUNT(j.stages); i++)
+        cf_product_pin(&j.stages[i].product);
     cf_status status =
         cf_parallel_cancellable(threads, first->batch * j.blocks, nanoseconds, run_block, &j);
+    for (size_t i = 0; i < CF_COUNT(j.stages); i++)
+        cf_product_unpin(&j.stages[i].product);
     cf_buffer_release(memory);
     return status;
 }

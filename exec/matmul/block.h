@@ -18,6 +18,7 @@ typedef struct {
     /* With `on_bytes`, bytes.c computes it. Zero points have a stride of 0 or 1, or no data. */
     bool on_bytes;
     cf_lines zero_points[2];
+    cf_buffer *zero_point_weights[2];
     cf_axis axes[2][3]; /* For the operands that come with no walks. */
     /* Set by cf_product_fit: */
     int64_t max_rows, max_cols;
@@ -28,6 +29,10 @@ typedef struct {
 /* With `swapped`, it is the transpose of `matmul`. */
 cf_status cf_product_init(cf_product *product, const cf_matmul_call *matmul, bool swapped,
                           const cf_context *context);
+
+/* Blocks are computed between these two, which keep the weights that are not packed in memory. */
+void cf_product_pin(const cf_product *product);
+void cf_product_unpin(const cf_product *product);
 
 enum { CF_BLOCK_ROWS = 32 * CF_TILE_ROWS };
 _Static_assert(CF_BLOCK_ROWS <= 1 << CF_OUTLIER_ROW_BITS,

@@ -199,7 +199,9 @@ cf_status cf_matmul_run(const cf_matmul_call *product, const cf_epilogue *epilog
     cf_buffer *memory = cf_buffer_new(context->device, (size_t)threads * j.thread_bytes);
     if (!memory) return cf_last_status();
     j.memory = memory->data;
+    cf_product_pin(&j.product);
     cf_status status = run_blocks(&j, threads, tasks, nanoseconds);
+    cf_product_unpin(&j.product);
     cf_buffer_release(memory);
     return status;
 }

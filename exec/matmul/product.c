@@ -1,5 +1,6 @@
 /* Readies a product's operands, and sizes its steps to the caches. */
 #include "core/error.h"
+#include "core/residence.h"
 #include "exec/matmul/block.h"
 #include "exec/matmul/quantized.h"
 #include "exec/matmul/weights.h"
@@ -57,6 +58,7 @@ static void init_zero_points(cf_product *product, const cf_matmul_call *matmul) 
     for (int i = 0; i < 2; i++) {
         int64_t step = matmul->attrs.at[i == 0 ? CF_ZEROS_A_STEP : CF_ZEROS_B_STEP];
         product->zero_points[i] = (cf_lines){matmul->extras[i].data, step, matmul->extras[i].dtype};
+        product->zero_point_weights[i] = matmul->extras[i].weight;
     }
 }
 
@@ -79,6 +81,19 @@ cf_status cf_product_init(cf_product *product, const cf_matmul_call *matmul, boo
     cf_form form = product->on_bytes ? CF_FORM_QUADS : CF_FORM_PANELS;
     return cf_use_packed_weights(&product->right, form, context);
 }
+
+static void visit_stored_weights(const cf_product *product, void (*visit)(cf_buffer *, cf_pin)) {
+    const cf_factor *operands[] = {&product->left, &product->right, &product->scales,
+                                   &product->zeros};
+    for (size_t i = 0; i < CF_COUNT(operands); i++)
+        if (operands[i]->matrix.weight && !operands[i]->packed)
+            visit(operands[i]->matrix.weight, CF_PIN_PRODUCT);
+    for (size_t i = 0; product->on_bytes && i < CF_COUNT(product->zero_point_weights); i++)
+        visit(product->zero_point_weights[i], CF_PIN_PRODUCT);
+}
+
+void cf_product_pin(const cf_product *product) { visit_stored_weights(product, cf_buffer_pin); }
+void cf_product_unpin(const cf_product *product) { visit_stored_weights(product, cf_buffer_unpin); }
 
 /* The length, a multiple of CF_BLOCK_MULTIPLE, that cuts `total` into equal parts near `limit`. */
 static int64_t even_part(int64_t total, int64_t limit) {

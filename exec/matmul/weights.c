@@ -1,16 +1,20 @@
 #include "exec/matmul/weights.h"
 
 #include "core/error.h"
+#include "core/lock.h"
+#include "core/memory.h"
+#include "core/residence.h"
+#include "exec/matmul/packing.h"
 #include "exec/matmul/slab.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-/* A task packs about this much, and then lets go of the pages that it read. */
-enum { BAND_BYTES = 1 << 20 };
+/* A table that kernels read too, as a tied embedding is, could not be evicted. Past this size it is
+ * read from memory rather than from a cache, and a second copy would gain little. */
+enum { LARGEST_KEPT_TWICE = 4 << 20 };
 
-/* Packing takes this many lines of a panel at a time. */
-enum { LINES_AT_ONCE = 64 };
+/* The most views, such as the gates of a recurrent cell, that together may replace a weight. */
+enum { MOST_REPLACING_PARTS = 16 };
 
 enum { MAX_KEY_AXES = 8 };
 
@@ -47,122 +51,36 @@ static size_t make_key(const cf_factor *factor, cf_form kind, form_key *key) {
     return offsetof(form_key, axes) + (size_t)count * sizeof(cf_axis);
 }
 
+/* A view of a weight in one form. It is also the recipe for that weight, if it is one of `parts`
+ * such views that lie `step` bytes apart and make up the whole. */
 typedef struct {
-    cf_factor factor; /* With the distinct entries as its batch. */
-    cf_form kind;
-    char *packed;
-    int64_t columns; /* The extent in whole panels. */
-    int64_t column_bytes;
-    /* A band is a range of whichever walk has the longer stride, and all of the other. */
-    bool by_k;
-    int64_t band_length, bands;
-} packing;
+    cf_restorer restorer;
+    cf_factor factor; /* Its walks are set by operand_of. */
+    form_key key;
+    size_t key_bytes;
+    int64_t parts, step;
+} view;
 
-/* The lowest and highest offsets in a range of a walk, or bounds on them. */
-static void extend_range(cf_walk walk, int64_t start, int64_t count, int64_t range[2]) {
-    for (int i = 0; i < walk.rank; i++) {
-        int64_t stride = walk.axes[i].stride;
-        int64_t first = walk.rank == 1 ? start : 0;
-        int64_t last = walk.rank == 1 ? start + count - 1 : walk.axes[i].extent - 1;
-        range[0] += cf_min64(first * stride, last * stride);
-        range[1] += cf_max64(first * stride, last * stride);
-    }
+/* The operand with only its distinct entries, whose walks point into the key. */
+static cf_factor operand_of(const view *v) {
+    cf_factor operand = v->factor;
+    operand.matrix.batch = (cf_walk){(int)v->key.batch_rank, v->key.axes};
+    operand.matrix.outer.axes = v->key.axes + v->key.batch_rank;
+    operand.matrix.inner.axes = operand.matrix.outer.axes + v->key.outer_rank;
+    return operand;
 }
 
-static void drop_pages(const cf_factor *factor, cf_patch patch) {
-    int64_t range[2] = {0, 0}, size = cf_dtypes[factor->matrix.dtype].size;
-    extend_range(factor->matrix.outer, patch.outer, patch.count, range);
-    extend_range(factor->matrix.inner, patch.k, patch.depth, range);
-    cf_buffer_drop_pages(factor->matrix.weight,
-                         cf_factor_entry(factor, patch.entry) + range[0] * size,
-                         (size_t)((range[1] - range[0] + 1) * size));
-}
-
-static void copy_lines(const cf_factor *factor, cf_patch patch, char *to) {
-    const int size = cf_dtypes[factor->matrix.dtype].size;
-    const int64_t stride = factor->width * size, used = patch.count * size;
-    int64_t columns[CF_MAX_PANEL_BYTES / 4], lines[LINES_AT_ONCE];
-    cf_walk_offsets(factor->matrix.outer, patch.outer, patch.count, size, columns);
-    cf_walk_offsets(factor->matrix.inner, patch.k, patch.depth, size, lines);
-    const char *base = cf_factor_entry(factor, patch.entry);
-    for (int64_t i = 0; i < patch.depth; i++, to += stride) {
-        if (cf_walk_is_dense(factor->matrix.outer))
-            memcpy(to, base + lines[i] + columns[0], (size_t)used);
-        else
-            cf_gather_elements(to, base + lines[i], columns, patch.count, size);
-        if (used < stride) memset(to + used, 0, (size_t)(stride - used));
-    }
-}
-
-static void pack_lines(const packing *job, cf_patch patch) {
-    const cf_factor *factor = &job->factor;
-    char *to = job->packed + (patch.entry * job->columns + patch.outer) * job->column_bytes +
-               patch.k * factor->width * cf_dtypes[factor->matrix.dtype].size;
-    (job->kind == CF_FORM_QUADS ? cf_read_quads : copy_lines)(factor, patch, to);
-}
-
-static void sum_panel(void *shared, int thread, int64_t panel) {
-    (void)thread;
-    const packing *job = shared;
-    int64_t lines = cf_quad_lines(job->factor.depth) - 1, line_bytes = 4 * job->factor.width;
-    char *quads = job->packed + panel * job->factor.width * job->column_bytes;
-    memset(quads + lines * line_bytes, 0, (size_t)line_bytes);
-    CF_ISA_PICK(job->factor.isa, cf_bytes)->sum_columns(quads + lines * line_bytes, quads, lines);
-}
-
-static void pack_band(void *shared, int thread, int64_t task) {
-    (void)thread;
-    const packing *job = shared;
-    const cf_factor *factor = &job->factor;
-    cf_patch band = {task / job->bands, 0, factor->extent, 0, factor->depth};
-    int64_t start = task % job->bands * job->band_length;
-    *(job->by_k ? &band.k : &band.outer) = start;
-    int64_t *length = job->by_k ? &band.depth : &band.count;
-    *length = cf_min64(job->band_length, *length - start);
-    for (int64_t j = 0; j < band.count; j += factor->width)
-        for (int64_t k = 0; k < band.depth; k += LINES_AT_ONCE)
-            pack_lines(job, (cf_patch){band.entry, band.outer + j,
-                                       cf_min64(factor->width, band.count - j), band.k + k,
-                                       cf_min64(LINES_AT_ONCE, band.depth - k)});
-    drop_pages(factor, band);
-}
-
-static int64_t outermost_stride(cf_walk walk) { return walk.rank ? llabs(walk.axes[0].stride) : 0; }
-
-static cf_buffer *pack(const cf_factor *factor, cf_form kind, cf_walk batch, int64_t entries,
-                       const cf_context *context) {
-    const int64_t size = cf_dtypes[factor->matrix.dtype].size;
-    packing job = {
-        .factor = *factor, .kind = kind, .columns = cf_round_up(factor->extent, factor->width)};
-    job.factor.matrix.batch = batch;
-    job.column_bytes =
-        kind == CF_FORM_QUADS ? 4 * cf_quad_lines(factor->depth) : size * factor->depth;
-    int64_t bytes = entries * job.columns * job.column_bytes;
-    cf_buffer *form = cf_slab_buffer((size_t)bytes);
-    if (!form) return NULL;
-    job.packed = form->data;
-    job.by_k = outermost_stride(factor->matrix.inner) > outermost_stride(factor->matrix.outer);
-    int64_t line_bytes = (job.by_k ? factor->extent : factor->depth) * size;
-    job.band_length =
-        cf_round_up(cf_ceil_div(BAND_BYTES, line_bytes), job.by_k ? 8 : factor->width);
-    job.bands = cf_ceil_div(job.by_k ? factor->depth : factor->extent, job.band_length);
-
-    /* The first band of k touches every panel, so what the first use brought in has to go before
-     * it; and the system maps the neighbours of each page that is read, so they go after. */
-    const cf_buffer *weight = factor->matrix.weight;
-    if (job.bands > 2) cf_buffer_drop_pages(weight, weight->data, weight->bytes);
-    int threads = cf_threads_for(context, bytes);
-    cf_parallel(threads, entries * job.bands, pack_band, &job);
-    if (kind == CF_FORM_QUADS)
-        cf_parallel(threads, entries * job.columns / factor->width, sum_panel, &job);
-    cf_buffer_drop_pages(weight, weight->data, weight->bytes);
-    return form;
+static cf_buffer *find_form(const view *v, int64_t offset) {
+    form_key key = v->key;
+    key.offset = offset;
+    return cf_buffer_find_derived(v->factor.matrix.weight, &key, v->key_bytes);
 }
 
 /* How many such views make up the weight, or 0 if the view is not worth packing. Forms last as long
  * as their weight. A slice whose length follows the input's would leave one for every length, so
  * only equal parts are packed; and a thin matrix would be mostly padding. */
-static int64_t parts_of_weight(const cf_factor *factor, int64_t entries) {
+static int64_t parts_of_weight(const cf_factor *factor) {
+    int64_t entries = cf_batch_entries(factor);
     int64_t size = cf_dtypes[factor->matrix.dtype].size, bytes;
     int64_t whole = (int64_t)factor->matrix.weight->bytes;
     if (__builtin_mul_overflow(entries * factor->extent, factor->depth * size, &bytes)) return 0;
@@ -184,36 +102,122 @@ static cf_status take_share(cf_buffer *weight, int64_t parts, bool *granted) {
     return CF_OK;
 }
 
-static cf_status mark_first_use(cf_buffer *weight, const form_key *key, size_t key_bytes,
-                                int64_t parts) {
-    bool granted;
-    CF_TRY(take_share(weight, parts, &granted));
+/* Notes a use of the view, and says whether there has been one before. */
+static cf_status note_use(const view *v, bool *repeated) {
+    cf_buffer *weight = v->factor.matrix.weight;
+    form_key key = v->key;
+    key.kind = USED_ONCE;
+    *repeated = cf_buffer_find_derived(weight, &key, v->key_bytes) != NULL;
+    bool granted = false;
+    if (!*repeated) CF_TRY(take_share(weight, v->parts, &granted));
     if (!granted) return CF_OK;
     cf_buffer *mark = cf_buffer_new(NULL, 1);
-    return mark && cf_buffer_add_derived(weight, key, key_bytes, mark) ? CF_OK : CF_ERR_MEMORY;
+    return mark && cf_buffer_add_derived(weight, &key, v->key_bytes, mark) ? CF_OK : CF_ERR_MEMORY;
+}
+
+/* Replacing the weight */
+
+static int64_t extent_with_stride(const view *v, int64_t stride) {
+    size_t count = (v->key_bytes - offsetof(form_key, axes)) / sizeof(cf_axis);
+    for (size_t i = 0; i < count; i++)
+        if (v->key.axes[i].stride == stride && v->key.axes[i].extent > 1)
+            return v->key.axes[i].extent;
+    return 0;
+}
+
+/* Sets the step, if the view's axes and one more over its parts reach each element just once. */
+static bool tiles_the_weight(view *v) {
+    const int64_t size = cf_dtypes[v->factor.matrix.dtype].size;
+    const int64_t elements = (int64_t)v->factor.matrix.weight->bytes / size;
+    v->step = 0;
+    for (int64_t reached = 1; reached < elements;) {
+        int64_t extent = extent_with_stride(v, reached);
+        if (!extent && (v->step || v->parts == 1)) return false;
+        if (!extent) v->step = reached * size;
+        reached *= extent ? extent : v->parts;
+    }
+    return v->parts == 1 || v->step;
+}
+
+static void restore(const cf_restorer *recipe, cf_buffer *weight) {
+    const view *v = (const view *)recipe;
+    cf_factor operand = operand_of(v);
+    for (int64_t part = 0; part < v->parts; part++) {
+        operand.matrix.data = (const char *)weight->data + part * v->step;
+        cf_unpack(&operand, (cf_form)v->key.kind, find_form(v, part * v->step)->data);
+    }
+}
+
+/* Whether the view and its siblings hold the whole weight, and nothing is reading that. */
+static bool can_replace(view *v) {
+    if (!cf_buffer_can_be_evicted(v->factor.matrix.weight) || v->parts > MOST_REPLACING_PARTS ||
+        !tiles_the_weight(v))
+        return false;
+    for (int64_t part = 0; v->parts > 1 && part < v->parts; part++)
+        if (!find_form(v, part * v->step)) return false;
+    return true;
+}
+
+static cf_status evict(const view *v) {
+    view *recipe = cf_malloc(sizeof *recipe);
+    if (!recipe) return CF_ERR_MEMORY;
+    *recipe = *v;
+    recipe->restorer.restore = restore;
+    cf_buffer_evict(v->factor.matrix.weight, &recipe->restorer);
+    return CF_OK;
+}
+
+/* The form is not in place yet, so other threads that look for it wait for the lock. Nothing can
+ * fail once pages have gone. */
+static cf_status pack(view *v, const cf_context *context) {
+    cf_factor operand = operand_of(v);
+    cf_buffer *weight = operand.matrix.weight;
+    cf_buffer *form = cf_slab_buffer((size_t)cf_packed_bytes(&operand, (cf_form)v->key.kind));
+    cf_derived *entry = form ? cf_derived_new(&v->key, v->key_bytes, form) : NULL;
+    if (!entry) return CF_ERR_MEMORY;
+    cf_buffer_restore(weight);
+    if (v->parts == 1 && can_replace(v) && evict(v) != CF_OK) {
+        cf_derived_free(entry);
+        return CF_ERR_MEMORY;
+    }
+    cf_pack(&operand, (cf_form)v->key.kind, form->data, context);
+    cf_buffer_attach(weight, entry);
+    return CF_OK;
+}
+
+/* Another thread may have been reading the weight when it was packed, so any use may evict it. */
+static cf_status pack_and_replace(view *v, const cf_context *context) {
+    if (!find_form(v, v->key.offset)) CF_TRY(pack(v, context));
+    if (!can_replace(v)) return CF_OK;
+    CF_TRY(evict(v));
+    const cf_buffer *weight = v->factor.matrix.weight;
+    cf_buffer_drop_pages(weight, weight->data, weight->bytes);
+    return CF_OK;
+}
+
+static cf_status bring_up_to_date(view *v, bool packed, const cf_context *context) {
+    cf_factor operand = operand_of(v);
+    const cf_buffer *weight = operand.matrix.weight;
+    if (!(v->parts = parts_of_weight(&operand))) return CF_OK;
+    bool due = packed && can_replace(v);
+    if (!packed && !(weight->bytes > LARGEST_KEPT_TWICE && cf_buffer_is_pinned_by_a_run(weight)))
+        CF_TRY(note_use(v, &due));
+    if (!due) return CF_OK;
+    cf_lock(CF_LOCK_PACKING);
+    cf_status status = pack_and_replace(v, context);
+    cf_unlock(CF_LOCK_PACKING);
+    return status;
 }
 
 cf_status cf_use_packed_weights(cf_factor *factor, cf_form kind, const cf_context *context) {
     cf_buffer *weight = factor->matrix.weight;
-    form_key key;
-    size_t key_bytes = weight ? make_key(factor, kind, &key) : 0;
-    if (!key_bytes) return CF_OK;
-    cf_buffer *form = cf_buffer_find_derived(weight, &key, key_bytes);
-    if (!form) {
-        cf_walk batch = {(int)key.batch_rank, key.axes};
-        int64_t entries = 1;
-        for (int i = 0; i < batch.rank; i++)
-            entries *= batch.axes[i].extent;
-        int64_t parts = parts_of_weight(factor, entries);
-        if (!parts) return CF_OK;
-
-        key.kind = USED_ONCE;
-        if (!cf_buffer_find_derived(weight, &key, key_bytes))
-            return mark_first_use(weight, &key, key_bytes, parts);
-        key.kind = kind;
-        form = pack(factor, kind, batch, entries, context);
-        if (form) form = cf_buffer_add_derived(weight, &key, key_bytes, form);
-        if (!form) return cf_last_status();
+    view v;
+    if (!weight || !(v.key_bytes = make_key(factor, kind, &v.key))) return CF_OK;
+    cf_buffer *form = cf_buffer_find_derived(weight, &v.key, v.key_bytes);
+    if (!form || cf_buffer_can_be_evicted(weight)) {
+        v.factor = *factor;
+        CF_TRY(bring_up_to_date(&v, form != NULL, context));
+        if (!(form = find_form(&v, v.key.offset))) return CF_OK;
     }
     factor->packed = form->data;
     factor->packed_dtype = factor->matrix.dtype;

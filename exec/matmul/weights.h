@@ -16,7 +16,9 @@ static inline int64_t cf_quad_lines(int64_t depth) { return cf_ceil_div(depth, 4
 void cf_read_quads(const cf_factor *right, cf_patch patch, char *to);
 
 /* Sets factor->packed if the operand is a weight that has been used before. The first use reads it
- * where it lies: packing costs several uses' time, and a model that runs once would never gain. */
+ * where it lies: packing costs several uses' time, and a model that runs once would never gain.
+ * The packed form then replaces the weight (core/residence.h), so an operand that is left unpacked
+ * has to be pinned. */
 cf_status cf_use_packed_weights(cf_factor *factor, cf_form form, const cf_context *context);
 
 #endif

@@ -60,7 +60,11 @@ enum {
     CF_BORROW_WEIGHT = 1,
     /** Part of a read-only mapping of a file, whose pages castfuse may let go once it has packed
      *  them: they come back from the file. Any other memory would lose its contents. */
-    CF_BORROW_MAPPED = 2
+    CF_BORROW_MAPPED = 2,
+    /** Writable private memory that nothing else reads. Once castfuse has packed it, it may let its
+     *  pages go, and write them again if it needs them. The contents are then not to be relied on.
+     */
+    CF_BORROW_DONATED = 4
 };
 
 /** Tells the owner of borrowed memory that castfuse has done with it. It may call castfuse. */

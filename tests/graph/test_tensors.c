@@ -214,7 +214,7 @@ START_TEST(null_is_refused_or_ignored) {
         cf_tensor_status(cf_from_data(test_on, CF_F32, CF_DIMS(3), NULL)),
         cf_tensor_status(cf_from_data(test_on, CF_F32, cf_dims_of(NULL, 1), three)),
         cf_tensor_status(cf_from_data(test_on, CF_STRING, CF_NO_DIMS, &(cf_string){NULL, 1})),
-        cf_tensor_status(cf_borrow(test_on, CF_F32, CF_DIMS(3), three, 4, NULL, NULL)),
+        cf_tensor_status(cf_borrow(test_on, CF_F32, CF_DIMS(3), three, 8, NULL, NULL)),
         cf_tensor_status(cf_placeholder(NULL, CF_F32, CF_NO_DIMS)),
         cf_tensor_status(cf_to_device(x, NULL)),
         cf_tensor_status(cf_to_device(NULL, test_on)),
