@@ -1,10 +1,8 @@
 /* Takes a kernel's loops over its blocks. */
 #include "core/float_mode.h"
+#include "exec/accumulators.h"
 #include "exec/copy.h"
 #include "exec/run.h"
-
-#include <math.h>
-#include <string.h>
 
 typedef struct {
     cf_run *run;
@@ -15,39 +13,6 @@ typedef struct {
     const cf_tile *tile;
     char *weights;
 } block;
-
-static uint64_t identity_bits(cf_op op, cf_dtype dtype) {
-    const cf_dtype_info *info = &cf_dtypes[dtype];
-    if (info->kind != CF_KIND_FLOAT) {
-        uint64_t largest = UINT64_MAX >> (64 - info->digits);
-        if (op == CF_OP_MAX) return cf_dtype_has(dtype, CF_HAS_SIGN) ? ~largest : 0;
-        return op == CF_OP_MIN ? largest : op == CF_OP_MUL;
-    }
-    double wide = op == CF_OP_ADD   ? -0.0
-                  : op == CF_OP_MUL ? 1
-                  : op == CF_OP_MIN ? INFINITY
-                                    : -INFINITY;
-    union {
-        double f64;
-        float f32;
-        uint64_t u64;
-        uint32_t u32;
-    } value = {.f64 = wide};
-    if (info->size == 8) return value.u64;
-    value.f32 = (float)wide;
-    return value.u32;
-}
-
-static void start_accumulators(const block *at, const cf_operand *operand) {
-    uint64_t bits = identity_bits(operand->reduction, operand->dtype);
-    void *first = at->scratch + operand->scratch;
-    if (cf_dtypes[operand->dtype].size == 8)
-        for (int64_t i = 0; i < at->rows; i++)
-            ((uint64_t *)first)[i] = bits;
-    else
-        for (int64_t i = 0; i < at->rows; i++)
-            ((uint32_t *)first)[i] = (uint32_t)bits;
-}
 
 /* Where an operand's walks start, and the block's corner counted from there. */
 typedef struct {
@@ -80,6 +45,7 @@ static cf_loop_arg in_place(const block *at, cf_pass_kind kind, const cf_operand
                             int64_t skip) {
     origin from = origin_of(at, operand);
     int64_t size = cf_dtypes[operand->dtype].size;
+    if (operand->lanes) skip &= operand->lanes - 1;
     int64_t q_step = kind == CF_PASS_PER_ROW ? 0 : cf_walk_step(operand->q);
     return (cf_loop_arg){from.base + (from.p * from.p_step + (from.q + skip) * q_step) * size,
                          (kind == CF_PASS_ALONG ? from.p_step : q_step) * size};
@@ -144,14 +110,53 @@ static void run_chunk(const block *at, const cf_pass *pass, int64_t skip, int64_
     }
 }
 
+static void start_totals(const block *at, const cf_pass *pass) {
+    for (const cf_operand *arg = pass->args; arg < pass->args + pass->arg_count; arg++)
+        if (arg->reduction)
+            cf_start_accumulators(at->scratch + (arg->lanes ? arg->totals : arg->scratch), at->rows,
+                                  arg->reduction, arg->dtype);
+}
+
+/* The rows of accumulators that a chunk of `count` elements reaches. */
+static cf_lane_rows lane_rows(const block *at, const cf_operand *arg, int64_t count) {
+    return (cf_lane_rows){.first = at->scratch + arg->scratch,
+                          .totals = at->scratch + arg->totals,
+                          .rows = cf_min64(arg->lanes, count),
+                          .stride = cf_walk_step(arg->q),
+                          .cols = at->rows,
+                          .op = arg->reduction,
+                          .dtype = arg->dtype};
+}
+
+/* The block's q from `first` to `end`, which is one chunk of a pass across rows. */
+static void run_across(const block *at, const cf_pass *pass, int64_t first, int64_t end) {
+    const cf_kernel *kernel = at->kernel;
+    const cf_operand *args_end = pass->args + pass->arg_count;
+    for (const cf_operand *arg = pass->args; arg < args_end; arg++) {
+        if (!arg->lanes || kernel->q <= arg->lanes) continue;
+        cf_lane_rows lanes = lane_rows(at, arg, end - first);
+        cf_start_accumulators(lanes.first, lanes.rows * lanes.stride, lanes.op, lanes.dtype);
+    }
+    for (int64_t skip = first; skip < end; skip += kernel->chunk_q)
+        run_chunk(at, pass, skip, cf_min64(kernel->chunk_q, end - skip));
+    for (const cf_operand *arg = pass->args; arg < args_end; arg++) {
+        if (!arg->lanes) continue;
+        cf_lane_rows lanes = lane_rows(at, arg, end - first);
+        CF_ISA_PICK(at->run->context.isa, cf_fold_lanes)(&lanes);
+    }
+}
+
 static void run_block(const block *at) {
     const cf_kernel *kernel = at->kernel;
     for (const cf_pass *pass = kernel->passes; pass < kernel->passes + kernel->pass_count; pass++) {
-        for (int i = 0; kernel->reduces && i < pass->arg_count; i++)
-            if (pass->args[i].reduction) start_accumulators(at, &pass->args[i]);
+        if (kernel->reduces) start_totals(at, pass);
         int64_t cols = pass->kind == CF_PASS_PER_ROW ? 1 : at->cols;
-        for (int64_t skip = 0; skip < cols; skip += kernel->chunk_q)
-            run_chunk(at, pass, skip, cf_min64(kernel->chunk_q, cols - skip));
+        if (pass->kind == CF_PASS_ACROSS)
+            for (int64_t first = 0; first < cols; first += CF_ROW_CHUNK)
+                run_across(at, pass, first, cf_min64(first + CF_ROW_CHUNK, cols));
+        else
+            for (int64_t skip = 0; skip < cols; skip += kernel->chunk_q)
+                run_chunk(at, pass, skip, cf_min64(kernel->chunk_q, cols - skip));
     }
 }
 

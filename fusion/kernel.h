@@ -10,12 +10,14 @@
 #include "fusion/term.h"
 #include "graph/walk.h"
 
-/* The order of a reduction is a function of its shape, through these three alone.
- * - A row that is short, or that has many others interleaved with it, is reduced in sequence, with
- *   the vectors running across rows.
- * - Any other runs through the accumulators of a REDUCE, CF_ROW_CHUNK elements at a time.
- * - Before either, a row past CF_LONG_ROW is cut into parts, whose results are reduced in turn. */
-enum { CF_FEW_LANES = 16, CF_ROW_CHUNK = 4096, CF_LONG_ROW = 65536, CF_ROW_PART = 16384 };
+/* A reduction has one order, in which an element's place depends on its index alone. A row is cut
+ * into parts, whose results are reduced as a row in turn. A part's chunks are combined in sequence,
+ * and a chunk runs through the lanes of a REDUCE (fusion/ir.h). */
+enum { CF_ROW_CHUNK = 4096, CF_ROW_PART = 65536 };
+
+/* The vectors run across rows that are short, or that have many others interleaved with them. Then
+ * each lane of a REDUCE is a row of accumulators, so this choice changes no bit. */
+enum { CF_FEW_LANES = 16 };
 
 static inline bool cf_reduces_across(int64_t extent, int64_t inner) {
     return extent < CF_FEW_LANES || inner >= CF_FEW_LANES;
@@ -35,8 +37,12 @@ typedef struct {
     bool written;
     /* Its strides are not those that a loop takes, so it is copied through scratch. */
     bool staged;
-    bool repeats;        /* It is staged, and the same in every block. */
-    uint8_t reduction;   /* For an accumulator, the op whose identity it starts at; or 0. */
+    bool repeats;      /* It is staged, and the same in every block. */
+    uint8_t reduction; /* For an accumulator, the op whose identity it starts at; or 0. */
+    /* If not 0, it is so many rows of accumulators, which take the block's q in rotation. They are
+     * folded into the row of totals at `totals`, in the thread's scratch. */
+    uint8_t lanes;
+    size_t totals;
     int node;            /* Whose storage it is in, for CF_HOME_MEMORY. */
     int64_t offset;      /* In elements. */
     cf_walk batch, p, q; /* Outside CF_HOME_MEMORY, they count from the block's corner. */

@@ -3,6 +3,7 @@
  * Passes are numbered so that the even ones have a value for each row, and the odd ones one for
  * each element. An item goes in the first pass of its kind in which its operands are ready. */
 #include "core/memory.h"
+#include "fusion/ir.h"
 #include "fusion/planner.h"
 #include "fusion/tiling.h"
 
@@ -114,6 +115,14 @@ static void weigh_access(const lowering *self, const value *v, const cf_map *map
     load->transposed |= !self->group->across && operand.staged && cf_walk_step(operand.p) == 1;
 }
 
+/* How many rows of accumulators a reduction across rows needs; 0 if its order cannot matter. */
+static int lanes_of(const lowering *self, const value *v) {
+    const cf_node *node = node_of(self, v);
+    bool ordered = v->item->kind == CF_ITEM_REDUCE && self->group->across &&
+                   cf_is_float(node->dtype) && (node->mode == CF_OP_ADD || node->mode == CF_OP_MUL);
+    return ordered ? CF_IR_REDUCE_BYTES / cf_dtypes[node->dtype].size : 0;
+}
+
 static void choose_blocks(lowering *self) {
     const cf_map *maps[2 * MAX_VALUES];
     int map_count = 0;
@@ -128,6 +137,8 @@ static void choose_blocks(lowering *self) {
     for (const value *v = self->values; v < self->values + self->value_count; v++) {
         if (operand_count(self, v) == 0) weigh_access(self, v, v->item->map, false, &load);
         if (v->item->stored_in >= 0) weigh_access(self, v, v->item->store_map, true, &load);
+        int lanes = lanes_of(self, v);
+        if (lanes && (!load.lanes || lanes < load.lanes)) load.lanes = lanes;
         if (v->kept && !v->per_row)
             load.bytes_per_element += cf_dtypes[node_of(self, v)->dtype].size;
     }
@@ -277,18 +288,32 @@ static uint16_t term_of(lowering *self, value *v) {
     return (uint16_t)v->term;
 }
 
-/* Across rows, a reduction is an ordinary op on a row of accumulators that each row updates. */
+static cf_operand lane_operand(lowering *self, const value *v, int lanes) {
+    cf_operand operand = scratch_operand(self, v);
+    int64_t stride = padded(self->kernel->block_p), rows = cf_min64(lanes, self->kernel->q);
+    operand.lanes = (uint8_t)lanes;
+    operand.totals = operand.scratch;
+    operand.scratch = take_scratch(self, rows * stride, operand.dtype);
+    operand.q = even_walk(self, rows, stride);
+    return operand;
+}
+
+/* Across rows, a reduction is an ordinary op on a row of accumulators. A lane that gets just one
+ * element is set to it. */
 static void accumulate(lowering *self, const value *v) {
     const cf_node *node = node_of(self, v);
     uint16_t element = term_of(self, value_of(self, v->item->in[0]));
-    cf_operand accumulator = scratch_operand(self, v);
+    int lanes = lanes_of(self, v);
+    cf_operand accumulator = lanes ? lane_operand(self, v, lanes) : scratch_operand(self, v);
     accumulator.reduction = node->mode;
-    uint16_t arg = add_arg(self, accumulator, false);
+    uint16_t arg = add_arg(self, accumulator, lanes != 0);
     cf_term term = {.op = node->mode, .dtype = node->dtype, .in = {element}};
     if (self->pass.kind == CF_PASS_ALONG) {
         term.kind = CF_TERM_REDUCE;
         term.arg = arg;
         add_term(self, term);
+    } else if (self->kernel->q <= lanes) {
+        add_store(self, arg, element);
     } else {
         term.kind = CF_TERM_OP;
         term.in[1] = add_load(self, arg);

@@ -34,7 +34,7 @@ static cf_dims keep_dims(rewriter *self, cf_dims dims) {
 static int build_reduction(rewriter *self, cf_node node) {
     int operand = node.in[0];
     node.in = &operand;
-    while (node.attrs.count == 3 && node.attrs.at[1] > CF_LONG_ROW) {
+    while (node.attrs.count == 3 && node.attrs.at[1] > CF_ROW_PART) {
         int64_t outer = node.attrs.at[0], extent = node.attrs.at[1], inner = node.attrs.at[2];
         int64_t parts = cf_ceil_div(extent, CF_ROW_PART);
         cf_node partial = node;

@@ -7,6 +7,7 @@ enum {
     LONG_ENOUGH = 256,       /* Elements that hide the cost of calling a loop. */
     L1_BYTES = 24 << 10,     /* What a block may keep in the first cache, */
     L2_BYTES = 256 << 10,    /* and in the second. */
+    LANE_BYTES = 64 << 10,   /* Of a reduction's rows of accumulators. */
     DIRECT_BLOCK = 16 << 10, /* Elements in a block that keeps nothing in either. */
     TRANSPOSE_P = 32,
     TRANSPOSE_Q = 128
@@ -162,12 +163,15 @@ static void across_blocks(const cf_block_load *load, cf_kernel *kernel) {
     int64_t budget = kernel->block_q < CF_FEW_LANES ? L1_BYTES : L2_BYTES;
     int64_t rows = load->one_pass && !load->staged ? 1 : kernel->block_q;
     int64_t cols = clamp(budget / (rows * load->bytes_per_element), 2 * SHORT_RUN, 1024);
+    if (load->lanes)
+        cols = cf_min64(cols, LANE_BYTES / sizeof(float) / cf_min64(load->lanes, kernel->q));
     int64_t others = kernel->batch * cf_ceil_div(kernel->q, kernel->block_q);
     if (others < load->threads && kernel->p * kernel->q > DIRECT_BLOCK)
         cols = cf_min64(cols, cf_round_up(cf_ceil_div(kernel->p, load->threads), SHORT_RUN));
     kernel->block_p = multiple(cols, SHORT_RUN);
-    kernel->chunk_q =
-        load->staged ? cf_max64(CF_FEW_LANES, CF_ROW_CHUNK / kernel->block_p) : kernel->block_q;
+    kernel->chunk_q = load->lanes    ? load->lanes
+                      : load->staged ? cf_max64(CF_FEW_LANES, CF_ROW_CHUNK / kernel->block_p)
+                                     : kernel->block_q;
 }
 
 void cf_choose_blocks(const cf_group *group, const cf_tiling *tiling, const cf_block_load *load,

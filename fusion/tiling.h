@@ -14,6 +14,7 @@ typedef struct {
     int64_t bytes_per_element; /* In memory and in scratch. */
     bool staged, transposed;
     bool one_pass;
+    int lanes; /* The fewest rows of accumulators that a reduction across rows rotates, or 0. */
     int threads;
 } cf_block_load;
 

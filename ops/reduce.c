@@ -73,9 +73,17 @@ static cf_tensor *reduce_as(cf_op op, cf_tensor *x, const reduction *how) {
     return cf_reduce(op, x, how->mask, how->keep);
 }
 
+/* Floats go an axis at a time, from the last. Counted as one axis, an element's place in the order
+ * would depend on the later extents, and so padding them with zeros would change a sum. */
 static cf_tensor *accumulate(cf_op op, const reduction *how) {
     cf_dtype dtype = how->x->dtype == CF_BOOL ? CF_I64 : how->x->dtype;
-    return cf_as(reduce_as(op, cf_as(how->x, cf_working_dtype(dtype)), how), dtype);
+    cf_tensor *x = cf_as(how->x, cf_working_dtype(dtype));
+    const int64_t *extents = how->x->shape.at;
+    for (int axis = how->x->shape.count - 1; cf_is_float(dtype) && axis > 0; axis--)
+        if (how->mask >> axis & 1 && extents[axis] > 1 &&
+            reduced_count(cf_dims_of(extents, axis), how->mask) > 1)
+            x = cf_reduce(op, x, 1u << axis, true);
+    return cf_as(reduce_as(op, x, how), dtype);
 }
 
 static cf_tensor *extreme(cf_op op, const reduction *how) {

@@ -138,7 +138,6 @@ reference reference_cat(const reference *a, const reference *b, int axis) {
 typedef struct {
     reference_op op;
     cf_dtype dtype;
-    int64_t inner;
 } reduction;
 
 static uint64_t fold(const reduction *how, uint64_t a, uint64_t b) {
@@ -167,10 +166,7 @@ static uint64_t in_lanes(const reduction *how, const uint64_t *row, int64_t coun
     return lanes[0];
 }
 
-/* `extent` is that of the whole row, of which this may be one part. */
-static uint64_t reduce_part(const reduction *how, const uint64_t *row, int64_t count,
-                            int64_t extent) {
-    if (extent < 16 || how->inner >= 16) return in_sequence(how, row, count, 1);
+static uint64_t reduce_part(const reduction *how, const uint64_t *row, int64_t count) {
     uint64_t total = 0;
     for (int64_t at = 0; at < count; at += 4096) {
         uint64_t chunk = in_lanes(how, row + at, count - at < 4096 ? count - at : 4096);
@@ -182,12 +178,11 @@ static uint64_t reduce_part(const reduction *how, const uint64_t *row, int64_t c
 static uint64_t reduce_row(const reduction *how, uint64_t *row, int64_t extent) {
     while (extent > 65536) {
         int64_t parts = 0;
-        for (int64_t at = 0; at < extent; at += 16384)
-            row[parts++] =
-                reduce_part(how, row + at, extent - at < 16384 ? extent - at : 16384, extent);
+        for (int64_t at = 0; at < extent; at += 65536)
+            row[parts++] = reduce_part(how, row + at, extent - at < 65536 ? extent - at : 65536);
         extent = parts;
     }
-    return reduce_part(how, row, extent, extent);
+    return reduce_part(how, row, extent);
 }
 
 reference reference_reduce(reference_op op, const reference *x, int axis) {
@@ -197,13 +192,13 @@ reference reference_reduce(reference_op op, const reference *x, int axis) {
     y.fails = x->fails;
     bool narrow_float = cf_dtype_is_float(x->dtype) && x->dtype != CF_F64;
     cf_dtype wide = narrow_float ? CF_F32 : cf_dtype_size(x->dtype) < 4 ? CF_I32 : x->dtype;
-    reduction how = {op, wide, reference_stride(x, axis)};
-    int64_t extent = x->shape[axis];
+    reduction how = {op, wide};
+    int64_t extent = x->shape[axis], inner = reference_stride(x, axis);
     uint64_t *row = calloc((size_t)extent + 1, sizeof *row);
     for (int64_t i = 0; i < y.size; i++) {
-        const uint64_t *first = x->bits + i / how.inner * extent * how.inner + i % how.inner;
+        const uint64_t *first = x->bits + i / inner * extent * inner + i % inner;
         for (int64_t j = 0; j < extent; j++)
-            row[j] = convert(x->dtype, first[j * how.inner], wide);
+            row[j] = convert(x->dtype, first[j * inner], wide);
         y.bits[i] = extent ? convert(wide, reduce_row(&how, row, extent), x->dtype)
                            : oracle_bits(x->dtype, op == REF_MUL);
     }
