@@ -1,15 +1,10 @@
 /* Copies one plane. The common layouts are spelled with constant strides, and every function is
  * inlined for a constant element size, so that the compiler turns them into shuffles. */
 #include "exec/copy.h"
+#include "exec/vector.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
-#define SPECIALISED static inline __attribute__((always_inline))
 
 SPECIALISED void copy_elements(char *restrict to, int64_t to_down, int64_t to_across,
                                const char *restrict from, int64_t from_down, int64_t from_across,
@@ -40,43 +35,27 @@ SPECIALISED bool copy_if_narrow(cf_plane to, cf_plane from, int64_t rows, int64_
            (cols == 4 && copy_narrow(to, from, rows, 4, size));
 }
 
-#ifdef __SSE2__
-SPECIALISED __m128i zip(__m128i a, __m128i b, int size, bool high) {
-    switch (size) {
-    case 1: return high ? _mm_unpackhi_epi8(a, b) : _mm_unpacklo_epi8(a, b);
-    case 2: return high ? _mm_unpackhi_epi16(a, b) : _mm_unpacklo_epi16(a, b);
-    case 4: return high ? _mm_unpackhi_epi32(a, b) : _mm_unpacklo_epi32(a, b);
-    default: return high ? _mm_unpackhi_epi64(a, b) : _mm_unpacklo_epi64(a, b);
-    }
-}
-
 /* Interleaving the two halves of the rows log2(n) times transposes an n x n square. */
 SPECIALISED void transpose_square(char *to, int64_t to_down, const char *from, int64_t from_across,
                                   int size) {
     const int n = 16 / size;
-    __m128i lines[16], next[16];
+    vec_128 lines[16], next[16];
 #pragma GCC unroll 16
     for (int i = 0; i < n; i++)
-        lines[i] = _mm_loadu_si128((const __m128i *)(from + i * from_across * size));
+        memcpy(&lines[i], from + i * from_across * size, sizeof *lines);
 #pragma GCC unroll 4
     for (int round = 1; round < n; round *= 2) {
 #pragma GCC unroll 16
         for (int i = 0; i < n; i++)
-            next[i] = zip(lines[i / 2], lines[i / 2 + n / 2], size, i % 2);
+            next[i] = zip_128(lines[i / 2], lines[i / 2 + n / 2], size, i % 2);
 #pragma GCC unroll 16
         for (int i = 0; i < n; i++)
             lines[i] = next[i];
     }
 #pragma GCC unroll 16
     for (int i = 0; i < n; i++)
-        _mm_storeu_si128((__m128i *)(to + i * to_down * size), lines[i]);
+        memcpy(to + i * to_down * size, &lines[i], sizeof *lines);
 }
-#else
-SPECIALISED void transpose_square(char *to, int64_t to_down, const char *from, int64_t from_across,
-                                  int size) {
-    copy_elements(to, to_down, 1, from, 1, from_across, 16 / size, 16 / size, size);
-}
-#endif
 
 /* The side whose lines are further apart is finished a few lines at a time, since lines a large
  * power of two apart evict each other. A last square overlaps its neighbour. */

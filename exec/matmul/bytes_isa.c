@@ -1,5 +1,5 @@
 /* The steps around the kernel for bytes. bytes.c says how they fit together. */
-#include "exec/matmul/lanes.h"
+#include "exec/matmul/panel.h"
 
 static void pack_quads(char *to, const char *panel, int64_t depth, int32_t bias) {
     for (int64_t k = 0; k < depth; k += 4, to += PANEL_BYTES) {
@@ -81,8 +81,8 @@ static cf_outlier *narrow_row(const cf_byte_row *row, cf_outlier *outliers) {
 
 /* For factors that both fit 16 bits, of which `small` is not negative. */
 SPECIALISED vec_u32 multiply_short(vec_u32 small, int32_t factor) {
-#ifdef INTRINSIC
-    return (vec_u32)INTRINSIC(madd_epi16)((native_int)small, INTRINSIC(set1_epi32)(factor));
+#ifdef X86
+    return (vec_u32)X86(madd_epi16)((native_int)small, X86(set1_epi32)(factor));
 #else
     return small * (uint32_t)factor;
 #endif

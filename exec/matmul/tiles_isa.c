@@ -1,7 +1,7 @@
 /* The register-blocked kernels. Each is a copy of multiply_tile, so they all give the same bits. */
-#include "exec/matmul/lanes.h"
+#include "exec/matmul/panel.h"
 
-#ifdef INTRINSIC
+#ifdef X86
 #include <cpuid.h>
 #include <stdatomic.h>
 #endif
@@ -16,7 +16,7 @@ typedef struct {
 } tile_form;
 
 static bool has_vnni(void) {
-#ifdef INTRINSIC
+#ifdef X86
     /* Asking takes tens of microseconds in a virtual machine. */
     static atomic_int known = -1;
     int answer = atomic_load_explicit(&known, memory_order_relaxed);
@@ -36,9 +36,9 @@ static bool saturates(void) { return VECTOR_BYTES > 16 && !has_vnni(); }
 
 /* The sum of the products of a's signed bytes and b's unsigned ones, in each lane. */
 SPECIALISED vec_u32 dot_quads(vec a, vec b) {
-#ifdef INTRINSIC
-    native_int pairs = INTRINSIC(maddubs_epi16)((native_int)b, (native_int)a);
-    return (vec_u32)INTRINSIC(madd_epi16)(pairs, INTRINSIC(set1_epi16)(1));
+#ifdef X86
+    native_int pairs = X86(maddubs_epi16)((native_int)b, (native_int)a);
+    return (vec_u32)X86(madd_epi16)(pairs, X86(set1_epi16)(1));
 #else
     vec_i32 sum = {0};
     UNROLLED for (int shift = 0; shift < 32; shift += 8) {
@@ -50,16 +50,10 @@ SPECIALISED vec_u32 dot_quads(vec a, vec b) {
 
 SPECIALISED vec multiply_add(arithmetic on, vec a, vec b, vec sum) {
     switch (on) {
-#ifdef INTRINSIC
-    case ON_F32: return INTRINSIC(fmadd_ps)(a, b, sum);
-    case ON_F64: return (vec)INTRINSIC(fmadd_pd)((vec_f64)a, (vec_f64)b, (vec_f64)sum);
-    case ON_QUADS_VNNI:
-        /* As an intrinsic, it would need every function that inlines it to be built for VNNI. */
-        __asm__(VNNI_PREFIX "vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(b), "v"(a));
-        return sum;
-#else
-    case ON_F32: return a * b + sum;
-    case ON_F64: return (vec)((vec_f64)a * (vec_f64)b + (vec_f64)sum);
+    case ON_F32: return multiply_add_f32(a, b, sum);
+    case ON_F64: return multiply_add_f64(a, b, sum);
+#ifdef X86
+    case ON_QUADS_VNNI: return dot_bytes(b, a, sum);
 #endif
     case ON_I32: return (vec)((vec_u32)a * (vec_u32)b + (vec_u32)sum);
     case ON_I64: return (vec)((vec_u64)a * (vec_u64)b + (vec_u64)sum);
@@ -191,7 +185,7 @@ SPECIALISED void multiply_rows(tile_form form, const cf_strip *strip, tile_run r
 
 TILE_KERNEL(multiply_f32, ON_F32, CF_F32, PANEL_VECTORS, false)
 TILE_KERNEL(multiply_f32_1, ON_F32, CF_F32, 1, false)
-#ifdef __AVX512F__
+#if PANEL_VECTORS == 4
 TILE_KERNEL(multiply_f32_2, ON_F32, CF_F32, 2, false)
 TILE_KERNEL(multiply_f32_3, ON_F32, CF_F32, 3, false)
 #endif
@@ -210,7 +204,7 @@ typedef void (*tile_kernel)(const cf_strip *strip, tile_run run);
 static tile_kernel kernel_for(const cf_strip *strip) {
     static const tile_kernel by_vectors[PANEL_VECTORS] = {
         multiply_f32_1,
-#ifdef __AVX512F__
+#if PANEL_VECTORS == 4
         multiply_f32_2,
         multiply_f32_3,
 #endif

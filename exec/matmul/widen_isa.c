@@ -1,5 +1,5 @@
 /* Turns stored elements into the dtype that a product accumulates in, a vector at a time. */
-#include "exec/matmul/lanes.h"
+#include "exec/matmul/panel.h"
 
 #include <math.h>
 
@@ -89,17 +89,6 @@ SPECIALISED vec decode(decoding kind, const decoder *d, const char *from) {
     }
 }
 
-/* Fewer bytes than a vector's, with zeros after them. Reading more could leave the buffer. */
-static inline vec load_part(const char *from, int64_t bytes) {
-#ifdef __AVX512F__
-    return (vec)_mm512_maskz_loadu_epi8(((uint64_t)1 << bytes) - 1, from);
-#else
-    vec part = {0};
-    memcpy(&part, from, (size_t)bytes);
-    return part;
-#endif
-}
-
 SPECIALISED void decode_lines(decoding kind, decoder d, cf_target to, cf_lines from, int64_t lines,
                               int64_t count) {
     const int64_t vectors = count / LANES, step = LANES * d.size, rest = count % LANES * d.size;
@@ -167,26 +156,6 @@ static void widen(cf_target to, cf_lines from, int64_t lines, int64_t count) {
         widen_to_32(d, to, from, lines, count);
 }
 
-/* Interleaves the low or the high halves of each 128 bits. */
-SPECIALISED vec zip(vec a, vec b, bool high) {
-#ifdef INTRINSIC
-    return high ? INTRINSIC(unpackhi_ps)(a, b) : INTRINSIC(unpacklo_ps)(a, b);
-#else
-    return high ? (vec){a[2], b[2], a[3], b[3]} : (vec){a[0], b[0], a[1], b[1]};
-#endif
-}
-
-/* The even or the odd groups of 128 bits, first a's and then b's. */
-SPECIALISED vec deal(vec a, vec b, bool odd) {
-#if defined(__AVX512F__)
-    return odd ? _mm512_shuffle_f32x4(a, b, 0xdd) : _mm512_shuffle_f32x4(a, b, 0x88);
-#elif defined(__AVX2__)
-    return odd ? _mm256_permute2f128_ps(a, b, 0x31) : _mm256_permute2f128_ps(a, b, 0x20);
-#else
-    return odd ? b : a;
-#endif
-}
-
 /* Transposes LANES x LANES elements: within each 4 x 4 square, and then the squares. */
 SPECIALISED void transpose_square(cf_dtype dtype, cf_target to, cf_lines from) {
     enum { GROUPS = LANES / 4 };
@@ -207,7 +176,7 @@ SPECIALISED void transpose_square(cf_dtype dtype, cf_target to, cf_lines from) {
             vec dealt[GROUPS];
             UNROLLED for (int g = 0; g < GROUPS; g++) {
                 int pair = 2 * g % GROUPS;
-                dealt[g] = deal(v[i][pair], v[i][(pair + 1) % GROUPS], 2 * g >= GROUPS);
+                dealt[g] = every_other_128(v[i][pair], v[i][(pair + 1) % GROUPS], 2 * g >= GROUPS);
             }
             UNROLLED for (int g = 0; g < GROUPS; g++) v[i][g] = dealt[g];
         }

@@ -1,30 +1,16 @@
 /* The steps that call a function. SLEEF's cinz_ family uses no fused multiply-add, so unlike its
  * others it runs on every CPU, and gives the same bits at every vector width. */
-#include "exec/portable/lanes.h"
+#include "exec/portable/steps.h"
 
 #include <fenv.h>
 #include <sleef.h>
 
-#if defined(__AVX512F__)
-#define SLEEF_F32(name) Sleef_cinz_##name##f16_u10avx512fnofma
-#define SLEEF_F64(name) Sleef_cinz_##name##d8_u10avx512fnofma
-#elif defined(__AVX2__)
-#define SLEEF_F32(name) Sleef_cinz_##name##f8_u10avx
-#define SLEEF_F64(name) Sleef_cinz_##name##d4_u10avx
-#elif defined(__SSE2__)
-#define SLEEF_F32(name) Sleef_cinz_##name##f4_u10sse2
-#define SLEEF_F64(name) Sleef_cinz_##name##d2_u10sse2
-#else
-#define SLEEF_F32(name) Sleef_cinz_##name##f1_u10purec
-#define SLEEF_F64(name) Sleef_cinz_##name##d1_u10purec
-#endif
-
-#ifdef __SSE2__
-typedef float floats __attribute__((vector_size(VECTOR_BYTES))) LOOSE;
-typedef double doubles __attribute__((vector_size(VECTOR_BYTES))) LOOSE;
-#else
-typedef f32 floats;
+#ifdef SLEEF_TAKES_SCALARS
+typedef f32 singles;
 typedef f64 doubles;
+#else
+typedef floats singles;
+typedef vec_f64 doubles LOOSE;
 #endif
 
 /* A call is dear, so it stops at the last item that counts, and not at the end of a block. */
@@ -75,7 +61,7 @@ static doubles power_of_doubles(doubles base, doubles exponent) {
     X(ASINH, asinh, *a) X(ACOSH, acosh, *a) X(ATANH, atanh, *a)
 #define IN_F64_ALONE(X) X(LOG, log, *a) X(ERF, erf, *a)
 
-#define F32_CALL(op, name, ...) CALL(name##_f32, f32, floats, SLEEF_F32(name)(__VA_ARGS__))
+#define F32_CALL(op, name, ...) CALL(name##_f32, f32, singles, SLEEF_F32(name)(__VA_ARGS__))
 #define F64_CALL(op, name, ...) CALL(name##_f64, f64, doubles, SLEEF_F64(name)(__VA_ARGS__))
 IN_BOTH_TYPES(F32_CALL)
 IN_BOTH_TYPES(F64_CALL)
@@ -84,7 +70,7 @@ IN_F64_ALONE(F64_CALL)
 /* An fmod is exact, so every libm agrees on it, while SLEEF's gives up on a large quotient. */
 CALL(fmod_f32, f32, f32, fmodf(*a, *b))
 CALL(fmod_f64, f64, f64, fmod(*a, *b))
-CALL(pow_f32, f32, floats, SLEEF_F32(pow)(*a, *b))
+CALL(pow_f32, f32, singles, SLEEF_F32(pow)(*a, *b))
 CALL(pow_f64, f64, doubles, power_of_doubles(*a, *b))
 CALL(pow_i32, u32, u32, (uint32_t)power(*a, *b))
 CALL(pow_i64, u64, u64, power(*a, *b))

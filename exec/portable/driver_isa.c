@@ -1,6 +1,6 @@
 /* Cuts a loop into tiles, points the ports at each, and runs the steps. A long row takes several
  * tiles, and short rows are packed several to a tile. */
-#include "exec/portable/lanes.h"
+#include "exec/portable/steps.h"
 
 #include "core/integers.h"
 

@@ -1,6 +1,6 @@
 /* The REDUCE steps, in the order that fusion/ir.h fixes. A step's second operand is the slot that
  * keeps its accumulators from one tile of a row to the next. */
-#include "exec/portable/lanes.h"
+#include "exec/portable/steps.h"
 
 enum { GROUP = CF_IR_REDUCE_BYTES };
 

@@ -1,12 +1,8 @@
 /* The elementwise steps: one formula each, in a loop that the compiler vectorises. */
-#include "exec/portable/lanes.h"
-
-#ifdef __AVX2__
-#include <immintrin.h>
-#endif
+#include "exec/portable/steps.h"
 
 /* A step that makes items of type R from a[i] of type A, and b[i] and c[i] of type B. An item is a
- * lane, or where intrinsics are needed a vector of `lanes`. */
+ * lane, or else a vector of `lanes`. */
 #define STEP_BY(lanes, name, R, A, B, formula)                                                     \
     static void name(const cf_tile_step *step, cf_lane_tile *tile) {                               \
         R *out = (R *)tile->slots[step->out].data;                                                 \
@@ -110,52 +106,39 @@ FROM(i32_to_i64, i64, i32, a[i])
 FROM(i64_to_i32, u32, u64, (uint32_t)a[i])
 FROM(f32_to_f64, f64, f32, a[i])
 FROM(f64_to_f32, f32, f64, (float)a[i])
-FROM(store_8, u8, u32, (uint8_t)a[i])
-FROM(store_16, u16, u32, (uint16_t)a[i])
-FROM(store_bf16, u16, u32, (uint16_t)(a[i] >> 16))
+FROM(write_8, u8, u32, (uint8_t)a[i])
+FROM(write_16, u16, u32, (uint16_t)a[i])
+FROM(write_bf16, u16, u32, (uint16_t)(a[i] >> 16))
 
-#ifdef __AVX2__
-/* Compilers do not find F16C's conversions, and widen in several steps where one would do. */
-enum { LANES = VECTOR_BYTES / 4 };
-typedef float floats __attribute__((vector_size(VECTOR_BYTES))) LOOSE;
-typedef long long words __attribute__((vector_size(VECTOR_BYTES))) LOOSE;
-typedef long long halves __attribute__((vector_size(VECTOR_BYTES / 2))) LOOSE;
-#ifdef __AVX512F__
-typedef __m128i bytes LOOSE;
-#define WIDE(name) _mm512_##name
-#define BYTES(x) (x)
+#ifdef VECTOR_CONVERTS
+/* Compilers do not find the f16 conversions, and widen in several steps where one would do. */
+typedef half_vec halves LOOSE;
+typedef struct { char at[LANES]; } bytes;
+#define CONVERT(name, R, A, formula) STEP_BY(LANES, name, R, A, A, formula)
+CONVERT(read_u8, floats, bytes, (vec)load_bytes(a[i].at, false))
+CONVERT(read_i8, floats, bytes, (vec)load_bytes(a[i].at, true))
+CONVERT(read_u16, floats, halves, (vec)widen_u16(a[i]))
+CONVERT(read_i16, floats, halves, (vec)widen_i16(a[i]))
+CONVERT(read_bf16, floats, halves, (vec)(widen_u16(a[i]) << 16))
+CONVERT(read_f16, floats, halves, widen_f16(a[i]))
+CONVERT(write_f16, halves, floats, narrow_f16(a[i]))
+CONVERT(encode_f16, floats, floats, (vec)widen_u16(narrow_f16(a[i])))
+CONVERT(round_f16, floats, floats, widen_f16(narrow_f16(a[i])))
 #else
-typedef i64 bytes;
-#define WIDE(name) _mm256_##name
-#define BYTES(x) _mm_cvtsi64_si128(x)
-#endif
-#define NARROW(x) WIDE(cvtps_ph)(x, _MM_FROUND_TO_NEAREST_INT)
-STEP_BY(LANES, load_u8, words, bytes, bytes, WIDE(cvtepu8_epi32)(BYTES(a[i])))
-STEP_BY(LANES, load_i8, words, bytes, bytes, WIDE(cvtepi8_epi32)(BYTES(a[i])))
-STEP_BY(LANES, load_u16, words, halves, halves, WIDE(cvtepu16_epi32)(a[i]))
-STEP_BY(LANES, load_i16, words, halves, halves, WIDE(cvtepi16_epi32)(a[i]))
-STEP_BY(LANES, load_bf16, words, halves, halves, WIDE(slli_epi32)(WIDE(cvtepu16_epi32)(a[i]), 16))
-STEP_BY(LANES, load_f16, floats, halves, halves, WIDE(cvtph_ps)(a[i]))
-STEP_BY(LANES, store_f16, halves, floats, floats, NARROW(a[i]))
-STEP_BY(LANES, encode_f16, words, floats, floats, WIDE(cvtepu16_epi32)(NARROW(a[i])))
-STEP_BY(LANES, round_f16, floats, floats, floats, WIDE(cvtph_ps)(NARROW(a[i])))
-#else
-FROM(load_u8, u32, u8, a[i])
-FROM(load_i8, i32, i8, a[i])
-FROM(load_u16, u32, u16, a[i])
-FROM(load_i16, i32, i16, a[i])
-FROM(load_bf16, u32, u16, (uint32_t)a[i] << 16)
-FROM(load_f16, f32, u16, from_f16(a[i]))
-FROM(store_f16, u16, f32, (uint16_t)to_f16(a[i]))
+FROM(read_u8, u32, u8, a[i])
+FROM(read_i8, i32, i8, a[i])
+FROM(read_u16, u32, u16, a[i])
+FROM(read_i16, i32, i16, a[i])
+FROM(read_bf16, u32, u16, (uint32_t)a[i] << 16)
+FROM(read_f16, f32, u16, from_f16(a[i]))
+FROM(write_f16, u16, f32, (uint16_t)to_f16(a[i]))
 FROM(encode_f16, u32, f32, to_f16(a[i]))
 FROM(round_f16, f32, f32, from_f16(to_f16(a[i])))
 #endif
 FROM(decode_f16, f32, u32, from_f16(a[i]))
 
-#ifdef __AVX512F__
-/* vscalefps takes a microcode assist for any underflow, so lanes that must give 0 are left out. */
-#define USEFUL(b) _mm512_cmp_ps_mask(b, _mm512_set1_ps(-151), _CMP_NLT_UQ)
-STEP_BY(LANES, scale_f32, floats, floats, floats, _mm512_maskz_scalef_ps(USEFUL(b[i]), a[i], b[i]))
+#ifdef VECTOR_SCALES
+STEP_BY(LANES, scale_f32, floats, floats, floats, scale_by_power(a[i], b[i]))
 #else
 SAME(scale_f32, f32, scale32(a[i], b[i]))
 #endif
@@ -188,16 +171,16 @@ static void polynomial(const cf_tile_step *step, cf_lane_tile *tile) {
     f32 *out = (f32 *)tile->slots[step->out].data;
     cursor in = cursor_of(tile, step->in[0], sizeof(float));
     for (int left = tile->blocks; left > 0; left--, out += BLOCK, in.at += in.stride) {
-#ifdef __AVX2__
+#ifdef VECTOR_FUSES
         enum { VECTORS = BLOCK / LANES };
-        floats sums[VECTORS], x[VECTORS];
+        vec sums[VECTORS], x[VECTORS];
         for (int i = 0; i < VECTORS; i++) {
             x[i] = ((floats *)in.at)[i];
-            sums[i] = WIDE(set1_ps)(step->coefficients[0]);
+            sums[i] = splat(step->coefficients[0]);
         }
         for (int k = 1; k < step->count; k++)
             for (int i = 0; i < VECTORS; i++)
-                sums[i] = WIDE(fmadd_ps)(sums[i], x[i], WIDE(set1_ps)(step->coefficients[k]));
+                sums[i] = multiply_add_f32(sums[i], x[i], splat(step->coefficients[k]));
         for (int i = 0; i < VECTORS; i++)
             ((floats *)out)[i] = sums[i];
 #else
@@ -258,12 +241,12 @@ const cf_step_table CF_ISA_NAME(cf_portable_steps) = {
         [CF_IR_CEIL] = {FLOATS(ceil_f)},       [CF_IR_TRUNC] = {FLOATS(trunc_f)},
     },
     .load = {
-        [CF_MEM_U8] = load_u8,   [CF_MEM_I8] = load_i8,   [CF_MEM_U16] = load_u16,
-        [CF_MEM_I16] = load_i16, [CF_MEM_F16] = load_f16, [CF_MEM_BF16] = load_bf16,
+        [CF_MEM_U8] = read_u8,   [CF_MEM_I8] = read_i8,   [CF_MEM_U16] = read_u16,
+        [CF_MEM_I16] = read_i16, [CF_MEM_F16] = read_f16, [CF_MEM_BF16] = read_bf16,
     },
     .store = {
-        [CF_MEM_U8] = store_8,     [CF_MEM_I8] = store_8,    [CF_MEM_U16] = store_16,
-        [CF_MEM_I16] = store_16,   [CF_MEM_F16] = store_f16, [CF_MEM_BF16] = store_bf16,
+        [CF_MEM_U8] = write_8,     [CF_MEM_I8] = write_8,    [CF_MEM_U16] = write_16,
+        [CF_MEM_I16] = write_16,   [CF_MEM_F16] = write_f16, [CF_MEM_BF16] = write_bf16,
         [CF_MEM_BITS32] = copy_32, [CF_MEM_BITS64] = copy_64,
     },
     .shift_by_constant = {

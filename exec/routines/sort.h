@@ -32,7 +32,4 @@ enum { CF_SORT_SMALL = 512 };
 
 CF_ISA_DECLARE(const cf_sorter, cf_sorter);
 
-/* For each mask of 8 lanes: the lanes whose bit is set, and then the others. */
-extern uint8_t cf_lanes_by_mask[256][8];
-
 #endif

@@ -1,5 +1,6 @@
 /* Quicksort that partitions a vector at a time, and ends in bitonic networks. */
-#include "exec/routines/sort_lanes.h"
+#include "exec/routines/sort.h"
+#include "exec/vector.h"
 
 #include <string.h>
 
@@ -10,34 +11,34 @@ enum {
 };
 
 CF_SPECIALISED int64_t key_bytes(bool wide) { return wide ? 8 : 4; }
-CF_SPECIALISED int64_t vector_bytes(bool wide) { return lanes(wide) * key_bytes(wide); }
+CF_SPECIALISED int64_t vector_bytes(bool wide) { return key_lanes(wide) * key_bytes(wide); }
 CF_SPECIALISED int64_t last_key(bool wide) { return wide ? INT64_MAX : INT32_MAX; }
 
 /* Networks */
 
 /* Sorts each group of `size` lanes, given that its keys rise and then fall. */
-CF_SPECIALISED vector merge_lanes(vector v, int size, bool wide) {
+CF_SPECIALISED key_vec merge_lanes(key_vec v, int size, bool wide) {
 #pragma GCC unroll 4
     for (int distance = size / 2; distance > 0; distance /= 2)
-        v = order_pairs(v, distance, distance, wide);
+        v = order_key_pairs(v, distance, distance, wide);
     return v;
 }
 
-CF_SPECIALISED vector sort_lanes(vector v, bool wide) {
-    const int count = lanes(wide);
+CF_SPECIALISED key_vec sort_lanes(key_vec v, bool wide) {
+    const int count = key_lanes(wide);
 #pragma GCC unroll 4
     for (int size = 2; size <= count; size *= 2)
-        v = merge_lanes(order_pairs(v, size - 1, size / 2, wide), size / 2, wide);
+        v = merge_lanes(order_key_pairs(v, size - 1, size / 2, wide), size / 2, wide);
     return v;
 }
 
-CF_SPECIALISED void order_vectors(vector *low, vector *high, vector other, bool wide) {
-    *high = greater(*low, other, wide);
-    *low = lesser(*low, other, wide);
+CF_SPECIALISED void order_vectors(key_vec *low, key_vec *high, key_vec other, bool wide) {
+    *high = greater_keys(*low, other, wide);
+    *low = lesser_keys(*low, other, wide);
 }
 
 /* `count` is a constant power of two, so the loops unroll and the vectors stay in registers. */
-CF_SPECIALISED void sort_vectors(vector *v, int count, bool wide) {
+CF_SPECIALISED void sort_vectors(key_vec *v, int count, bool wide) {
 #pragma GCC unroll 16
     for (int i = 0; i < count; i++)
         v[i] = sort_lanes(v[i], wide);
@@ -47,7 +48,8 @@ CF_SPECIALISED void sort_vectors(vector *v, int count, bool wide) {
         for (int i = 0; i < count; i++) {
             int mirror = i ^ (size - 1);
             if (i < mirror)
-                order_vectors(&v[i], &v[mirror], exchange(v[mirror], lanes(wide) - 1, wide), wide);
+                order_vectors(&v[i], &v[mirror],
+                              exchange_keys(v[mirror], key_lanes(wide) - 1, wide), wide);
         }
 #pragma GCC unroll 4
         for (int distance = size / 4; distance > 0; distance /= 2)
@@ -56,27 +58,27 @@ CF_SPECIALISED void sort_vectors(vector *v, int count, bool wide) {
                 if (!(i & distance)) order_vectors(&v[i], &v[i + distance], v[i + distance], wide);
 #pragma GCC unroll 16
         for (int i = 0; i < count; i++)
-            v[i] = merge_lanes(v[i], lanes(wide), wide);
+            v[i] = merge_lanes(v[i], key_lanes(wide), wide);
     }
 }
 
 CF_SPECIALISED void sort_padded(char *keys, int64_t count, int vectors, bool wide) {
-    vector v[NETWORK_VECTORS];
+    key_vec v[NETWORK_VECTORS];
 #pragma GCC unroll 16
     for (int i = 0; i < vectors; i++)
-        v[i] = load_some(keys + i * vector_bytes(wide), count - i * lanes(wide), wide);
+        v[i] = load_some_keys(keys + i * vector_bytes(wide), count - i * key_lanes(wide), wide);
     sort_vectors(v, vectors, wide);
 #pragma GCC unroll 16
     for (int i = 0; i < vectors; i++)
-        store_some(keys + i * vector_bytes(wide), count - i * lanes(wide), v[i], wide);
+        store_some_keys(keys + i * vector_bytes(wide), count - i * key_lanes(wide), v[i], wide);
 }
 
 CF_SPECIALISED void run_network(char *keys, int64_t count, bool wide) {
-    if (count <= 2 * lanes(wide))
+    if (count <= 2 * key_lanes(wide))
         sort_padded(keys, count, 2, wide);
-    else if (count <= 4 * lanes(wide))
+    else if (count <= 4 * key_lanes(wide))
         sort_padded(keys, count, 4, wide);
-    else if (count <= 8 * lanes(wide))
+    else if (count <= 8 * key_lanes(wide))
         sort_padded(keys, count, 8, wide);
     else
         sort_padded(keys, count, NETWORK_VECTORS, wide);
@@ -93,8 +95,8 @@ typedef struct {
     char *low, *high;
 } ends;
 
-CF_SPECIALISED void deal_vector(ends *to, vector v, vector pivot, bool wide) {
-    int64_t below = deal(v, pivot, to->low, to->high, wide) * key_bytes(wide);
+CF_SPECIALISED void deal_vector(ends *to, key_vec v, key_vec pivot, bool wide) {
+    int64_t below = deal_keys(v, pivot, to->low, to->high, wide) * key_bytes(wide);
     to->low += below;
     to->high -= vector_bytes(wide) - below;
 }
@@ -103,9 +105,9 @@ CF_SPECIALISED void deal_vector(ends *to, vector v, vector pivot, bool wide) {
  * keeps a block's worth at both. */
 CF_SPECIALISED int64_t run_partition(char *keys, int64_t count, int64_t pivot, bool wide) {
     const int64_t step = vector_bytes(wide), block = UNROLL * step;
-    const vector pivots = splat(pivot, wide);
+    const key_vec pivots = splat_key(pivot, wide);
     ends to = {keys, keys + count * key_bytes(wide)}, from = {to.low + block, to.high - block};
-    char aside[3 * UNROLL * sizeof(vector)];
+    char aside[3 * UNROLL * sizeof(key_vec)];
     memcpy(aside, to.low, (size_t)block);
     memcpy(aside + block, from.high, (size_t)block);
     while (from.high - from.low >= block) {
@@ -113,9 +115,9 @@ CF_SPECIALISED int64_t run_partition(char *keys, int64_t count, int64_t pivot, b
         const char *next = from_low ? from.low : from.high - block;
         from.low += from_low ? block : 0;
         from.high -= from_low ? 0 : block;
-        vector v[UNROLL];
+        key_vec v[UNROLL];
         for (int i = 0; i < UNROLL; i++)
-            v[i] = load(next + i * step, wide);
+            v[i] = load_keys(next + i * step, wide);
         for (int i = 0; i < UNROLL; i++)
             deal_vector(&to, v[i], pivots, wide);
     }
@@ -130,7 +132,7 @@ CF_SPECIALISED int64_t run_partition(char *keys, int64_t count, int64_t pivot, b
         to.high -= (key >= pivot) * key_bytes(wide);
     }
     for (; left; left -= step)
-        deal_vector(&to, load(aside + left - step, wide), pivots, wide);
+        deal_vector(&to, load_keys(aside + left - step, wide), pivots, wide);
     return (to.low - keys) / key_bytes(wide);
 }
 
@@ -141,8 +143,8 @@ static int64_t partition(char *keys, int64_t count, int64_t pivot, bool wide) {
 
 CF_SPECIALISED int64_t median_of_sample(const char *keys, int64_t count, bool wide) {
     enum { FEWEST = 5 };
-    int64_t sample[NETWORK_VECTORS * sizeof(vector) / sizeof(int64_t)];
-    int64_t taken = count < MANY_KEYS ? cf_max64(2 * lanes(wide), FEWEST) : 8 * lanes(wide);
+    int64_t sample[NETWORK_VECTORS * sizeof(key_vec) / sizeof(int64_t)];
+    int64_t taken = count < MANY_KEYS ? cf_max64(2 * key_lanes(wide), FEWEST) : 8 * key_lanes(wide);
     int64_t step = count / taken;
     for (int64_t i = 0; i < taken; i++)
         cf_word_set(sample, i, cf_word_get(keys, i * step + step / 2, wide), wide);
@@ -174,7 +176,7 @@ static int64_t middle_of_range(const char *keys, int64_t count, bool wide) {
 /* Recurses into the smaller part alone, so at most log2(count) deep. When `patience` has run out,
  * the samples have been misleading for too long, and are no longer trusted. */
 static void quicksort(char *keys, int64_t count, int patience, bool wide) {
-    while (count > NETWORK_VECTORS * lanes(wide)) {
+    while (count > NETWORK_VECTORS * key_lanes(wide)) {
         int64_t pivot = patience-- > 0 ? estimate_median(keys, count, wide)
                                        : middle_of_range(keys, count, wide);
         int64_t below = partition(keys, count, pivot, wide);
@@ -268,21 +270,21 @@ static void decode(cf_ordering order, void *keys, int64_t count) {
 }
 
 CF_SPECIALISED int64_t least_of(const char *keys, int64_t count, bool wide) {
-    vector least = load(keys, wide);
-    for (int64_t i = lanes(wide); i < count; i += lanes(wide))
-        least = lesser(least, load(keys + i * key_bytes(wide), wide), wide);
+    key_vec least = load_keys(keys, wide);
+    for (int64_t i = key_lanes(wide); i < count; i += key_lanes(wide))
+        least = lesser_keys(least, load_keys(keys + i * key_bytes(wide), wide), wide);
 #pragma GCC unroll 4
-    for (int distance = lanes(wide) / 2; distance > 0; distance /= 2)
-        least = lesser(least, exchange(least, distance, wide), wide);
-    char stored[sizeof(vector)];
-    store(stored, least, wide);
+    for (int distance = key_lanes(wide) / 2; distance > 0; distance /= 2)
+        least = lesser_keys(least, exchange_keys(least, distance, wide), wide);
+    char stored[sizeof(key_vec)];
+    store_keys(stored, least, wide);
     return cf_word_get(stored, 0, wide);
 }
 
 static void find_minima(cf_ordering order, const void *values, int64_t count, int64_t group,
                         int64_t *minima) {
     bool wide = cf_dtypes[order.dtype].size == 8;
-    _Alignas(vector) char keys[CF_SORT_SMALL * sizeof(int64_t)];
+    _Alignas(key_vec) char keys[CF_SORT_SMALL * sizeof(int64_t)];
     for (int64_t first = 0; first < count; first += CF_SORT_SMALL) {
         int64_t taken = cf_min64(CF_SORT_SMALL, count - first);
         encode(order, (const char *)values + first * key_bytes(wide), taken, keys, wide);

@@ -25,6 +25,16 @@ static cf_context context_for(int isa, int threads) {
     return (cf_context){NULL, (cf_isa)cf_min64(isa, cf_cpu_isa()), threads};
 }
 
+/* Arm's baseline has a fused multiply-add, and x86's has none. */
+static bool fuses(cf_context context) {
+#ifdef __aarch64__
+    (void)context;
+    return true;
+#else
+    return context.isa != CF_ISA_BASELINE;
+#endif
+}
+
 static double small_float(uint64_t bits, int exponent_bits, int fraction_bits, int bias) {
     int exponent = (int)(bits >> fraction_bits) & ((1 << exponent_bits) - 1);
     double fraction = ldexp((double)(bits & ((1u << fraction_bits) - 1)), -fraction_bits);
@@ -177,7 +187,7 @@ static void check_product(const cf_matmul_call *product, const operand *a, const
     const size_t size = cf_dtypes[product->dtype].size;
     char *want = malloc((size_t)count * size), *got = malloc((size_t)count * size);
     for (int64_t i = 0; i < count; i++)
-        expect_element(product->dtype, context_for(isa, 1).isa != CF_ISA_BASELINE, a, i / n, b,
+        expect_element(product->dtype, fuses(context_for(isa, 1)), a, i / n, b,
                        i / n / m * n + i % n, want + i * size);
     for (int threads = 1; threads <= 3; threads++) {
         cf_context context = context_for(isa, threads);
@@ -388,7 +398,7 @@ START_TEST(attention_equals_its_two_products) {
         make_operand(&v, dtype, INNER_FIRST, batch, s % 2, d + 1, keys);
         make_operand(&p, CF_F32, OUTER_FIRST, batch, false, m, keys);
         cf_context context = context_for(_i, 1 + (int)s % 3);
-        bool fused = context.isa != CF_ISA_BASELINE;
+        bool fused = fuses(context);
         for (int64_t i = 0; i < batch * m * keys; i++) {
             float score;
             expect_element(CF_F32, fused, &q, i / keys, &k, i / keys / m * keys + i % keys,

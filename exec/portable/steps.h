@@ -1,20 +1,15 @@
 /* What the IR's instructions do to one lane, for the files that are built for each instruction set.
  * Nothing here branches, so the compiler can vectorise the loops around it. */
-#ifndef CF_EXEC_PORTABLE_LANES_H
-#define CF_EXEC_PORTABLE_LANES_H
+#ifndef CF_EXEC_PORTABLE_STEPS_H
+#define CF_EXEC_PORTABLE_STEPS_H
 
 #include "exec/portable/program.h"
+#include "exec/vector.h"
 
 #include <math.h>
 #include <string.h>
 
-#if defined(__AVX512F__)
-enum { VECTOR_BYTES = 64, BLOCK = 64 };
-#elif defined(__AVX2__)
-enum { VECTOR_BYTES = 32, BLOCK = 32 };
-#else
-enum { VECTOR_BYTES = 16, BLOCK = 32 };
-#endif
+enum { BLOCK = VECTOR_BYTES > 32 ? VECTOR_BYTES : 32 };
 
 _Static_assert(BLOCK * 4 >= CF_IR_REDUCE_BYTES, "a block must fill a reduction's accumulators");
 
@@ -30,6 +25,7 @@ typedef int64_t i64 LOOSE;
 typedef uint64_t u64 LOOSE;
 typedef float f32 LOOSE;
 typedef double f64 LOOSE;
+typedef vec floats LOOSE;
 
 #define LANE_FUNCTION static inline __attribute__((always_inline))
 #define REINTERPRET(from, to, x)                                                                   \
@@ -58,7 +54,7 @@ LANE_FUNCTION float max32(float a, float b) { return -min32(-a, -b); }
 LANE_FUNCTION double max64(double a, double b) { return -min64(-a, -b); }
 
 LANE_FUNCTION float fma32(float a, float b, float c) {
-#if defined(__FMA__) || defined(__FP_FAST_FMAF) || defined(__aarch64__)
+#if defined(VECTOR_FUSES) || defined(SCALAR_FUSES)
     return fmaf(a, b, c);
 #else
     /* The product is exact in a double. Rounding the sum to odd then lets it round again safely. */
