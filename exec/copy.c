@@ -41,7 +41,7 @@ static void copy_rows(const copier *how, cf_plane strided, char *dense, int64_t 
     }
 }
 
-static void copy_region(cf_isa isa, const cf_region *region, char *dense, bool gather) {
+static void copy_region(cf_isa isa, const cf_copy_region *region, char *dense, bool gather) {
     copier how = {CF_ISA_PICK(isa, cf_copy_plane), region->size, gather};
     const cf_span *rows = &region->rows;
     int64_t end = rows->first + rows->count;
@@ -54,10 +54,10 @@ static void copy_region(cf_isa isa, const cf_region *region, char *dense, bool g
     }
 }
 
-void cf_gather_region(cf_isa isa, const cf_region *region, char *dense) {
+void cf_gather_region(cf_isa isa, const cf_copy_region *region, char *dense) {
     copy_region(isa, region, dense, true);
 }
 
-void cf_scatter_region(cf_isa isa, const cf_region *region, char *dense) {
+void cf_scatter_region(cf_isa isa, const cf_copy_region *region, char *dense) {
     copy_region(isa, region, dense, false);
 }

@@ -23,11 +23,11 @@ typedef struct {
     char *base; /* Where both walks start. */
     cf_span rows, cols;
     int size; /* Of an element: 1, 2, 4 or 8. */
-} cf_region;
+} cf_copy_region;
 
 /* `dense` has region->cols.count elements to a row. */
-void cf_gather_region(cf_isa isa, const cf_region *region, char *dense);
-void cf_scatter_region(cf_isa isa, const cf_region *region, char *dense);
+void cf_gather_region(cf_isa isa, const cf_copy_region *region, char *dense);
+void cf_scatter_region(cf_isa isa, const cf_copy_region *region, char *dense);
 
 /* A matrix with a stride, in elements, for each of its two axes. */
 typedef struct {

@@ -53,8 +53,8 @@ static cf_loop_arg in_place(const block *at, cf_pass_kind kind, const cf_operand
 
 /* The operand's elements for `count` of the block's q from `skip`, laid out as the pass's loop sees
  * them. `tile_rows` is room for a tile's axis. */
-static cf_region region_of(const block *at, const cf_pass *pass, const cf_operand *operand,
-                           int64_t skip, int64_t count, cf_axis *tile_rows) {
+static cf_copy_region region_of(const block *at, const cf_pass *pass, const cf_operand *operand,
+                                int64_t skip, int64_t count, cf_axis *tile_rows) {
     origin from = origin_of(at, operand);
     int size = cf_dtypes[operand->dtype].size;
     cf_span p = {operand->p, from.p, at->rows}, q = {operand->q, from.q + skip, count};
@@ -63,11 +63,11 @@ static cf_region region_of(const block *at, const cf_pass *pass, const cf_operan
         p.walk = (cf_walk){1, tile_rows};
     }
     if (pass->kind == CF_PASS_PER_ROW) q = (cf_span){.count = 1};
-    return pass->kind == CF_PASS_ALONG ? (cf_region){from.base, p, q, size}
-                                       : (cf_region){from.base, q, p, size};
+    return pass->kind == CF_PASS_ALONG ? (cf_copy_region){from.base, p, q, size}
+                                       : (cf_copy_region){from.base, q, p, size};
 }
 
-static cf_loop_arg stage(const block *at, const cf_operand *operand, cf_region region) {
+static cf_loop_arg stage(const block *at, const cf_operand *operand, cf_copy_region region) {
     char *dense = at->scratch + operand->scratch;
     if (operand->access != CF_ACCESS_VECTOR) region.cols.count = 1;
     if (operand->repeats) {
@@ -105,7 +105,7 @@ static void run_chunk(const block *at, const cf_pass *pass, int64_t skip, int64_
     for (int i = 0; scatters && i < pass->arg_count; i++) {
         const cf_operand *operand = &pass->args[i];
         if (!operand->staged || !operand->written) continue;
-        cf_region region = region_of(at, pass, operand, skip, count, &tile_rows);
+        cf_copy_region region = region_of(at, pass, operand, skip, count, &tile_rows);
         cf_scatter_region(at->run->context.isa, &region, args[i].data);
     }
 }

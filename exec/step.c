@@ -1,5 +1,5 @@
 /* Hands a step to the part of the executor that runs it. */
-#include "exec/routines/routine.h"
+#include "exec/library/library.h"
 #include "exec/run.h"
 
 static const cf_node *node_at(const cf_run *run, int node) {
@@ -16,15 +16,15 @@ static cf_array array_of(const cf_node *node, void *data) {
     return (cf_array){data, node->dtype, node->shape, node->size};
 }
 
-static cf_status run_routine(cf_run *run, const cf_call *call) {
+static cf_status run_library_kernel(cf_run *run, const cf_call *call) {
     const cf_node *node = node_at(run, call->node);
-    cf_routine routine = {.op = node->op,
-                          .mode = node->mode,
-                          .attrs = node->attrs,
-                          .out = array_of(node, cf_run_address(run, call->node))};
+    cf_library_call bound = {.op = node->op,
+                             .mode = node->mode,
+                             .attrs = node->attrs,
+                             .out = array_of(node, cf_run_address(run, call->node))};
     for (int i = 0; i < node->input_count; i++)
-        routine.in[i] = array_of(node_at(run, node->in[i]), source_address(run, &call->in[i]));
-    return cf_routine_run(&routine, &run->context);
+        bound.in[i] = array_of(node_at(run, node->in[i]), source_address(run, &call->in[i]));
+    return cf_library_run(&bound, &run->context);
 }
 
 static cf_matrix matrix_of(const cf_run *run, const cf_source *source) {
@@ -82,7 +82,7 @@ static cf_status run_product(cf_run *run, const cf_step *step) {
 
 cf_status cf_step_run(cf_run *run, const cf_step *step) {
     cf_status status = step->kind == CF_STEP_KERNEL    ? cf_kernel_run(run, step->kernel)
-                       : step->kind == CF_STEP_ROUTINE ? run_routine(run, step->call)
+                       : step->kind == CF_STEP_ROUTINE ? run_library_kernel(run, step->call)
                                                        : run_product(run, step);
     bool faulted = atomic_load_explicit(&run->faulted, memory_order_relaxed);
     return status == CF_OK && faulted ? CF_ERR_VALUE : status;

@@ -9,7 +9,7 @@ enum {
     /* Operands broadcast to the result's shape. They have one dtype, which is the result's too,
      * except in casts, in comparisons and for the condition of WHERE. Strings never get here. */
     CF_ELEMENTWISE = 2,
-    /* Runs on its own in exec/routines, on operands that are contiguous in memory. */
+    /* Runs on its own in exec/library, on operands that are contiguous in memory. */
     CF_ROUTINE = 4,
     CF_COMMUTES = 8,
     CF_FLOAT_ONLY = 16,

@@ -1,7 +1,7 @@
 #include "ops/strings.h"
 
 #include "core/numeral.h"
-#include "exec/routines/routine.h"
+#include "exec/library/library.h"
 
 #include <string.h>
 
@@ -131,16 +131,16 @@ cf_tensor *cf_strings_index(const cf_recipe *recipe) {
     draft result;
     if (!begin(&result, recipe->in[0]->device, CF_STRING, recipe->shape, 0))
         return cf_poison_last();
-    cf_routine routine = {.op = recipe->op,
-                          .mode = recipe->mode,
-                          .attrs = recipe->attrs,
-                          .out = {result.buffer->data, CF_STRING, result.shape, result.size}};
+    cf_library_call call = {.op = recipe->op,
+                            .mode = recipe->mode,
+                            .attrs = recipe->attrs,
+                            .out = {result.buffer->data, CF_STRING, result.shape, result.size}};
     for (int i = 0; i < recipe->input_count; i++) {
         const cf_tensor *x = recipe->in[i];
-        routine.in[i] = (cf_array){cf_tensor_buffer(x)->data, x->dtype, x->shape, x->size};
+        call.in[i] = (cf_array){cf_tensor_buffer(x)->data, x->dtype, x->shape, x->size};
     }
     cf_context context = {.device = result.device, .isa = CF_ISA_BASELINE, .threads = 1};
-    return cf_routine_run(&routine, &context) == CF_OK ? finish(&result) : abandon(&result);
+    return cf_library_run(&call, &context) == CF_OK ? finish(&result) : abandon(&result);
 }
 
 /* Text has no bits to wrap, so an integer that does not fit is an error unless the cast saturates.

@@ -36,7 +36,7 @@ typedef struct {
     size_t scratch_at, weights_at, thread_bytes;
 } job;
 
-static void keep_panels(cf_factor *right, int64_t entry, char *panels, int64_t *kept) {
+static void keep_panels(cf_matmul_operand *right, int64_t entry, char *panels, int64_t *kept) {
     int64_t distinct = cf_distinct_entry(right->matrix.batch, entry);
     for (int64_t col = 0; *kept != distinct && col < right->extent; col += right->width) {
         cf_patch patch = {entry, col, cf_min64(right->width, right->extent - col), 0, right->depth};
@@ -98,7 +98,7 @@ static size_t reserve(job *j, int64_t bytes) {
 static cf_status init_stage(job *j, stage *s, const cf_matmul_call *matmul,
                             const cf_context *context) {
     CF_TRY(cf_product_init(&s->product, matmul, false, context));
-    const cf_factor *right = &s->product.right;
+    const cf_matmul_operand *right = &s->product.right;
     int64_t columns = cf_round_up(right->extent, right->width);
     int64_t stride = cf_line_stride(columns, CF_F32);
     s->stride = stride / (int64_t)sizeof(float);

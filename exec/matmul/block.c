@@ -18,7 +18,7 @@ static bool is_column_major(const cf_matrix *matrix) {
            cf_walk_step(matrix->inner) != 1;
 }
 
-static bool is_read_in_place(const cf_factor *left) {
+static bool is_read_in_place(const cf_matmul_operand *left) {
     return left->matrix.dtype == left->wide && !is_column_major(&left->matrix);
 }
 
@@ -48,10 +48,10 @@ size_t cf_product_scratch(const cf_product *product) {
 
 /* Sets the workspace's rows and offsets to lead to a patch of the left operand. */
 static void address_left(const cf_product *product, cf_patch patch, const workspace *w) {
-    const cf_factor *left = &product->left;
+    const cf_matmul_operand *left = &product->left;
     const int size = cf_dtypes[product->dtype].size;
     if (is_read_in_place(left)) {
-        const char *base = cf_factor_entry(left, patch.entry);
+        const char *base = cf_matmul_operand_entry(left, patch.entry);
         cf_walk_offsets(left->matrix.outer, patch.outer, patch.count, size, w->offsets);
         for (int64_t i = 0; i < patch.count; i++)
             w->rows[i] = base + w->offsets[i];

@@ -3,18 +3,18 @@
 #define CF_EXEC_MATMUL_BLOCK_H
 
 #include "core/memory.h"
-#include "exec/matmul/factor.h"
+#include "exec/matmul/operand.h"
 
 /* A product, ready to be computed a block at a time. It points into itself, so a copy is valid only
  * as long as the original. */
 typedef struct {
-    cf_factor left, right;
+    cf_matmul_operand left, right;
     cf_dtype dtype;
     const cf_tile_kernels *tiles;
     /* With `bits` not 0, `right` holds words of quantised weights. */
     int bits;
     int64_t block_length;
-    cf_factor scales, zeros;
+    cf_matmul_operand scales, zeros;
     /* With `on_bytes`, bytes.c computes it. Zero points have a stride of 0 or 1, or no data. */
     bool on_bytes;
     cf_lines zero_points[2];

@@ -53,11 +53,11 @@ static workspace divide(const cf_product *product, char *memory) {
 
 size_t cf_bytes_scratch(const cf_product *product) { return divide(product, NULL).bytes; }
 
-static int32_t bias_of(const cf_factor *right) {
+static int32_t bias_of(const cf_matmul_operand *right) {
     return cf_dtype_has(right->matrix.dtype, CF_HAS_SIGN) ? 128 : 0;
 }
 
-void cf_read_quads(const cf_factor *right, cf_patch patch, char *to) {
+void cf_read_vnni(const cf_matmul_operand *right, cf_patch patch, char *to) {
     _Alignas(CF_ALIGNMENT) char staged[STAGED_LINES * CF_MAX_PANEL_BYTES + CF_SPARE_BYTES];
     for (int64_t end = patch.k + patch.depth; patch.k < end; patch.k += STAGED_LINES) {
         patch.depth = cf_min64(STAGED_LINES, end - patch.k);
@@ -118,16 +118,16 @@ typedef struct {
 
 static quad_panel right_panel(const cf_product *product, cf_patch patch, int64_t column,
                               const workspace *w) {
-    const cf_factor *right = &product->right;
+    const cf_matmul_operand *right = &product->right;
     const int64_t line = product->tiles->panel_bytes;
     if (right->packed) {
-        int64_t lines = cf_quad_lines(right->depth);
+        int64_t lines = cf_vnni_lines(right->depth);
         const char *start = right->packed + cf_packed_column(right, patch) * lines * 4;
         return (quad_panel){start + patch.k / 4 * line, start + (lines - 1) * line};
     }
     char *sums = w->column_sums + 4 * column;
     if (patch.k == 0) memset(sums, 0, (size_t)line);
-    cf_read_quads(right, patch, w->quads);
+    cf_read_vnni(right, patch, w->quads);
     CF_ISA_PICK(right->isa, cf_bytes)->sum_columns(sums, w->quads, cf_ceil_div(patch.depth, 4));
     return (quad_panel){w->quads, sums};
 }
@@ -149,7 +149,7 @@ static cf_ahead quads_ahead(const cf_product *product, const cf_strip *strip) {
     if (!product->right.packed) return (cf_ahead){0};
     int64_t tiles = cf_ceil_div(strip->rows, CF_TILE_ROWS),
             step = cf_ceil_div(strip->b.stride, tiles);
-    int64_t panel_bytes = cf_quad_lines(product->right.depth) * strip->b.stride;
+    int64_t panel_bytes = cf_vnni_lines(product->right.depth) * strip->b.stride;
     return (cf_ahead){(uintptr_t)strip->b.data + (uintptr_t)panel_bytes, step, step * strip->depth,
                       tiles};
 }

@@ -140,12 +140,12 @@ static void run_block(void *shared, int thread, int64_t task) {
 typedef struct {
     job *all;
     int64_t first_task;
-} crew;
+} team;
 
 /* A block keeps to one thread's memory, whichever thread takes it next. */
 static void continue_block(void *shared, int thread, int64_t place) {
     (void)thread;
-    const crew *blocks = shared;
+    const team *blocks = shared;
     run_block(blocks->all, (int)place, blocks->first_task + place);
 }
 
@@ -153,7 +153,7 @@ static void continue_block(void *shared, int thread, int64_t place) {
  * and `leg` of k at a time. */
 static cf_status run_in_legs(job *j, int threads, int64_t tasks, int64_t leg) {
     const int64_t depth = j->matmul->k;
-    for (crew blocks = {j, 0}; blocks.first_task < tasks; blocks.first_task += threads) {
+    for (team blocks = {j, 0}; blocks.first_task < tasks; blocks.first_task += threads) {
         for (int64_t k = 0; k < depth; k += leg) {
             CF_TRY(cf_check_cancelled());
             j->range = (cf_k_range){k, cf_min64(k + leg, depth)};

@@ -16,7 +16,7 @@ enum { LINES_AT_ONCE = 64 };
 enum { LEAST_WAVE_BYTES = 4 << 20, MOST_WAVES = 16 };
 
 typedef struct {
-    const cf_factor *factor;
+    const cf_matmul_operand *operand;
     cf_form kind;
     char *packed;
     int64_t columns; /* The extent in whole panels. */
@@ -29,47 +29,47 @@ typedef struct {
 
 static int64_t outermost_stride(cf_walk walk) { return walk.rank ? llabs(walk.axes[0].stride) : 0; }
 
-static packing packing_of(const cf_factor *factor, cf_form kind, const char *packed) {
-    const cf_matrix *matrix = &factor->matrix;
-    return (packing){.factor = factor,
+static packing packing_of(const cf_matmul_operand *operand, cf_form kind, const char *packed) {
+    const cf_matrix *matrix = &operand->matrix;
+    return (packing){.operand = operand,
                      .kind = kind,
                      .packed = (char *)packed,
-                     .columns = cf_round_up(factor->extent, factor->width),
-                     .column_bytes = kind == CF_FORM_QUADS
-                                         ? 4 * cf_quad_lines(factor->depth)
-                                         : cf_dtypes[matrix->dtype].size * factor->depth,
+                     .columns = cf_round_up(operand->extent, operand->width),
+                     .column_bytes = kind == CF_FORM_VNNI
+                                         ? 4 * cf_vnni_lines(operand->depth)
+                                         : cf_dtypes[matrix->dtype].size * operand->depth,
                      .by_k = outermost_stride(matrix->inner) > outermost_stride(matrix->outer)};
 }
 
-int64_t cf_packed_bytes(const cf_factor *operand, cf_form kind) {
+int64_t cf_packed_bytes(const cf_matmul_operand *operand, cf_form kind) {
     packing job = packing_of(operand, kind, NULL);
     return cf_batch_entries(operand) * job.columns * job.column_bytes;
 }
 
 static char *packed_lines(const packing *job, cf_patch patch) {
     return job->packed + (patch.entry * job->columns + patch.outer) * job->column_bytes +
-           patch.k * job->factor->width * cf_dtypes[job->factor->matrix.dtype].size;
+           patch.k * job->operand->width * cf_dtypes[job->operand->matrix.dtype].size;
 }
 
 /* Visits a range of whole panels, LINES_AT_ONCE lines of one at a time. */
 static void visit_lines(const packing *job, cf_patch range,
                         void (*visit)(const packing *, cf_patch)) {
-    const int64_t width = job->factor->width;
+    const int64_t width = job->operand->width;
     for (int64_t j = 0; j < range.count; j += width)
         for (int64_t k = 0; k < range.depth; k += LINES_AT_ONCE)
             visit(job, (cf_patch){range.entry, range.outer + j, cf_min64(width, range.count - j),
                                   range.k + k, cf_min64(LINES_AT_ONCE, range.depth - k)});
 }
 
-static void copy_lines(const cf_factor *factor, cf_patch patch, char *to) {
-    const int size = cf_dtypes[factor->matrix.dtype].size;
-    const int64_t stride = factor->width * size, used = patch.count * size;
+static void copy_lines(const cf_matmul_operand *operand, cf_patch patch, char *to) {
+    const int size = cf_dtypes[operand->matrix.dtype].size;
+    const int64_t stride = operand->width * size, used = patch.count * size;
     int64_t columns[CF_MAX_PANEL_BYTES / 4], lines[LINES_AT_ONCE];
-    cf_walk_offsets(factor->matrix.outer, patch.outer, patch.count, size, columns);
-    cf_walk_offsets(factor->matrix.inner, patch.k, patch.depth, size, lines);
-    const char *base = cf_factor_entry(factor, patch.entry);
+    cf_walk_offsets(operand->matrix.outer, patch.outer, patch.count, size, columns);
+    cf_walk_offsets(operand->matrix.inner, patch.k, patch.depth, size, lines);
+    const char *base = cf_matmul_operand_entry(operand, patch.entry);
     for (int64_t i = 0; i < patch.depth; i++, to += stride) {
-        if (cf_walk_is_dense(factor->matrix.outer))
+        if (cf_walk_is_dense(operand->matrix.outer))
             memcpy(to, base + lines[i] + columns[0], (size_t)used);
         else
             cf_gather_elements(to, base + lines[i], columns, patch.count, size);
@@ -78,23 +78,23 @@ static void copy_lines(const cf_factor *factor, cf_patch patch, char *to) {
 }
 
 static void pack_lines(const packing *job, cf_patch patch) {
-    (job->kind == CF_FORM_QUADS ? cf_read_quads : copy_lines)(job->factor, patch,
-                                                              packed_lines(job, patch));
+    (job->kind == CF_FORM_VNNI ? cf_read_vnni : copy_lines)(job->operand, patch,
+                                                            packed_lines(job, patch));
 }
 
 static void sum_panel(void *shared, int thread, int64_t panel) {
     (void)thread;
     const packing *job = shared;
-    int64_t lines = cf_quad_lines(job->factor->depth) - 1, line_bytes = 4 * job->factor->width;
-    char *quads = job->packed + panel * job->factor->width * job->column_bytes;
-    memset(quads + lines * line_bytes, 0, (size_t)line_bytes);
-    CF_ISA_PICK(job->factor->isa, cf_bytes)->sum_columns(quads + lines * line_bytes, quads, lines);
+    int64_t lines = cf_vnni_lines(job->operand->depth) - 1, line_bytes = 4 * job->operand->width;
+    char *first = job->packed + panel * job->operand->width * job->column_bytes;
+    memset(first + lines * line_bytes, 0, (size_t)line_bytes);
+    CF_ISA_PICK(job->operand->isa, cf_bytes)->sum_columns(first + lines * line_bytes, first, lines);
 }
 
 static void pack_band(void *shared, int thread, int64_t task) {
     (void)thread;
     const packing *job = shared;
-    cf_patch band = {task / job->bands, job->first, job->count, 0, job->factor->depth};
+    cf_patch band = {task / job->bands, job->first, job->count, 0, job->operand->depth};
     int64_t start = task % job->bands * job->band_length;
     *(job->by_k ? &band.k : &band.outer) += start;
     int64_t *length = job->by_k ? &band.depth : &band.count;
@@ -103,35 +103,36 @@ static void pack_band(void *shared, int thread, int64_t task) {
 }
 
 static void pack_wave(packing *job, int threads) {
-    const cf_factor *factor = job->factor;
+    const cf_matmul_operand *operand = job->operand;
     int64_t line_bytes =
-        (job->by_k ? job->count : factor->depth) * cf_dtypes[factor->matrix.dtype].size;
+        (job->by_k ? job->count : operand->depth) * cf_dtypes[operand->matrix.dtype].size;
     job->band_length =
-        cf_round_up(cf_ceil_div(BAND_BYTES, line_bytes), job->by_k ? 8 : factor->width);
-    job->bands = cf_ceil_div(job->by_k ? factor->depth : job->count, job->band_length);
-    cf_parallel(threads, cf_batch_entries(factor) * job->bands, pack_band, job);
+        cf_round_up(cf_ceil_div(BAND_BYTES, line_bytes), job->by_k ? 8 : operand->width);
+    job->bands = cf_ceil_div(job->by_k ? operand->depth : job->count, job->band_length);
+    cf_parallel(threads, cf_batch_entries(operand) * job->bands, pack_band, job);
 }
 
 /* Whether it is one row-major or column-major matrix. */
-static bool is_plain(const cf_factor *factor) {
-    const cf_matrix *matrix = &factor->matrix;
+static bool is_plain(const cf_matmul_operand *operand) {
+    const cf_matrix *matrix = &operand->matrix;
     if (matrix->batch.rank || matrix->outer.rank != 1 || matrix->inner.rank != 1) return false;
     int64_t across = cf_walk_step(matrix->outer), along = cf_walk_step(matrix->inner);
-    return (across == 1 && along == factor->extent) || (along == 1 && across == factor->depth);
+    return (across == 1 && along == operand->extent) || (along == 1 && across == operand->depth);
 }
 
 /* Of a plain matrix. */
 static void drop_first_columns(const packing *job, int64_t count) {
-    const cf_factor *factor = job->factor;
-    const int64_t size = cf_dtypes[factor->matrix.dtype].size;
-    int64_t runs = job->by_k ? factor->depth : 1, run_bytes = count * factor->depth / runs * size;
+    const cf_matmul_operand *operand = job->operand;
+    const int64_t size = cf_dtypes[operand->matrix.dtype].size;
+    int64_t runs = job->by_k ? operand->depth : 1, run_bytes = count * operand->depth / runs * size;
     for (int64_t i = 0; i < runs; i++)
-        cf_buffer_drop_pages(factor->matrix.weight,
-                             (const char *)factor->matrix.data + i * factor->extent * size,
+        cf_buffer_drop_pages(operand->matrix.weight,
+                             (const char *)operand->matrix.data + i * operand->extent * size,
                              (size_t)run_bytes);
 }
 
-void cf_pack(const cf_factor *operand, cf_form kind, char *packed, const cf_context *context) {
+void cf_pack(const cf_matmul_operand *operand, cf_form kind, char *packed,
+             const cf_context *context) {
     packing job = packing_of(operand, kind, packed);
     int64_t bytes = cf_packed_bytes(operand, kind);
     int64_t waves =
@@ -145,7 +146,7 @@ void cf_pack(const cf_factor *operand, cf_form kind, char *packed, const cf_cont
     }
     const cf_buffer *weight = operand->matrix.weight;
     cf_buffer_drop_pages(weight, weight->data, weight->bytes);
-    if (kind == CF_FORM_QUADS)
+    if (kind == CF_FORM_VNNI)
         cf_parallel(threads, cf_batch_entries(operand) * job.columns / operand->width, sum_panel,
                     &job);
 }
@@ -157,26 +158,26 @@ static char stored_byte(char packed, cf_dtype dtype) {
 }
 
 static void unpack_lines(const packing *job, cf_patch patch) {
-    const cf_factor *factor = job->factor;
-    const int size = cf_dtypes[factor->matrix.dtype].size;
+    const cf_matmul_operand *operand = job->operand;
+    const int size = cf_dtypes[operand->matrix.dtype].size;
     int64_t columns[CF_MAX_PANEL_BYTES / 4], lines[LINES_AT_ONCE];
-    cf_walk_offsets(factor->matrix.outer, patch.outer, patch.count, size, columns);
-    cf_walk_offsets(factor->matrix.inner, patch.k, patch.depth, size, lines);
-    char *base = (char *)cf_factor_entry(factor, patch.entry);
+    cf_walk_offsets(operand->matrix.outer, patch.outer, patch.count, size, columns);
+    cf_walk_offsets(operand->matrix.inner, patch.k, patch.depth, size, lines);
+    char *base = (char *)cf_matmul_operand_entry(operand, patch.entry);
     const char *from = packed_lines(job, patch);
     for (int64_t k = 0; k < patch.depth; k++) {
         for (int64_t j = 0; j < patch.count; j++) {
             char *to = base + lines[k] + columns[j];
-            if (job->kind == CF_FORM_QUADS)
-                *to = stored_byte(from[(k / 4 * factor->width + j) * 4 + k % 4],
-                                  factor->matrix.dtype);
+            if (job->kind == CF_FORM_VNNI)
+                *to = stored_byte(from[(k / 4 * operand->width + j) * 4 + k % 4],
+                                  operand->matrix.dtype);
             else
-                memcpy(to, from + (k * factor->width + j) * size, (size_t)size);
+                memcpy(to, from + (k * operand->width + j) * size, (size_t)size);
         }
     }
 }
 
-void cf_unpack(const cf_factor *operand, cf_form kind, const char *packed) {
+void cf_unpack(const cf_matmul_operand *operand, cf_form kind, const char *packed) {
     packing job = packing_of(operand, kind, packed);
     for (int64_t entry = 0; entry < cf_batch_entries(operand); entry++)
         visit_lines(&job, (cf_patch){entry, 0, operand->extent, 0, operand->depth}, unpack_lines);

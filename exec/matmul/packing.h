@@ -5,16 +5,17 @@
 
 #include "exec/matmul/weights.h"
 
-int64_t cf_packed_bytes(const cf_factor *operand, cf_form kind);
+int64_t cf_packed_bytes(const cf_matmul_operand *operand, cf_form kind);
 
 /* It drops the weight's pages as it goes, where cf_buffer_drop_pages allows. So an evicted weight
  * must have no elements but the operand's. The caller holds CF_LOCK_PACKING. */
-void cf_pack(const cf_factor *operand, cf_form kind, char *packed, const cf_context *context);
+void cf_pack(const cf_matmul_operand *operand, cf_form kind, char *packed,
+             const cf_context *context);
 
 /* Writes the operand's elements where it says that they lie. */
-void cf_unpack(const cf_factor *operand, cf_form kind, const char *packed);
+void cf_unpack(const cf_matmul_operand *operand, cf_form kind, const char *packed);
 
-static inline int64_t cf_batch_entries(const cf_factor *operand) {
+static inline int64_t cf_batch_entries(const cf_matmul_operand *operand) {
     int64_t entries = 1;
     for (int i = 0; i < operand->matrix.batch.rank; i++)
         entries *= operand->matrix.batch.axes[i].extent;

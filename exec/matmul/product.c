@@ -19,8 +19,8 @@ enum {
 };
 
 /* A contiguous [n, length] part of block-quantised weights. */
-static cf_status init_coded(cf_factor *factor, const cf_matrix *stored, cf_axis axes[2], int64_t n,
-                            int64_t length, cf_dtype wide, const cf_context *context) {
+static cf_status init_coded(cf_matmul_operand *operand, const cf_matrix *stored, cf_axis axes[2],
+                            int64_t n, int64_t length, cf_dtype wide, const cf_context *context) {
     axes[0] = (cf_axis){n, length};
     axes[1] = (cf_axis){length, 1};
     cf_matrix matrix = {.data = stored->data,
@@ -28,8 +28,8 @@ static cf_status init_coded(cf_factor *factor, const cf_matrix *stored, cf_axis 
                         .outer = {n > 1, &axes[0]},
                         .inner = {length > 1, &axes[1]},
                         .weight = stored->weight};
-    *factor = cf_factor_of(&matrix, n, length, wide, context->isa);
-    return cf_use_packed_weights(factor, CF_FORM_PANELS, context);
+    *operand = cf_matmul_operand_of(&matrix, n, length, wide, context->isa);
+    return cf_use_packed_weights(operand, CF_FORM_PANELS, context);
 }
 
 static cf_status init_blocks(cf_product *product, const cf_matmul_call *matmul,
@@ -69,8 +69,10 @@ static bool is_of_bytes(const cf_matmul_call *matmul) {
 
 cf_status cf_product_init(cf_product *product, const cf_matmul_call *matmul, bool swapped,
                           const cf_context *context) {
-    cf_factor a = cf_factor_of(&matmul->a, matmul->m, matmul->k, matmul->dtype, context->isa);
-    cf_factor b = cf_factor_of(&matmul->b, matmul->n, matmul->k, matmul->dtype, context->isa);
+    cf_matmul_operand a =
+        cf_matmul_operand_of(&matmul->a, matmul->m, matmul->k, matmul->dtype, context->isa);
+    cf_matmul_operand b =
+        cf_matmul_operand_of(&matmul->b, matmul->n, matmul->k, matmul->dtype, context->isa);
     *product = (cf_product){.left = swapped ? b : a,
                             .right = swapped ? a : b,
                             .dtype = matmul->dtype,
@@ -78,13 +80,13 @@ cf_status cf_product_init(cf_product *product, const cf_matmul_call *matmul, boo
                             .on_bytes = is_of_bytes(matmul)};
     if (matmul->extra_count && !product->on_bytes) return init_blocks(product, matmul, context);
     if (matmul->extra_count) init_zero_points(product, matmul);
-    cf_form form = product->on_bytes ? CF_FORM_QUADS : CF_FORM_PANELS;
+    cf_form form = product->on_bytes ? CF_FORM_VNNI : CF_FORM_PANELS;
     return cf_use_packed_weights(&product->right, form, context);
 }
 
 static void visit_stored_weights(const cf_product *product, void (*visit)(cf_buffer *, cf_pin)) {
-    const cf_factor *operands[] = {&product->left, &product->right, &product->scales,
-                                   &product->zeros};
+    const cf_matmul_operand *operands[] = {&product->left, &product->right, &product->scales,
+                                           &product->zeros};
     for (size_t i = 0; i < CF_COUNT(operands); i++)
         if (operands[i]->matrix.weight && !operands[i]->packed)
             visit(operands[i]->matrix.weight, CF_PIN_PRODUCT);
@@ -103,7 +105,7 @@ static int64_t even_part(int64_t total, int64_t limit) {
 void cf_product_fit(cf_product *product, int64_t max_rows, int64_t max_cols) {
     product->max_rows = max_rows;
     product->max_cols = max_cols;
-    const cf_factor *right = &product->right;
+    const cf_matmul_operand *right = &product->right;
     int64_t size = cf_dtypes[product->dtype].size;
     /* Windows that are read in place overlap, and so take far less of the cache than their count.
      */

@@ -32,13 +32,13 @@ typedef struct {
 
 /* Returns the key's size, or 0 if there are too many axes. Broadcast batch axes are left out, so
  * every batch size finds the same form. */
-static size_t make_key(const cf_factor *factor, cf_form kind, form_key *key) {
-    const cf_matrix *matrix = &factor->matrix;
+static size_t make_key(const cf_matmul_operand *operand, cf_form kind, form_key *key) {
+    const cf_matrix *matrix = &operand->matrix;
     if (matrix->batch.rank + matrix->outer.rank + matrix->inner.rank > MAX_KEY_AXES) return 0;
     key->kind = kind;
     key->offset = (const char *)matrix->data - (const char *)matrix->weight->data;
     key->dtype = matrix->dtype;
-    key->width = factor->width;
+    key->width = operand->width;
     key->outer_rank = matrix->outer.rank;
     int count = 0;
     for (int i = 0; i < matrix->batch.rank; i++)
@@ -55,15 +55,15 @@ static size_t make_key(const cf_factor *factor, cf_form kind, form_key *key) {
  * such views that lie `step` bytes apart and make up the whole. */
 typedef struct {
     cf_restorer restorer;
-    cf_factor factor; /* Its walks are set by operand_of. */
+    cf_matmul_operand operand; /* Its walks are set by operand_of. */
     form_key key;
     size_t key_bytes;
     int64_t parts, step;
 } view;
 
 /* The operand with only its distinct entries, whose walks point into the key. */
-static cf_factor operand_of(const view *v) {
-    cf_factor operand = v->factor;
+static cf_matmul_operand operand_of(const view *v) {
+    cf_matmul_operand operand = v->operand;
     operand.matrix.batch = (cf_walk){(int)v->key.batch_rank, v->key.axes};
     operand.matrix.outer.axes = v->key.axes + v->key.batch_rank;
     operand.matrix.inner.axes = operand.matrix.outer.axes + v->key.outer_rank;
@@ -73,18 +73,18 @@ static cf_factor operand_of(const view *v) {
 static cf_buffer *find_form(const view *v, int64_t offset) {
     form_key key = v->key;
     key.offset = offset;
-    return cf_buffer_find_derived(v->factor.matrix.weight, &key, v->key_bytes);
+    return cf_buffer_find_derived(v->operand.matrix.weight, &key, v->key_bytes);
 }
 
 /* How many such views make up the weight, or 0 if the view is not worth packing. Forms last as long
  * as their weight. A slice whose length follows the input's would leave one for every length, so
  * only equal parts are packed; and a thin matrix would be mostly padding. */
-static int64_t parts_of_weight(const cf_factor *factor) {
-    int64_t entries = cf_batch_entries(factor);
-    int64_t size = cf_dtypes[factor->matrix.dtype].size, bytes;
-    int64_t whole = (int64_t)factor->matrix.weight->bytes;
-    if (__builtin_mul_overflow(entries * factor->extent, factor->depth * size, &bytes)) return 0;
-    return 2 * factor->extent >= factor->width && whole % bytes == 0 ? whole / bytes : 0;
+static int64_t parts_of_weight(const cf_matmul_operand *operand) {
+    int64_t entries = cf_batch_entries(operand);
+    int64_t size = cf_dtypes[operand->matrix.dtype].size, bytes;
+    int64_t whole = (int64_t)operand->matrix.weight->bytes;
+    if (__builtin_mul_overflow(entries * operand->extent, operand->depth * size, &bytes)) return 0;
+    return 2 * operand->extent >= operand->width && whole % bytes == 0 ? whole / bytes : 0;
 }
 
 /* Equal parts may still start anywhere, as a window that slides over a table does. So a weight has
@@ -104,7 +104,7 @@ static cf_status take_share(cf_buffer *weight, int64_t parts, bool *granted) {
 
 /* Notes a use of the view, and says whether there has been one before. */
 static cf_status note_use(const view *v, bool *repeated) {
-    cf_buffer *weight = v->factor.matrix.weight;
+    cf_buffer *weight = v->operand.matrix.weight;
     form_key key = v->key;
     key.kind = USED_ONCE;
     *repeated = cf_buffer_find_derived(weight, &key, v->key_bytes) != NULL;
@@ -127,8 +127,8 @@ static int64_t extent_with_stride(const view *v, int64_t stride) {
 
 /* Sets the step, if the view's axes and one more over its parts reach each element just once. */
 static bool tiles_the_weight(view *v) {
-    const int64_t size = cf_dtypes[v->factor.matrix.dtype].size;
-    const int64_t elements = (int64_t)v->factor.matrix.weight->bytes / size;
+    const int64_t size = cf_dtypes[v->operand.matrix.dtype].size;
+    const int64_t elements = (int64_t)v->operand.matrix.weight->bytes / size;
     v->step = 0;
     for (int64_t reached = 1; reached < elements;) {
         int64_t extent = extent_with_stride(v, reached);
@@ -141,7 +141,7 @@ static bool tiles_the_weight(view *v) {
 
 static void restore(const cf_restorer *recipe, cf_buffer *weight) {
     const view *v = (const view *)recipe;
-    cf_factor operand = operand_of(v);
+    cf_matmul_operand operand = operand_of(v);
     for (int64_t part = 0; part < v->parts; part++) {
         operand.matrix.data = (const char *)weight->data + part * v->step;
         cf_unpack(&operand, (cf_form)v->key.kind, find_form(v, part * v->step)->data);
@@ -150,7 +150,7 @@ static void restore(const cf_restorer *recipe, cf_buffer *weight) {
 
 /* Whether the view and its siblings hold the whole weight, and nothing is reading that. */
 static bool can_replace(view *v) {
-    if (!cf_buffer_can_be_evicted(v->factor.matrix.weight) || v->parts > MOST_REPLACING_PARTS ||
+    if (!cf_buffer_can_be_evicted(v->operand.matrix.weight) || v->parts > MOST_REPLACING_PARTS ||
         !tiles_the_weight(v))
         return false;
     for (int64_t part = 0; v->parts > 1 && part < v->parts; part++)
@@ -163,14 +163,14 @@ static cf_status evict(const view *v) {
     if (!recipe) return CF_ERR_MEMORY;
     *recipe = *v;
     recipe->restorer.restore = restore;
-    cf_buffer_evict(v->factor.matrix.weight, &recipe->restorer);
+    cf_buffer_evict(v->operand.matrix.weight, &recipe->restorer);
     return CF_OK;
 }
 
 /* The form is not in place yet, so other threads that look for it wait for the lock. Nothing can
  * fail once pages have gone. */
 static cf_status pack(view *v, const cf_context *context) {
-    cf_factor operand = operand_of(v);
+    cf_matmul_operand operand = operand_of(v);
     cf_buffer *weight = operand.matrix.weight;
     cf_buffer *form = cf_slab_buffer((size_t)cf_packed_bytes(&operand, (cf_form)v->key.kind));
     cf_derived *entry = form ? cf_derived_new(&v->key, v->key_bytes, form) : NULL;
@@ -190,13 +190,13 @@ static cf_status pack_and_replace(view *v, const cf_context *context) {
     if (!find_form(v, v->key.offset)) CF_TRY(pack(v, context));
     if (!can_replace(v)) return CF_OK;
     CF_TRY(evict(v));
-    const cf_buffer *weight = v->factor.matrix.weight;
+    const cf_buffer *weight = v->operand.matrix.weight;
     cf_buffer_drop_pages(weight, weight->data, weight->bytes);
     return CF_OK;
 }
 
 static cf_status bring_up_to_date(view *v, bool packed, const cf_context *context) {
-    cf_factor operand = operand_of(v);
+    cf_matmul_operand operand = operand_of(v);
     const cf_buffer *weight = operand.matrix.weight;
     if (!(v->parts = parts_of_weight(&operand))) return CF_OK;
     bool due = packed && can_replace(v);
@@ -209,17 +209,18 @@ static cf_status bring_up_to_date(view *v, bool packed, const cf_context *contex
     return status;
 }
 
-cf_status cf_use_packed_weights(cf_factor *factor, cf_form kind, const cf_context *context) {
-    cf_buffer *weight = factor->matrix.weight;
+cf_status cf_use_packed_weights(cf_matmul_operand *operand, cf_form kind,
+                                const cf_context *context) {
+    cf_buffer *weight = operand->matrix.weight;
     view v;
-    if (!weight || !(v.key_bytes = make_key(factor, kind, &v.key))) return CF_OK;
+    if (!weight || !(v.key_bytes = make_key(operand, kind, &v.key))) return CF_OK;
     cf_buffer *form = cf_buffer_find_derived(weight, &v.key, v.key_bytes);
     if (!form || cf_buffer_can_be_evicted(weight)) {
-        v.factor = *factor;
+        v.operand = *operand;
         CF_TRY(bring_up_to_date(&v, form != NULL, context));
         if (!(form = find_form(&v, v.key.offset))) return CF_OK;
     }
-    factor->packed = form->data;
-    factor->packed_dtype = factor->matrix.dtype;
+    operand->packed = form->data;
+    operand->packed_dtype = operand->matrix.dtype;
     return CF_OK;
 }

@@ -2,23 +2,24 @@
 #ifndef CF_EXEC_MATMUL_WEIGHTS_H
 #define CF_EXEC_MATMUL_WEIGHTS_H
 
-#include "exec/matmul/factor.h"
+#include "exec/matmul/operand.h"
 
 typedef enum {
     CF_FORM_PANELS,
     /* Of bytes: a panel has a line for every four of k, and then a line of column sums. */
-    CF_FORM_QUADS
+    CF_FORM_VNNI
 } cf_form;
 
-static inline int64_t cf_quad_lines(int64_t depth) { return cf_ceil_div(depth, 4) + 1; }
+static inline int64_t cf_vnni_lines(int64_t depth) { return cf_ceil_div(depth, 4) + 1; }
 
-/* Writes the quads of one panel of a factor that is not packed. patch.k is a multiple of 4. */
-void cf_read_quads(const cf_factor *right, cf_patch patch, char *to);
+/* Writes one panel of an unpacked operand in the VNNI layout. patch.k is a multiple of 4. */
+void cf_read_vnni(const cf_matmul_operand *right, cf_patch patch, char *to);
 
-/* Sets factor->packed if the operand is a weight that has been used before. The first use reads it
+/* Sets operand->packed if the operand is a weight that has been used before. The first use reads it
  * where it lies: packing costs several uses' time, and a model that runs once would never gain.
  * The packed form then replaces the weight (core/residence.h), so an operand that is left unpacked
  * has to be pinned. */
-cf_status cf_use_packed_weights(cf_factor *factor, cf_form form, const cf_context *context);
+cf_status cf_use_packed_weights(cf_matmul_operand *operand, cf_form form,
+                                const cf_context *context);
 
 #endif

@@ -78,7 +78,7 @@ static vreg extreme_i64_avx2(x86_program *p, cf_ir_op op, vreg a, vreg b) {
     return cf_x86_blend(p, true, less, least ? a : b, least ? b : a);
 }
 
-/* Two factors whose biased exponents add up to b + 254. The first product is exact unless the
+/* Two powers whose biased exponents add up to b + 254. The first product is exact unless the
  * result is zero anyway, so only the second rounds. */
 static vreg scale_avx2(x86_program *p, vreg a, vreg b) {
     vreg sum = op2(p, X86(VADDPS), b, constant(p, false, 0x4b400000 + 254)); /* In the low bits. */

@@ -78,7 +78,7 @@ START_TEST(a_product_that_runs_in_legs_is_whole) {
     cf_watch before = cf_watch_swap((cf_watch){after_so_many, &asks_left});
     const void *got = test_values(cf_matmul(cf_cast(a, dtype), cf_cast(b, dtype)));
     cf_watch_swap(before);
-    /* Two legs for each of two crews. Narrower vectors make blocks that are too small to need any.
+    /* Two legs for each of two teams. Narrower vectors make blocks that are too small to need any.
      */
     if (cf_device_get(test_on, CF_SETTING_ISA) == CF_ISA_AVX512)
         ck_assert_int_ge(1000 - asks_left, 4);

@@ -136,10 +136,11 @@ START_TEST(a_weight_keeps_few_packed_copies_of_itself) {
     for (int row = 0; row <= ROWS - WINDOW; row++) {
         cf_matrix window = {table[row], CF_F32, .outer = {1, &(cf_axis){COLS, 1}},
                             .inner = {1, &(cf_axis){WINDOW, COLS}}, .weight = weight};
-        cf_factor factor = cf_factor_of(&window, COLS, WINDOW, CF_F32, context.isa);
+        cf_matmul_operand operand =
+            cf_matmul_operand_of(&window, COLS, WINDOW, CF_F32, context.isa);
         for (int use = 0; use < 2; use++)
-            ck_assert_ok(cf_use_packed_weights(&factor, CF_FORM_PANELS, &context));
-        packed += factor.packed != NULL;
+            ck_assert_ok(cf_use_packed_weights(&operand, CF_FORM_PANELS, &context));
+        packed += operand.packed != NULL;
     }
     cf_buffer_release(weight);
     ck_assert_int_eq(packed, 4 * ROWS / WINDOW);

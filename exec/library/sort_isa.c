@@ -1,5 +1,5 @@
 /* Quicksort that partitions a vector at a time, and ends in bitonic networks. */
-#include "exec/routines/sort.h"
+#include "exec/library/sort.h"
 #include "exec/vector.h"
 
 #include <string.h>

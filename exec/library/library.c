@@ -1,5 +1,5 @@
 #include "core/error.h"
-#include "exec/routines/parts.h"
+#include "exec/library/parts.h"
 
 /* More ranges than threads, so that a thread that starts late holds nobody up for long. */
 enum { RANGES_PER_THREAD = 8 };
@@ -26,16 +26,16 @@ void cf_spread(const cf_context *context, int64_t count, double nanoseconds, cf_
     cf_parallel(threads, cf_ceil_div(count, job.step), run_range, &job);
 }
 
-cf_status cf_routine_run(const cf_routine *routine, const cf_context *context) {
-    if (routine->out.size == 0 && !cf_op_is(routine->op, CF_FAILS)) return CF_OK;
-    switch (routine->op) {
-    case CF_OP_IOTA: cf_run_iota(routine, context); return CF_OK;
-    case CF_OP_RANDOM: cf_run_random(routine, context); return CF_OK;
-    case CF_OP_SCAN: cf_run_scan(routine, context); return CF_OK;
-    case CF_OP_GATHER: return cf_run_gather(routine, context);
-    case CF_OP_SCATTER: return cf_run_scatter(routine, context);
-    case CF_OP_SORT: return cf_run_sort(routine, context);
-    case CF_OP_DEPTHWISE: return cf_run_depthwise(routine, context);
-    default: return cf_fail(CF_ERR_ARGUMENT, "%s is not a routine", cf_ops[routine->op].name);
+cf_status cf_library_run(const cf_library_call *call, const cf_context *context) {
+    if (call->out.size == 0 && !cf_op_is(call->op, CF_FAILS)) return CF_OK;
+    switch (call->op) {
+    case CF_OP_IOTA: cf_run_iota(call, context); return CF_OK;
+    case CF_OP_RANDOM: cf_run_random(call, context); return CF_OK;
+    case CF_OP_SCAN: cf_run_scan(call, context); return CF_OK;
+    case CF_OP_GATHER: return cf_run_gather(call, context);
+    case CF_OP_SCATTER: return cf_run_scatter(call, context);
+    case CF_OP_SORT: return cf_run_sort(call, context);
+    case CF_OP_DEPTHWISE: return cf_run_depthwise(call, context);
+    default: return cf_fail(CF_ERR_ARGUMENT, "%s has no library kernel", cf_ops[call->op].name);
     }
 }

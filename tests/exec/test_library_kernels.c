@@ -1,4 +1,4 @@
-/* The routines on data large enough for their vector loops and their threads. */
+/* The library kernels on data large enough for their vector loops and their threads. */
 #include "tests/support/op_table.h"
 #include "tests/support/samples.h"
 
@@ -188,7 +188,7 @@ END_TEST
 
 Suite *test_suite(void) {
     TCase *tests;
-    Suite *suite = test_suite_with_device("routines", &tests);
+    Suite *suite = test_suite_with_device("library kernels", &tests);
     tcase_add_loop_test(tests, sorts_are_stable_at_every_length, 0, 3);
     tcase_add_loop_test(tests, scans_run_in_order, 0, 2 * TEST_COUNT(shapes));
     tcase_add_loop_test(tests, indexing_is_the_same_on_any_threads, 0, 2 * TEST_COUNT(shapes));

@@ -1,10 +1,10 @@
 /* The vectorised steps of sorting. Values of any wide dtype become keys: signed integers of 32 or
  * 64 bits (`wide`), at any address, whose order is the one that is wanted. */
-#ifndef CF_EXEC_ROUTINES_SORT_H
-#define CF_EXEC_ROUTINES_SORT_H
+#ifndef CF_EXEC_LIBRARY_SORT_H
+#define CF_EXEC_LIBRARY_SORT_H
 
 #include "core/cpu.h"
-#include "exec/routines/parts.h"
+#include "exec/library/parts.h"
 
 /* How values and keys correspond. */
 typedef struct {

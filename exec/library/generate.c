@@ -1,5 +1,5 @@
 /* IOTA and RANDOM: each element is a function of its position. */
-#include "exec/routines/parts.h"
+#include "exec/library/parts.h"
 
 static bool is_wide(const cf_array *array) { return cf_dtypes[array->dtype].size == 8; }
 
@@ -11,8 +11,8 @@ static void count_up(void *shared, int64_t first, int64_t end) {
         cf_word_set(words, i, i, wide);
 }
 
-void cf_run_iota(const cf_routine *routine, const cf_context *context) {
-    cf_array out = routine->out;
+void cf_run_iota(const cf_library_call *call, const cf_context *context) {
+    cf_array out = call->out;
     cf_spread(context, out.size, 0.3, count_up, &out);
 }
 
@@ -47,10 +47,10 @@ static void draw(void *shared, int64_t first, int64_t end) {
     }
 }
 
-void cf_run_random(const cf_routine *routine, const cf_context *context) {
-    const int64_t *attrs = routine->attrs.at;
+void cf_run_random(const cf_library_call *call, const cf_context *context) {
+    const int64_t *attrs = call->attrs.at;
     /* Scrambled, or the sequences of nearby seeds would be related. */
     uint64_t key = scramble(scramble((uint64_t)attrs[0] + GAMMA) + (uint64_t)attrs[1]);
-    generator job = {routine->out, key, (uint64_t)attrs[2]};
+    generator job = {call->out, key, (uint64_t)attrs[2]};
     cf_spread(context, job.out.size, 1.5, draw, &job);
 }

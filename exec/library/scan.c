@@ -1,23 +1,23 @@
 /* Scans. Each runs in order along its axis, so threads share only the other axes. */
-#include "exec/routines/parts.h"
+#include "exec/library/parts.h"
 
 #include <string.h>
 
 enum { COLUMNS_PER_STRIP = 512 };
 
 typedef struct {
-    const cf_routine *routine;
+    const cf_library_call *call;
     int64_t extent, inner;
     int64_t strips; /* How many pieces the inner axis is cut into. */
 } scan;
 
 static void scan_strip(const scan *job, int64_t start, int64_t columns) {
-    const cf_routine *routine = job->routine;
-    int64_t size = cf_dtypes[routine->out.dtype].size, pitch = job->inner * size;
-    const char *in = (const char *)routine->in[0].data + start * size;
-    char *out = (char *)routine->out.data + start * size;
-    cf_combination step = {CF_COMBINE_RUNNING,   (cf_op)routine->mode, routine->out.dtype,
-                           .count = job->extent, .out = out,           .in = in};
+    const cf_library_call *call = job->call;
+    int64_t size = cf_dtypes[call->out.dtype].size, pitch = job->inner * size;
+    const char *in = (const char *)call->in[0].data + start * size;
+    char *out = (char *)call->out.data + start * size;
+    cf_combination step = {CF_COMBINE_RUNNING,   (cf_op)call->mode, call->out.dtype,
+                           .count = job->extent, .out = out,        .in = in};
     if (job->inner == 1) {
         cf_combine(&step);
         return;
@@ -45,9 +45,9 @@ static void scan_strips(void *shared, int64_t first, int64_t end) {
     }
 }
 
-void cf_run_scan(const cf_routine *routine, const cf_context *context) {
-    const int64_t *attrs = routine->attrs.at;
-    scan job = {routine, attrs[1], attrs[2], cf_ceil_div(attrs[2], COLUMNS_PER_STRIP)};
+void cf_run_scan(const cf_library_call *call, const cf_context *context) {
+    const int64_t *attrs = call->attrs.at;
+    scan job = {call, attrs[1], attrs[2], cf_ceil_div(attrs[2], COLUMNS_PER_STRIP)};
     int64_t strips = attrs[0] * job.strips;
-    cf_spread(context, strips, (double)routine->out.size / (double)strips, scan_strips, &job);
+    cf_spread(context, strips, (double)call->out.size / (double)strips, scan_strips, &job);
 }

@@ -3,7 +3,7 @@
 #include "castfuse/ops.h"
 #include "core/error.h"
 #include "core/numeral.h"
-#include "exec/routines/parts.h"
+#include "exec/library/parts.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -13,7 +13,7 @@ enum { BLOCK = 256, COLUMNS_PER_STRIP = 64 };
 /* The picks form rows. A pick's offset is its row's base, plus column * column_step, plus
  * index * stride for each of its `depth` indices. */
 typedef struct {
-    const cf_routine *routine;
+    const cf_library_call *call;
     cf_indexing form;
     int axis, depth; /* The indexed axes of the table. */
     int64_t strides[CF_MAX_RANK + 1];
@@ -29,14 +29,14 @@ static int64_t product(cf_dims shape, int first, int end) {
     return result;
 }
 
-static void describe_picks(picks *job, const cf_routine *routine) {
-    cf_dims table = routine->in[0].shape, indices = routine->in[1].shape;
-    *job = (picks){.routine = routine,
-                   .form = (cf_indexing)(routine->mode & CF_INDEXING_MASK),
-                   .axis = (int)routine->attrs.at[0],
+static void describe_picks(picks *job, const cf_library_call *call) {
+    cf_dims table = call->in[0].shape, indices = call->in[1].shape;
+    *job = (picks){.call = call,
+                   .form = (cf_indexing)(call->mode & CF_INDEXING_MASK),
+                   .axis = (int)call->attrs.at[0],
                    .depth = 1,
                    .inner = 1,
-                   .size = cf_dtypes[routine->out.dtype].size};
+                   .size = cf_dtypes[call->out.dtype].size};
     int64_t stride = 1;
     for (int i = table.count - 1; i >= 0; stride *= table.at[i--])
         job->strides[i] = stride;
@@ -49,14 +49,13 @@ static void describe_picks(picks *job, const cf_routine *routine) {
     }
     if (job->form == CF_INDEX_ND) job->depth = (int)indices.at[last];
     job->rows = product(table, 0, job->axis);
-    job->columns =
-        job->form == CF_INDEX_ND ? product(indices, job->axis, last) : routine->in[1].size;
+    job->columns = job->form == CF_INDEX_ND ? product(indices, job->axis, last) : call->in[1].size;
     job->inner = product(table, job->axis + job->depth, table.count);
 }
 
 static int64_t row_base(const picks *job, int64_t row) {
     if (job->form != CF_INDEX_ELEMENTS) return job->axis ? row * job->strides[job->axis - 1] : 0;
-    cf_dims indices = job->routine->in[1].shape;
+    cf_dims indices = job->call->in[1].shape;
     int64_t base = 0;
     for (int i = indices.count - 2; i >= 0; i--) {
         int64_t outer = cf_quotient(row, indices.at[i]);
@@ -79,8 +78,8 @@ CF_SPECIALISED int64_t index_at(const void *indices, int64_t at, cf_dtype dtype)
 /* Adds one coordinate of each pick to its offset. False if one is out of range. */
 CF_SPECIALISED bool add_coordinate(const picks *job, int level, int64_t first, int64_t count,
                                    int64_t *restrict offsets, cf_dtype dtype) {
-    const void *indices = job->routine->in[1].data;
-    int64_t extent = job->routine->in[0].shape.at[job->axis + level], depth = job->depth;
+    const void *indices = job->call->in[1].data;
+    int64_t extent = job->call->in[0].shape.at[job->axis + level], depth = job->depth;
     int64_t stride = job->strides[job->axis + level];
     for (int64_t i = 0; i < count; i++) {
         uint64_t position = resolve(index_at(indices, (first + i) * depth + level, dtype), extent,
@@ -99,7 +98,7 @@ static bool locate_in_row(const picks *job, int64_t row, int64_t column, int64_t
     int64_t first = job->form == CF_INDEX_SLICES ? column : row * job->columns + column;
     bool valid = true;
     for (int level = 0; valid && level < job->depth; level++) {
-        switch (job->routine->in[1].dtype) {
+        switch (job->call->in[1].dtype) {
         case CF_I32: valid = add_coordinate(job, level, first, count, offsets, CF_I32); break;
         case CF_U32: valid = add_coordinate(job, level, first, count, offsets, CF_U32); break;
         case CF_I64: valid = add_coordinate(job, level, first, count, offsets, CF_I64); break;
@@ -127,7 +126,7 @@ static cf_status report(const picks *job, int64_t at, int axis) {
     static const char *const names[][2] = {[CF_INDEX_ELEMENTS] = {"gather", "scatter"},
                                            [CF_INDEX_SLICES] = {"select", "select_add"},
                                            [CF_INDEX_ND] = {"gather_nd", "scatter_nd"}};
-    const cf_array *indices = &job->routine->in[1];
+    const cf_array *indices = &job->call->in[1];
     char place[CF_MAX_RANK * 20] = "";
     for (int i = 0, length = 0; i < indices->shape.count; i++) {
         int64_t along = at / product(indices->shape, i + 1, indices->shape.count);
@@ -138,17 +137,17 @@ static cf_status report(const picks *job, int64_t at, int axis) {
                                                          at * cf_dtypes[indices->dtype].size);
     return cf_fail(CF_ERR_VALUE,
                    "%s: the index %s at position [%s] is out of range for axis %d, of extent %lld",
-                   names[job->form][job->routine->op == CF_OP_SCATTER],
+                   names[job->form][job->call->op == CF_OP_SCATTER],
                    cf_numeral_of(index, indices->dtype).text, place, axis,
-                   (long long)job->routine->in[0].shape.at[axis]);
+                   (long long)job->call->in[0].shape.at[axis]);
 }
 
 /* Looks in order and on one thread, so that the error never depends on who saw one first. */
 static cf_status check_indices(const picks *job) {
-    const cf_array *indices = &job->routine->in[1];
+    const cf_array *indices = &job->call->in[1];
     for (int64_t at = 0; at < indices->size; at++) {
         int axis = job->axis + (int)(at % job->depth);
-        int64_t extent = job->routine->in[0].shape.at[axis];
+        int64_t extent = job->call->in[0].shape.at[axis];
         if (resolve(index_at(indices->data, at, indices->dtype), extent,
                     cf_dtype_has(indices->dtype, CF_HAS_SIGN)) >= (uint64_t)extent)
             return report(job, at, axis);
@@ -191,16 +190,16 @@ static void gather_range(void *shared, int64_t first, int64_t end) {
     for (; first < end; first += BLOCK) {
         int64_t count = cf_min64(BLOCK, end - first);
         if (!locate(job, first, count, offsets)) return;
-        move(&(transfer){job->routine->in[0].data, (char *)job->routine->out.data + first * pitch,
+        move(&(transfer){job->call->in[0].data, (char *)job->call->out.data + first * pitch,
                          offsets, count, job->size, pitch, false},
              pitch);
     }
 }
 
-cf_status cf_run_gather(const cf_routine *routine, const cf_context *context) {
+cf_status cf_run_gather(const cf_library_call *call, const cf_context *context) {
     picks job;
-    describe_picks(&job, routine);
-    if (routine->out.size == 0) return check_indices(&job);
+    describe_picks(&job, call);
+    if (call->out.size == 0) return check_indices(&job);
     cf_spread(context, job.rows * job.columns, 2 + 0.1 * (double)(job.inner * job.size),
               gather_range, &job);
     return atomic_load(&job.failed) ? check_indices(&job) : CF_OK;
@@ -212,8 +211,8 @@ static void update(const picks *job, const transfer *runs, int64_t width) {
                                 [CF_UPDATE_MUL] = CF_OP_MUL,
                                 [CF_UPDATE_MIN] = CF_OP_MIN,
                                 [CF_UPDATE_MAX] = CF_OP_MAX};
-    cf_update how = (cf_update)(job->routine->mode >> CF_UPDATE_SHIFT);
-    cf_combination step = {CF_COMBINE_AT,           ops[how],           job->routine->out.dtype,
+    cf_update how = (cf_update)(job->call->mode >> CF_UPDATE_SHIFT);
+    cf_combination step = {CF_COMBINE_AT,           ops[how],           job->call->out.dtype,
                            .count = runs->count,    .out = runs->table, .in = runs->listed,
                            .offsets = runs->offsets};
     if (how == CF_UPDATE_ASSIGN) {
@@ -234,8 +233,8 @@ static void update(const picks *job, const transfer *runs, int64_t width) {
 /* Applies some picks in order, each to the elements of its run from `start` on. */
 static void scatter_part(picks *job, int64_t first, int64_t end, int64_t start, int64_t width) {
     int64_t offsets[BLOCK], pitch = job->inner * job->size;
-    char *table = (char *)job->routine->out.data + start * job->size;
-    char *updates = (char *)job->routine->in[2].data + start * job->size;
+    char *table = (char *)job->call->out.data + start * job->size;
+    char *updates = (char *)job->call->in[2].data + start * job->size;
     for (; first < end; first += BLOCK) {
         int64_t count = cf_min64(BLOCK, end - first);
         if (!locate(job, first, count, offsets)) return;
@@ -249,7 +248,7 @@ static void scatter_part(picks *job, int64_t first, int64_t end, int64_t start, 
  * different positions of the axes before the indexed one, or different strips of each run. */
 
 static int64_t count_slabs(const picks *job) {
-    return product(job->routine->in[job->form == CF_INDEX_ELEMENTS].shape, 0, job->axis);
+    return product(job->call->in[job->form == CF_INDEX_ELEMENTS].shape, 0, job->axis);
 }
 
 static void scatter_slabs(void *shared, int64_t first, int64_t end) {
@@ -267,19 +266,19 @@ static void scatter_strips(void *shared, int64_t first, int64_t end) {
 
 static void copy_range(void *shared, int64_t first, int64_t end) {
     const picks *job = shared;
-    memcpy((char *)job->routine->out.data + first * job->size,
-           (const char *)job->routine->in[0].data + first * job->size,
+    memcpy((char *)job->call->out.data + first * job->size,
+           (const char *)job->call->in[0].data + first * job->size,
            (size_t)((end - first) * job->size));
 }
 
-cf_status cf_run_scatter(const cf_routine *routine, const cf_context *context) {
+cf_status cf_run_scatter(const cf_library_call *call, const cf_context *context) {
     picks job;
-    describe_picks(&job, routine);
-    cf_spread(context, routine->out.size, 0.1 * (double)job.size, copy_range, &job);
-    if (routine->in[2].size == 0 || routine->out.size == 0) return check_indices(&job);
+    describe_picks(&job, call);
+    cf_spread(context, call->out.size, 0.1 * (double)job.size, copy_range, &job);
+    if (call->in[2].size == 0 || call->out.size == 0) return check_indices(&job);
     int64_t slabs = count_slabs(&job), strips = cf_ceil_div(job.inner, COLUMNS_PER_STRIP);
     int64_t parts = cf_max64(slabs, strips);
-    cf_spread(context, parts, (double)routine->in[2].size / (double)parts,
+    cf_spread(context, parts, (double)call->in[2].size / (double)parts,
               parts == slabs ? scatter_slabs : scatter_strips, &job);
     return atomic_load(&job.failed) ? check_indices(&job) : CF_OK;
 }

@@ -1,4 +1,4 @@
-#include "exec/routines/depthwise.h"
+#include "exec/library/depthwise.h"
 #include "exec/vector.h"
 
 SPECIALISED void stage_rows(cf_staging how, int stride, char *to, const char *from, int64_t rows) {

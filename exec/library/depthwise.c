@@ -1,10 +1,10 @@
 /* DEPTHWISE: a band of one plane at a time. Each element sums its taps in order, the padding's
  * too, so bands and threads change no bit. */
-#include "exec/routines/depthwise.h"
+#include "exec/library/depthwise.h"
 
 #include "core/buffer.h"
 #include "core/error.h"
-#include "exec/routines/parts.h"
+#include "exec/library/parts.h"
 
 #include <string.h>
 
@@ -19,11 +19,11 @@ typedef struct {
     int64_t in, out, kernel, stride, dilation, before;
 } slide;
 
-static slide slide_along(const cf_routine *routine, int axis) {
-    const int64_t *attrs = routine->attrs.at + 3 * axis;
-    return (slide){routine->in[0].shape.at[2 + axis],
-                   routine->out.shape.at[2 + axis],
-                   routine->in[1].shape.at[2 + axis],
+static slide slide_along(const cf_library_call *call, int axis) {
+    const int64_t *attrs = call->attrs.at + 3 * axis;
+    return (slide){call->in[0].shape.at[2 + axis],
+                   call->out.shape.at[2 + axis],
+                   call->in[1].shape.at[2 + axis],
                    attrs[0],
                    attrs[1],
                    attrs[2]};
@@ -35,7 +35,7 @@ static int64_t reach(slide along, int64_t positions) {
 }
 
 typedef struct {
-    const cf_routine *routine;
+    const cf_library_call *call;
     const cf_depthwise_kernels *kernels;
     slide y, x;
     cf_staging staging;
@@ -70,7 +70,7 @@ static void stage_band(const job *all, char *to, int64_t plane, int64_t top, int
         memset(to + (above + inside) * pitch, 0, (size_t)((rows - above - inside) * pitch));
     }
     if (!inside) return;
-    const cf_loose_f32 *from = all->routine->in[0].data;
+    const cf_loose_f32 *from = all->call->in[0].data;
     all->kernels->stage(&all->staging, to + above * pitch,
                         (const char *)(from + (plane * all->y.in + top + above) * all->x.in),
                         inside);
@@ -78,8 +78,8 @@ static void stage_band(const job *all, char *to, int64_t plane, int64_t top, int
 
 static void run_bands(void *shared, int thread, int64_t task) {
     const job *all = shared;
-    const cf_array *weights = &all->routine->in[1];
-    const cf_loose_f32 *biases = all->routine->in[2].data;
+    const cf_array *weights = &all->call->in[1];
+    const cf_loose_f32 *biases = all->call->in[2].data;
     char *staged = all->staged + (size_t)thread * all->staged_bytes;
     cf_band band = {.staged = staged,
                     .offsets = all->offsets,
@@ -94,8 +94,8 @@ static void run_bands(void *shared, int thread, int64_t task) {
         band.rows = cf_min64(all->band_rows, all->y.out - row);
         band.weights = (const char *)((const cf_loose_f32 *)weights->data + channel * band.taps);
         band.bias = biases ? biases[channel] : 0;
-        band.out = (char *)((cf_loose_f32 *)all->routine->out.data +
-                            (plane * all->y.out + row) * band.cols);
+        band.out =
+            (char *)((cf_loose_f32 *)all->call->out.data + (plane * all->y.out + row) * band.cols);
         stage_band(all, staged, plane, row * all->y.stride - all->y.before,
                    reach(all->y, band.rows));
         all->kernels->convolve(&band);
@@ -106,7 +106,7 @@ static void cut_bands(job *all) {
     int64_t rows = cf_max64(BAND_BYTES / all->staging.pitch, 2 * reach(all->y, 1)) / all->y.stride;
     all->band_rows = cf_min64(cf_round_up(cf_max64(rows, 1), CF_DEPTHWISE_ROWS), all->y.out);
     all->bands_in_plane = cf_ceil_div(all->y.out, all->band_rows);
-    all->bands = all->routine->out.size / (all->y.out * all->x.out) * all->bands_in_plane;
+    all->bands = all->call->out.size / (all->y.out * all->x.out) * all->bands_in_plane;
     all->staged_bytes = (size_t)(reach(all->y, all->band_rows) * all->staging.pitch);
 }
 
@@ -117,11 +117,11 @@ static void list_offsets(const job *all, int64_t *offsets) {
                          column_offset(&all->staging, x * all->x.dilation);
 }
 
-cf_status cf_run_depthwise(const cf_routine *routine, const cf_context *context) {
-    job all = {.routine = routine,
+cf_status cf_run_depthwise(const cf_library_call *call, const cf_context *context) {
+    job all = {.call = call,
                .kernels = CF_ISA_PICK(context->isa, cf_depthwise),
-               .y = slide_along(routine, 0),
-               .x = slide_along(routine, 1)};
+               .y = slide_along(call, 0),
+               .x = slide_along(call, 1)};
     all.staging = plan_staging(all.x);
     cut_bands(&all);
     int64_t taps = all.y.kernel * all.x.kernel;

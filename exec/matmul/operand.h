@@ -1,6 +1,6 @@
 /* Reads part of an operand, whatever its dtype and layout, in the form that the kernels take. */
-#ifndef CF_EXEC_MATMUL_FACTOR_H
-#define CF_EXEC_MATMUL_FACTOR_H
+#ifndef CF_EXEC_MATMUL_OPERAND_H
+#define CF_EXEC_MATMUL_OPERAND_H
 
 #include "exec/matmul/kernels.h"
 #include "exec/matmul/matmul.h"
@@ -16,22 +16,22 @@ typedef struct {
      */
     const char *packed;
     cf_dtype packed_dtype;
-} cf_factor;
+} cf_matmul_operand;
 
 /* Positions `outer` and on by `k` and on, of one batch entry. */
 typedef struct {
     int64_t entry, outer, count, k, depth;
 } cf_patch;
 
-cf_factor cf_factor_of(const cf_matrix *matrix, int64_t extent, int64_t depth, cf_dtype wide,
-                       cf_isa isa);
+cf_matmul_operand cf_matmul_operand_of(const cf_matrix *matrix, int64_t extent, int64_t depth,
+                                       cf_dtype wide, cf_isa isa);
 
 static inline bool cf_walk_is_dense(cf_walk walk) {
     return walk.rank == 0 || (walk.rank == 1 && walk.axes[0].stride == 1);
 }
 
-static inline const char *cf_factor_entry(const cf_factor *factor, int64_t entry) {
-    const cf_matrix *matrix = &factor->matrix;
+static inline const char *cf_matmul_operand_entry(const cf_matmul_operand *operand, int64_t entry) {
+    const cf_matrix *matrix = &operand->matrix;
     return (const char *)matrix->data +
            cf_walk_offset(matrix->batch, entry) * cf_dtypes[matrix->dtype].size;
 }
@@ -40,9 +40,9 @@ static inline const char *cf_factor_entry(const cf_factor *factor, int64_t entry
 int64_t cf_distinct_entry(cf_walk batch, int64_t entry);
 
 /* How many columns are packed in front of a panel. */
-static inline int64_t cf_packed_column(const cf_factor *factor, cf_patch patch) {
-    int64_t entry = cf_distinct_entry(factor->matrix.batch, patch.entry);
-    return patch.outer + (entry ? entry * cf_round_up(factor->extent, factor->width) : 0);
+static inline int64_t cf_packed_column(const cf_matmul_operand *operand, cf_patch patch) {
+    int64_t entry = cf_distinct_entry(operand->matrix.batch, patch.entry);
+    return patch.outer + (entry ? entry * cf_round_up(operand->extent, operand->width) : 0);
 }
 
 /* The byte offsets of `count` positions, for elements of `size` bytes. */
@@ -54,16 +54,17 @@ void cf_gather_elements(char *to, const char *base, const int64_t *offsets, int6
 
 /* Widens a patch into a line for each outer position, or into a line for each k. Each line needs
  * CF_SPARE_BYTES more than its elements, unless it is a panel's. */
-void cf_read_rows(const cf_factor *factor, cf_patch patch, char *to, int64_t stride);
-void cf_read_columns(const cf_factor *factor, cf_patch patch, char *to, int64_t stride);
+void cf_read_rows(const cf_matmul_operand *operand, cf_patch patch, char *to, int64_t stride);
+void cf_read_columns(const cf_matmul_operand *operand, cf_patch patch, char *to, int64_t stride);
 
 /* The lines of a panel as they are stored, with NULL data if they are not in memory as such. */
-cf_lines cf_stored_panel(const cf_factor *factor, cf_patch patch);
+cf_lines cf_stored_panel(const cf_matmul_operand *operand, cf_patch patch);
 
 /* A panel in the wide dtype: in `scratch`, unless it is packed in that dtype already. */
-const char *cf_wide_panel(const cf_factor *factor, cf_patch patch, char *scratch);
+const char *cf_wide_panel(const cf_matmul_operand *operand, cf_patch patch, char *scratch);
 
 /* How `tiles` tiles of `steps` steps each should prefetch a panel. */
-cf_ahead cf_panel_ahead(const cf_factor *factor, cf_patch patch, int64_t tiles, int64_t steps);
+cf_ahead cf_panel_ahead(const cf_matmul_operand *operand, cf_patch patch, int64_t tiles,
+                        int64_t steps);
 
 #endif

@@ -1,5 +1,5 @@
 /* The arithmetic of scans and scatters. */
-#include "exec/routines/parts.h"
+#include "exec/library/parts.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "exec/matmul/factor.h"
+#include "exec/matmul/operand.h"
 
 #include "exec/copy.h"
 
@@ -11,15 +11,16 @@ enum { GATHERED = 256 };
 /* A contiguous run shorter than this costs more to widen on its own than to gather. */
 enum { SHORTEST_RUN = 8 };
 
-cf_factor cf_factor_of(const cf_matrix *matrix, int64_t extent, int64_t depth, cf_dtype wide,
-                       cf_isa isa) {
-    return (cf_factor){.matrix = *matrix,
-                       .extent = extent,
-                       .depth = depth,
-                       .wide = wide,
-                       .width = CF_ISA_PICK(isa, cf_tiles)->panel_bytes / cf_dtypes[wide].size,
-                       .isa = isa,
-                       .kernels = CF_ISA_PICK(isa, cf_widening)};
+cf_matmul_operand cf_matmul_operand_of(const cf_matrix *matrix, int64_t extent, int64_t depth,
+                                       cf_dtype wide, cf_isa isa) {
+    return (cf_matmul_operand){.matrix = *matrix,
+                               .extent = extent,
+                               .depth = depth,
+                               .wide = wide,
+                               .width =
+                                   CF_ISA_PICK(isa, cf_tiles)->panel_bytes / cf_dtypes[wide].size,
+                               .isa = isa,
+                               .kernels = CF_ISA_PICK(isa, cf_widening)};
 }
 
 int64_t cf_distinct_entry(cf_walk batch, int64_t entry) {
@@ -77,10 +78,10 @@ void cf_gather_elements(char *to, const char *base, const int64_t *offsets, int6
 }
 
 /* Widens or transposes each rectangle that is evenly spaced across and contiguous along. */
-static void copy_rectangles(const cf_factor *factor, const char *base, cf_span across,
+static void copy_rectangles(const cf_matmul_operand *operand, const char *base, cf_span across,
                             cf_span along, cf_target to, bool transposed) {
-    const int size = cf_dtypes[factor->matrix.dtype].size, wide = cf_dtypes[to.dtype].size;
-    cf_lines from = {NULL, cf_walk_step(across.walk) * size, factor->matrix.dtype};
+    const int size = cf_dtypes[operand->matrix.dtype].size, wide = cf_dtypes[to.dtype].size;
+    cf_lines from = {NULL, cf_walk_step(across.walk) * size, operand->matrix.dtype};
     for (int64_t i = 0, lines; i < across.count; i += lines) {
         lines = cf_run_length(across.walk, across.first + i, across.count - i);
         const char *first = base + cf_walk_offset(across.walk, across.first + i) * size;
@@ -89,17 +90,17 @@ static void copy_rectangles(const cf_factor *factor, const char *base, cf_span a
             from.data = first + cf_walk_offset(along.walk, along.first + j) * size;
             cf_target part = to;
             part.data += transposed ? j * to.stride + i * wide : i * to.stride + j * wide;
-            (transposed ? factor->kernels->transpose : factor->kernels->widen)(part, from, lines,
-                                                                               count);
+            (transposed ? operand->kernels->transpose : operand->kernels->widen)(part, from, lines,
+                                                                                 count);
         }
     }
 }
 
-static void gather_lines(const cf_factor *factor, const char *base, cf_span lines, cf_span along,
-                         cf_target to) {
-    const int size = cf_dtypes[factor->matrix.dtype].size, wide = cf_dtypes[to.dtype].size;
+static void gather_lines(const cf_matmul_operand *operand, const char *base, cf_span lines,
+                         cf_span along, cf_target to) {
+    const int size = cf_dtypes[operand->matrix.dtype].size, wide = cf_dtypes[to.dtype].size;
     int64_t offsets[GATHERED], staged[GATHERED];
-    cf_lines from = {(const char *)staged, 0, factor->matrix.dtype};
+    cf_lines from = {(const char *)staged, 0, operand->matrix.dtype};
     for (int64_t j = 0; j < along.count; j += GATHERED) {
         int64_t count = cf_min64(GATHERED, along.count - j);
         cf_walk_offsets(along.walk, along.first + j, count, size, offsets);
@@ -107,95 +108,96 @@ static void gather_lines(const cf_factor *factor, const char *base, cf_span line
             const char *line = base + cf_walk_offset(lines.walk, lines.first + i) * size;
             cf_gather_elements((char *)staged, line, offsets, count, size);
             cf_target part = {to.data + i * to.stride + j * wide, 0, to.dtype};
-            factor->kernels->widen(part, from, 1, count);
+            operand->kernels->widen(part, from, 1, count);
         }
     }
 }
 
 /* Writes a line for each position of `lines`. A run that starts inside a vector writes past its
  * line's end, which is harmless only in lines that have room to spare, or are written in order. */
-static void read_lines(const cf_factor *factor, int64_t entry, cf_span lines, cf_span along,
-                       cf_target to) {
-    const char *base = cf_factor_entry(factor, entry);
+static void read_lines(const cf_matmul_operand *operand, int64_t entry, cf_span lines,
+                       cf_span along, cf_target to) {
+    const char *base = cf_matmul_operand_entry(operand, entry);
     bool one_run = cf_run_length(along.walk, along.first, along.count) == along.count;
     bool roomy = to.stride >= along.count * cf_dtypes[to.dtype].size + CF_SPARE_BYTES;
     if (has_long_runs(along.walk) && (one_run || roomy)) {
-        copy_rectangles(factor, base, lines, along, to, false);
+        copy_rectangles(operand, base, lines, along, to, false);
     } else if (has_long_runs(along.walk)) {
         for (int64_t i = 0; i < lines.count; i++, to.data += to.stride)
-            copy_rectangles(factor, base, (cf_span){lines.walk, lines.first + i, 1}, along, to,
+            copy_rectangles(operand, base, (cf_span){lines.walk, lines.first + i, 1}, along, to,
                             false);
     } else if (has_long_runs(lines.walk) && one_run && cf_dtypes[to.dtype].size == 4) {
-        copy_rectangles(factor, base, along, lines, to, true);
+        copy_rectangles(operand, base, along, lines, to, true);
     } else {
-        gather_lines(factor, base, lines, along, to);
+        gather_lines(operand, base, lines, along, to);
     }
 }
 
-void cf_read_rows(const cf_factor *factor, cf_patch patch, char *to, int64_t stride) {
-    read_lines(factor, patch.entry, (cf_span){factor->matrix.outer, patch.outer, patch.count},
-               (cf_span){factor->matrix.inner, patch.k, patch.depth},
-               (cf_target){to, stride, factor->wide});
+void cf_read_rows(const cf_matmul_operand *operand, cf_patch patch, char *to, int64_t stride) {
+    read_lines(operand, patch.entry, (cf_span){operand->matrix.outer, patch.outer, patch.count},
+               (cf_span){operand->matrix.inner, patch.k, patch.depth},
+               (cf_target){to, stride, operand->wide});
 }
 
-void cf_read_columns(const cf_factor *factor, cf_patch patch, char *to, int64_t stride) {
-    read_lines(factor, patch.entry, (cf_span){factor->matrix.inner, patch.k, patch.depth},
-               (cf_span){factor->matrix.outer, patch.outer, patch.count},
-               (cf_target){to, stride, factor->wide});
+void cf_read_columns(const cf_matmul_operand *operand, cf_patch patch, char *to, int64_t stride) {
+    read_lines(operand, patch.entry, (cf_span){operand->matrix.inner, patch.k, patch.depth},
+               (cf_span){operand->matrix.outer, patch.outer, patch.count},
+               (cf_target){to, stride, operand->wide});
 }
 
-static cf_lines packed_panel(const cf_factor *factor, cf_patch patch) {
-    int64_t size = cf_dtypes[factor->packed_dtype].size;
-    int64_t column = cf_packed_column(factor, patch);
-    return (cf_lines){factor->packed + (column * factor->depth + patch.k * factor->width) * size,
-                      factor->width * size, factor->packed_dtype};
+static cf_lines packed_panel(const cf_matmul_operand *operand, cf_patch patch) {
+    int64_t size = cf_dtypes[operand->packed_dtype].size;
+    int64_t column = cf_packed_column(operand, patch);
+    return (cf_lines){operand->packed + (column * operand->depth + patch.k * operand->width) * size,
+                      operand->width * size, operand->packed_dtype};
 }
 
-static const char *first_element(const cf_factor *factor, cf_patch patch) {
-    const cf_matrix *matrix = &factor->matrix;
+static const char *first_element(const cf_matmul_operand *operand, cf_patch patch) {
+    const cf_matrix *matrix = &operand->matrix;
     int64_t offset =
         cf_walk_offset(matrix->outer, patch.outer) + cf_walk_offset(matrix->inner, patch.k);
-    return cf_factor_entry(factor, patch.entry) + offset * cf_dtypes[matrix->dtype].size;
+    return cf_matmul_operand_entry(operand, patch.entry) + offset * cf_dtypes[matrix->dtype].size;
 }
 
-cf_lines cf_stored_panel(const cf_factor *factor, cf_patch patch) {
-    if (factor->packed) return packed_panel(factor, patch);
-    const cf_matrix *matrix = &factor->matrix;
+cf_lines cf_stored_panel(const cf_matmul_operand *operand, cf_patch patch) {
+    if (operand->packed) return packed_panel(operand, patch);
+    const cf_matrix *matrix = &operand->matrix;
     cf_lines lines = {NULL, cf_walk_step(matrix->inner) * cf_dtypes[matrix->dtype].size,
                       matrix->dtype};
-    if (patch.count == factor->width && cf_walk_is_dense(matrix->outer) && matrix->inner.rank <= 1)
-        lines.data = first_element(factor, patch);
+    if (patch.count == operand->width && cf_walk_is_dense(matrix->outer) && matrix->inner.rank <= 1)
+        lines.data = first_element(operand, patch);
     return lines;
 }
 
-const char *cf_wide_panel(const cf_factor *factor, cf_patch patch, char *scratch) {
-    int64_t stride = factor->width * cf_dtypes[factor->wide].size;
-    if (!factor->packed) {
+const char *cf_wide_panel(const cf_matmul_operand *operand, cf_patch patch, char *scratch) {
+    int64_t stride = operand->width * cf_dtypes[operand->wide].size;
+    if (!operand->packed) {
         /* The kernels compute on the unused lanes too, where a stale subnormal would be slow. */
-        if (patch.count < factor->width) memset(scratch, 0, (size_t)(patch.depth * stride));
-        cf_read_columns(factor, patch, scratch, stride);
+        if (patch.count < operand->width) memset(scratch, 0, (size_t)(patch.depth * stride));
+        cf_read_columns(operand, patch, scratch, stride);
         return scratch;
     }
-    cf_lines stored = packed_panel(factor, patch);
-    if (stored.dtype == factor->wide) return stored.data;
-    factor->kernels->widen((cf_target){scratch, stride, factor->wide}, stored, patch.depth,
-                           factor->width);
+    cf_lines stored = packed_panel(operand, patch);
+    if (stored.dtype == operand->wide) return stored.data;
+    operand->kernels->widen((cf_target){scratch, stride, operand->wide}, stored, patch.depth,
+                            operand->width);
     return scratch;
 }
 
-cf_ahead cf_panel_ahead(const cf_factor *factor, cf_patch patch, int64_t tiles, int64_t steps) {
-    if (factor->packed) {
-        cf_lines lines = packed_panel(factor, patch);
+cf_ahead cf_panel_ahead(const cf_matmul_operand *operand, cf_patch patch, int64_t tiles,
+                        int64_t steps) {
+    if (operand->packed) {
+        cf_lines lines = packed_panel(operand, patch);
         int64_t step = cf_ceil_div(lines.stride * patch.depth, tiles * steps);
         return (cf_ahead){(uintptr_t)lines.data, step, step * steps, tiles};
     }
     /* Each tile takes one cache line of every contiguous run. */
-    const cf_matrix *matrix = &factor->matrix;
+    const cf_matrix *matrix = &operand->matrix;
     int64_t size = cf_dtypes[matrix->dtype].size;
     bool by_k = cf_walk_step(matrix->outer) == 1;
     cf_walk runs = by_k ? matrix->inner : matrix->outer;
     if (runs.rank != 1 || (!by_k && cf_walk_step(matrix->inner) != 1)) return (cf_ahead){0};
     int64_t run_bytes = (by_k ? patch.count : patch.depth) * size;
-    return (cf_ahead){(uintptr_t)first_element(factor, patch), cf_walk_step(runs) * size,
+    return (cf_ahead){(uintptr_t)first_element(operand, patch), cf_walk_step(runs) * size,
                       CF_CACHE_LINE, run_bytes / CF_CACHE_LINE + 1};
 }

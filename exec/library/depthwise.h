@@ -2,8 +2,8 @@
  *
  * A band of a plane's rows is staged with its padding. Under a stride of 2, a staged row has its
  * even columns and then its odd ones. So every tap is a contiguous load at a fixed distance. */
-#ifndef CF_EXEC_ROUTINES_DEPTHWISE_H
-#define CF_EXEC_ROUTINES_DEPTHWISE_H
+#ifndef CF_EXEC_LIBRARY_DEPTHWISE_H
+#define CF_EXEC_LIBRARY_DEPTHWISE_H
 
 #include "core/cpu.h"
 

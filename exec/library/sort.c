@@ -1,6 +1,6 @@
 /* SORT: values, indices and top-k. Each comes down to sorting integer keys, which have only one
  * sorted order, so neither threads nor the instruction set can change a result. */
-#include "exec/routines/sort.h"
+#include "exec/library/sort.h"
 
 #include "core/buffer.h"
 #include "core/error.h"
@@ -263,7 +263,7 @@ static void select_few(const row *in, sieve plan, int64_t *scratch, cf_loose_i64
 /* Rows */
 
 typedef struct {
-    const cf_routine *routine;
+    const cf_library_call *call;
     row first;
     int64_t k, rows, rows_per_task;
     int64_t *scratch, scratch_words; /* So many for each thread. */
@@ -271,14 +271,14 @@ typedef struct {
 
 static void sort_rows(void *shared, int thread, int64_t task) {
     const sorting *job = shared;
-    const cf_array *result = &job->routine->out;
+    const cf_array *result = &job->call->out;
     int64_t *scratch = job->scratch ? job->scratch + thread * job->scratch_words : NULL;
     int64_t end = cf_min64((task + 1) * job->rows_per_task, job->rows);
     for (int64_t i = task * job->rows_per_task; i < end; i++) {
         row in = job->first;
         in.values += i * in.count * value_bytes(&in);
         char *out = (char *)result->data + i * job->k * cf_dtypes[result->dtype].size;
-        if (!(job->routine->mode & CF_SORT_INDICES)) {
+        if (!(job->call->mode & CF_SORT_INDICES)) {
             sort_values(&in, out);
         } else if (!scratch) {
             sort_indices(&in, (cf_loose_i64 *)out);
@@ -291,17 +291,17 @@ static void sort_rows(void *shared, int thread, int64_t task) {
     }
 }
 
-cf_status cf_run_sort(const cf_routine *routine, const cf_context *context) {
-    const cf_array *x = &routine->in[0];
+cf_status cf_run_sort(const cf_library_call *call, const cf_context *context) {
+    const cf_array *x = &call->in[0];
     int64_t count = x->shape.at[x->shape.count - 1];
-    sorting job = {.routine = routine,
+    sorting job = {.call = call,
                    .first = {CF_ISA_PICK(context->isa, cf_sorter),
-                             {x->dtype, routine->mode & CF_SORT_DESCENDING},
+                             {x->dtype, call->mode & CF_SORT_DESCENDING},
                              x->data,
                              count,
                              1},
                    .rows = x->size / count};
-    job.k = routine->out.size / job.rows;
+    job.k = call->out.size / job.rows;
     bool few = is_few(job.k, count);
     int threads = cf_threads_for(context, x->size * (few ? 1 : NANOSECONDS_PER_KEY));
     if (job.rows < threads) {

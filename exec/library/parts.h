@@ -1,9 +1,9 @@
 /* What the files of this folder share. */
-#ifndef CF_EXEC_ROUTINES_PARTS_H
-#define CF_EXEC_ROUTINES_PARTS_H
+#ifndef CF_EXEC_LIBRARY_PARTS_H
+#define CF_EXEC_LIBRARY_PARTS_H
 
 #include "core/integers.h"
-#include "exec/routines/routine.h"
+#include "exec/library/library.h"
 
 /* For a loop that is written once and compiled for each value of a constant argument. */
 #define CF_SPECIALISED static inline __attribute__((always_inline))
@@ -49,12 +49,12 @@ typedef struct {
 
 void cf_combine(const cf_combination *job);
 
-void cf_run_iota(const cf_routine *routine, const cf_context *context);
-void cf_run_random(const cf_routine *routine, const cf_context *context);
-void cf_run_scan(const cf_routine *routine, const cf_context *context);
-cf_status cf_run_gather(const cf_routine *routine, const cf_context *context);
-cf_status cf_run_scatter(const cf_routine *routine, const cf_context *context);
-cf_status cf_run_sort(const cf_routine *routine, const cf_context *context);
-cf_status cf_run_depthwise(const cf_routine *routine, const cf_context *context);
+void cf_run_iota(const cf_library_call *call, const cf_context *context);
+void cf_run_random(const cf_library_call *call, const cf_context *context);
+void cf_run_scan(const cf_library_call *call, const cf_context *context);
+cf_status cf_run_gather(const cf_library_call *call, const cf_context *context);
+cf_status cf_run_scatter(const cf_library_call *call, const cf_context *context);
+cf_status cf_run_sort(const cf_library_call *call, const cf_context *context);
+cf_status cf_run_depthwise(const cf_library_call *call, const cf_context *context);
 
 #endif

@@ -1,7 +1,7 @@
 /* The primitives that run on their own: indexing, sorting, scans, generators and depthwise
  * convolution. */
-#ifndef CF_EXEC_ROUTINES_ROUTINE_H
-#define CF_EXEC_ROUTINES_ROUTINE_H
+#ifndef CF_EXEC_LIBRARY_LIBRARY_H
+#define CF_EXEC_LIBRARY_LIBRARY_H
 
 #include "exec/threads.h"
 #include "graph/op.h"
@@ -14,18 +14,18 @@ typedef struct {
     int64_t size;
 } cf_array;
 
-enum { CF_MAX_ROUTINE_INPUTS = 3 };
+enum { CF_MAX_LIBRARY_INPUTS = 3 };
 
 /* One node. An op that can fail is run even when its result is empty. */
 typedef struct {
     cf_op op;
     int mode;
     cf_dims attrs;
-    cf_array in[CF_MAX_ROUTINE_INPUTS];
+    cf_array in[CF_MAX_LIBRARY_INPUTS];
     cf_array out;
-} cf_routine;
+} cf_library_call;
 
 /* Sets the error on the calling thread, and the same one at any thread count. */
-cf_status cf_routine_run(const cf_routine *routine, const cf_context *context);
+cf_status cf_library_run(const cf_library_call *call, const cf_context *context);
 
 #endif
