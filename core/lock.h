@@ -10,6 +10,7 @@ typedef enum {
     CF_LOCK_POOL,    /* Freed pages. */
     CF_LOCK_DERIVED, /* The derived forms of buffers. */
     CF_LOCK_CACHE,   /* Every cf_cache. */
+    CF_LOCK_TEAMS,   /* Who has borrowed which shared team. */
     CF_LOCK_COUNT
 } cf_lock_id;
 

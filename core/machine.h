@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* The least of the affinity mask, the cgroup's quota and OMP_NUM_THREADS. */
+/* The least of the affinity mask (or OpenMP's places), the cgroup's quota and OMP_NUM_THREADS. */
 int cf_machine_threads(void);
 
 /* The lesser of the machine's memory and the cgroup's limit, past which the process is killed. */

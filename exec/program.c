@@ -66,7 +66,7 @@ cf_status cf_program_run_steps(const cf_program *program, const cf_frame *frame,
                   .context = {frame->device, plan->settings.isa, plan->settings.threads},
                   .scratch = memory,
                   .workspace = memory + scratch_bytes};
-    cf_team_allow(plan->settings.threads);
+    cf_team_allow(frame->device, &plan->settings);
     cf_run_pin_constants(&run);
     cf_status status = CF_OK;
     for (int s = 0; s < plan->step_count && status == CF_OK; s++) {

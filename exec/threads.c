@@ -8,8 +8,6 @@
 #include "core/memory.h"
 #include "exec/team.h"
 
-#include <omp.h>
-
 /* A second thread must save several times what a hot parallel region costs. */
 enum { NANOSECONDS_PER_THREAD = 4000 };
 
@@ -31,22 +29,12 @@ typedef struct {
     int64_t own_tasks, own_time; /* The calling thread's. */
 } region;
 
-/* ThreadSanitizer cannot see the order that libgomp gives to a region's start and end. */
-#ifdef __SANITIZE_THREAD__
-#include <sanitizer/tsan_interface.h>
-static void hand_over(region *to) { __tsan_release(to); }
-static void take_over(region *from) { __tsan_acquire(from); }
-#else
-static void hand_over(region *to) { (void)to; }
-static void take_over(region *from) { (void)from; }
-#endif
-
-static void work(region *all, int thread) {
-    take_over(all);
+static void work(void *shared, int thread) {
+    region *all = shared;
     cf_float_mode saved = cf_float_mode_enter();
     int64_t done = 0, start = thread == 0 ? cf_nanoseconds() : 0;
-    for (int turn = 0; turn < all->threads && thread < all->threads; turn++) {
-        share *from = &all->shares[(thread + turn) % all->threads];
+    for (int i = 0; i < all->threads && thread < all->threads; i++) {
+        share *from = &all->shares[(thread + i) % all->threads];
         while (atomic_load_explicit(&from->next, memory_order_relaxed) < from->end) {
             int64_t task = atomic_fetch_add_explicit(&from->next, 1, memory_order_relaxed);
             if (task >= from->end) break;
@@ -59,36 +47,28 @@ static void work(region *all, int thread) {
         all->own_time = cf_nanoseconds() - start;
     }
     cf_float_mode_leave(saved);
-    hand_over(all);
 }
 
-/* Another library may have changed OpenMP's default count, so we always give ours. */
-__attribute__((no_sanitize("thread"))) static void work_together(region *all, int threads) {
-    hand_over(all);
-#pragma omp parallel num_threads(threads)
-    work(all, omp_get_thread_num());
-    take_over(all);
-}
-
-static void run_tasks(int threads, int64_t first, int64_t tasks, cf_task_fn run, void *shared) {
-    threads = (int)cf_min64(threads, tasks);
-    int64_t start = threads > 1 ? cf_nanoseconds() : 0;
-    int team = threads > 1 ? cf_team_size(threads, start) : 1;
-    if (team == 1) {
-        for (int64_t task = first; task < first + tasks; task++)
-            run(shared, 0, task);
-        return;
-    }
+static bool run_together(int threads, int64_t first, int64_t tasks, cf_task_fn run, void *shared) {
+    int64_t start = cf_nanoseconds();
     share shares[threads];
     for (int i = 0; i < threads; i++) {
         atomic_init(&shares[i].next, first + tasks * i / threads);
         shares[i].end = first + tasks * (i + 1) / threads;
     }
     region all = {shares, threads, run, shared, 0, 0};
-    work_together(&all, team);
+    if (!cf_team_run(threads, start, work, &all)) return false;
     int64_t end = cf_nanoseconds();
     int64_t alone = all.own_tasks ? all.own_time / all.own_tasks * tasks : 0;
     cf_team_settle(alone - (end - start), end);
+    return true;
+}
+
+static void run_tasks(int threads, int64_t first, int64_t tasks, cf_task_fn run, void *shared) {
+    threads = (int)cf_min64(threads, tasks);
+    if (threads > 1 && run_together(threads, first, tasks, run, shared)) return;
+    for (int64_t task = first; task < first + tasks; task++)
+        run(shared, 0, task);
 }
 
 void cf_parallel(int threads, int64_t tasks, cf_task_fn run, void *shared) {

@@ -50,8 +50,9 @@ def _config_entry(entries: dict[str, str], key: str) -> str:
 class SessionOptions:
     """ONNX Runtime's session options, and castfuse's own, which are those of a `Device`.
 
-    Of ONNX Runtime's, `intra_op_num_threads` and `graph_optimization_level` take effect. The rest
-    tune parts that castfuse does not have and change no result, so they are only kept.
+    Of ONNX Runtime's, `intra_op_num_threads`, `graph_optimization_level` and the entries about
+    spinning take effect. The rest tune parts that castfuse does not have and change no result, so
+    they are only kept.
     """
 
     intra_op_num_threads: int = 0
@@ -62,6 +63,7 @@ class SessionOptions:
     isa: Isa | None = None
     precision: Precision | None = None
     memory_limit: int | None = None
+    spinning: bool | None = None
     map_files: bool | None = None
 
     inter_op_num_threads: int = 0
@@ -81,7 +83,11 @@ class SessionOptions:
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        """Keep one of ONNX Runtime's configuration entries. None has an effect."""
+        """Keep one of ONNX Runtime's configuration entries.
+
+        "session.intra_op.allow_spinning" and "session.force_spinning_stop" set `spinning`, unless
+        that is given. No other has an effect.
+        """
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
@@ -97,6 +103,14 @@ class SessionOptions:
         """Refuse: such a library is written against ONNX Runtime's internals."""
         raise UnsupportedError(f"castfuse cannot load the custom op library {path}")
 
+    def _spinning(self) -> bool | None:
+        if self.spinning is not None:
+            return self.spinning
+        if self._entries.get("session.force_spinning_stop") == "1":
+            return False
+        allowed = self._entries.get("session.intra_op.allow_spinning")
+        return None if allowed is None else allowed == "1"
+
     def _make_device(self) -> Device:
         disabled = self.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
         return Device(
@@ -106,6 +120,7 @@ class SessionOptions:
             isa=self.isa,
             precision=self.precision,
             memory_limit=self.memory_limit,
+            spinning=self._spinning(),
             map_files=self.map_files,
         )
 

@@ -10,28 +10,54 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#define UNIFIED "30 24 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
+
 static const struct {
     int64_t cores, bytes;
-    const char *files[5][2];
+    const char *files[7][2];
 } layouts[] = {
     {INT64_MAX, INT64_MAX, {{NULL}}},
     {INT64_MAX,
      INT64_MAX,
-     {{"proc/self/cgroup", "0::/\n"},
+     {{"proc/self/mountinfo", UNIFIED},
+      {"proc/self/cgroup", "0::/\n"},
       {"sys/fs/cgroup/cpu.max", "max 100000\n"},
       {"sys/fs/cgroup/memory.max", "max\n"}}},
     {3,
      1 << 30,
-     {{"proc/self/cgroup", "0::/pod/app\n"},
+     {{"proc/self/mountinfo", UNIFIED},
+      {"proc/self/cgroup", "0::/pod/app\n"},
       {"sys/fs/cgroup/pod/app/cpu.max", "250000 100000\n"},
       {"sys/fs/cgroup/pod/app/memory.max", "8589934592\n"},
       {"sys/fs/cgroup/pod/memory.max", "1073741824\n"}}},
     {2,
      1 << 20,
-     {{"proc/self/cgroup", "5:cpuset:/other\n4:memory:/app\n3:cpu,cpuacct:/app\n"},
+     {{"proc/self/mountinfo", "31 25 0:27 / /sys/fs/cgroup/cpuset rw - cgroup cgroup rw,cpuset\n"
+                              "32 25 0:28 / /sys/fs/cgroup/cpu rw - cgroup cgroup rw,cpu,cpuacct\n"
+                              "33 25 0:29 / /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory\n"},
+      {"proc/self/cgroup", "5:cpuset:/other\n4:memory:/app\n3:cpu,cpuacct:/app\n"},
       {"sys/fs/cgroup/cpu/app/cpu.cfs_quota_us", "200000\n"},
       {"sys/fs/cgroup/cpu/app/cpu.cfs_period_us", "100000\n"},
       {"sys/fs/cgroup/memory/memory.limit_in_bytes", "1048576\n"}}},
+    /* A container sees its own group at the top of the mount, with the controllers in any order. */
+    {4,
+     INT64_MAX,
+     {{"proc/self/mountinfo",
+       "9 1 8:1 / / rw - ext4 /dev/sda1 rw\n"
+       "32 25 0:28 /docker/1f /sys/fs/cgroup/cpuacct,cpu ro - cgroup cgroup rw,cpuacct,cpu\n"},
+      {"proc/self/cgroup", "5:cpuset,cpuacct:/\n3:cpuacct,cpu:/docker/1f/job\n"},
+      {"sys/fs/cgroup/cpuacct,cpu/job/cpu.cfs_quota_us", "400000\n"},
+      {"sys/fs/cgroup/cpuacct,cpu/job/cpu.cfs_period_us", "100000\n"}}},
+    /* Both versions at once, anywhere. The mount of another group does not bind. */
+    {1,
+     4096,
+     {{"proc/self/mountinfo", "30 24 0:26 / /my\\040groups rw - cgroup2 none rw\n"
+                              "31 24 0:26 /a /other rw - cgroup2 none rw\n"
+                              "33 25 0:29 / /cgroup/ram rw - cgroup  rw,memory\n"},
+      {"proc/self/cgroup", "4:memory:/\n0::/a:b\n"},
+      {"my groups/a:b/cpu.max", "50000 100000\n"},
+      {"other/memory.max", "1\n"},
+      {"cgroup/ram/memory.limit_in_bytes", "4096\n"}}},
 };
 
 static void write_file(const char *root, const char *name, const char *text) {
@@ -55,7 +81,9 @@ START_TEST(the_least_limit_on_the_way_up_binds) {
     ck_assert_ptr_nonnull(mkdtemp(root));
     for (int i = 0; layouts[_i].files[i][0]; i++)
         write_file(root, layouts[_i].files[i][0], layouts[_i].files[i][1]);
-    int64_t cores = cf_cgroup_cores(root), bytes = cf_cgroup_memory_bytes(root);
+    cf_cgroup_mounts mounts;
+    cf_cgroup_find_mounts(root, &mounts);
+    int64_t cores = cf_cgroup_cores(&mounts), bytes = cf_cgroup_memory_bytes(&mounts);
     nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     ck_assert_int_eq(cores, layouts[_i].cores);
     ck_assert_int_eq(bytes, layouts[_i].bytes);
