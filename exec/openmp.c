@@ -51,12 +51,20 @@ static void *pass_gate(void *gate) {
     return NULL;
 }
 
+/* glibc keeps the stacks of ended threads mapped, and hands them to new ones that they are large
+ * enough for. So a trial's stacks hold the room for the runtime's, which LLVM's makes a little
+ * larger for each thread. 0 for the system's default. */
+static size_t runtime_stack_bytes(void) {
+    enum { MOST_STAGGER = 256 << 10 };
+    return kmp_get_stacksize_s ? kmp_get_stacksize_s() + MOST_STAGGER : environment.stack_bytes;
+}
+
 /* We try, with stacks like the runtime's and with one thread to spare: one that has been joined may
  * still count for a moment. */
 int cf_openmp_threads_to_be_had(int wanted) {
     pthread_attr_t attributes;
     if (pthread_attr_init(&attributes) != 0) return 0;
-    size_t stack_bytes = kmp_get_stacksize_s ? kmp_get_stacksize_s() : environment.stack_bytes;
+    size_t stack_bytes = runtime_stack_bytes();
     if (stack_bytes) pthread_attr_setstacksize(&attributes, stack_bytes);
     pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
     pthread_t probes[CF_MAX_THREADS];

@@ -68,6 +68,19 @@ print("done")
     assert run(script, **size) == "done\n"
 
 
+@pytest.mark.parametrize("spinning", [True, False])
+@pytest.mark.parametrize("stacks", [2.5, 3.5])
+def test_trial_threads_leave_their_room_to_the_runtime(run, stacks, spinning):
+    script = f"""
+device = castfuse.Device(threads=8, spinning={spinning})
+x = castfuse.asarray(np.ones(1 << 17, np.float32), device=device)
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + int({stacks} * (8 << 20)),) * 2)
+print((castfuse.exp(x) > 1).all().item())
+"""
+    assert run(script, OMP_STACKSIZE="8M") == "True\n"
+
+
 def test_callers_share_their_threads(run):
     script = """
 device, gate = castfuse.Device(threads=4), threading.Barrier(17)
