@@ -118,19 +118,31 @@ static void load(void *context) {
     arrange_inputs(loader, loader->model->graph);
 }
 
-/* Every writer puts the IR version first, so bytes that start otherwise were never a model. */
-static void explain_malformed(cf_bytes bytes) {
-    if (bytes.size && bytes.at[0] == (MODEL_IR_VERSION << 3 | CF_VARINT) &&
-        !(bytes.size > 8 && bytes.at[7] == 0 && bytes.at[8] == '{'))
-        return; /* The exception is a safetensors header whose length starts with that byte. */
+/* Every writer puts the IR version first, so bytes that start otherwise were never a model. The
+ * exception is a safetensors header whose length starts with that byte. */
+static bool starts_as_a_model(cf_bytes bytes) {
+    return bytes.size && bytes.at[0] == (MODEL_IR_VERSION << 3 | CF_VARINT) &&
+           !(bytes.size > 8 && bytes.at[7] == 0 && bytes.at[8] == '{');
+}
+
+static cf_status refuse_format(cf_bytes bytes) {
     const char *format = cf_guess_format(bytes);
-    cf_fail(CF_ERR_FORMAT, "not an ONNX model: the file is %s",
-            format ? format : "of no known format");
+    return cf_fail(CF_ERR_FORMAT, "not an ONNX model: the file is %s",
+                   format ? format : "of no known format");
+}
+
+/* A large file that is plainly of another format is not read to its end. */
+static cf_status fetch_model(cf_onnx_source *source) {
+    cf_bytes bytes = source->bytes;
+    if (source->file >= 0 && !starts_as_a_model(bytes) && cf_guess_format(bytes))
+        return refuse_format(bytes);
+    return cf_source_fetch(source, 0, bytes.size);
 }
 
 cf_status cf_model_load(cf_model *model, cf_device *device, cf_onnx_source *source,
                         const char *path) {
     model->device = cf_device_retain(device);
+    CF_TRY(fetch_model(source));
     CF_TRY(cf_file_list_add(&model->files, source));
     cf_loader loader = {.model = model};
     loader.tensors = (cf_tensor_reader){.parser = &loader.parser,
@@ -143,8 +155,9 @@ cf_status cf_model_load(cf_model *model, cf_device *device, cf_onnx_source *sour
     cf_status status = cf_parse(&loader.parser, load, &loader);
     cf_scope_close(scope);
     model->arena.escape = NULL;
-    cf_file_list_drop(&model->files, false);
-    if (loader.parser.malformed) explain_malformed(source->bytes);
+    if (loader.parser.malformed && !starts_as_a_model(source->bytes)) refuse_format(source->bytes);
+    for (size_t i = 0; i < model->files.count; i++)
+        cf_source_settle(model->files.at[i]);
     return status;
 }
 
@@ -157,7 +170,7 @@ cf_status cf_model_hold(cf_model *model, cf_tensor *tensor) {
 void cf_model_free(cf_model *model) {
     for (size_t i = 0; i < model->held_count; i++)
         cf_release(model->held[i]);
-    cf_file_list_drop(&model->files, true);
+    cf_file_list_free(&model->files);
     cf_free(model->held);
     cf_free(model->constants);
     cf_arena_free(&model->arena);

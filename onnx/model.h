@@ -3,8 +3,8 @@
 #ifndef CF_ONNX_MODEL_H
 #define CF_ONNX_MODEL_H
 
+#include "onnx/files.h"
 #include "onnx/importer.h"
-#include "onnx/source.h"
 #include "onnx/value.h"
 
 /* The slot of an empty name. It never holds a value. */
@@ -68,7 +68,7 @@ typedef struct {
 typedef struct {
     cf_arena arena;
     cf_device *device;
-    cf_file_list *files; /* Those that are mapped. */
+    cf_file_list files;
     cf_onnx_graph *graph;
     /* Initializers, and what is recorded from them alone; NULL in every other slot. */
     cf_onnx_value **constants;

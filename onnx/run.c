@@ -1,6 +1,7 @@
 /* Running a session: through a plan where it has one, and else by recording on the inputs. */
 #include "core/cancel.h"
 #include "core/memory.h"
+#include "core/sized.h"
 #include "onnx/plans.h"
 
 /* Through a plan */
@@ -163,19 +164,6 @@ static cf_status record(cf_session *session, cf_tensor *const *inputs, cf_tensor
     return hand_over(scope, status, outputs, session->model.graph->output_count);
 }
 
-/* A program may have been built with fewer fields than the library, which keep their defaults. */
-static cf_status read_options(const char *name, const cf_run_options *given,
-                              cf_run_options *options) {
-    const size_t first_release = offsetof(cf_run_options, context) + sizeof given->context;
-    *options = (cf_run_options)CF_RUN_OPTIONS_INIT;
-    if (!given) return CF_OK;
-    if (given->size < first_release)
-        return cf_fail(CF_ERR_ARGUMENT, "%s: the options do not start from CF_RUN_OPTIONS_INIT",
-                       name);
-    memcpy(options, given, given->size < sizeof *options ? given->size : sizeof *options);
-    return CF_OK;
-}
-
 static cf_status serve(const char *name, request_fn request, cf_session *session,
                        cf_tensor *const *inputs, cf_tensor **outputs, const cf_run_options *given) {
     const cf_onnx_graph *graph = session ? session->model.graph : NULL;
@@ -185,8 +173,10 @@ static cf_status serve(const char *name, request_fn request, cf_session *session
         outputs[i] = NULL;
     if (!inputs && graph->input_count)
         return cf_fail(CF_ERR_ARGUMENT, "%s: the inputs are NULL", name);
-    cf_run_options options;
-    CF_TRY(read_options(name, given, &options));
+    cf_run_options options = CF_RUN_OPTIONS_INIT;
+    if (!cf_read_sized(&options, given, CF_SIZE_THROUGH(cf_run_options, context)))
+        return cf_fail(CF_ERR_ARGUMENT, "%s: the options do not start from CF_RUN_OPTIONS_INIT",
+                       name);
     CF_TRY(cf_check_files(session->model.files));
     cf_watch outer = cf_watch_swap((cf_watch){options.cancelled, options.context});
     cf_status status = request(session, inputs, outputs, options.wanted);

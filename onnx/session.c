@@ -2,6 +2,7 @@
 #include "onnx/session.h"
 
 #include "core/memory.h"
+#include "onnx/file_reader.h"
 
 /* Takes over the reference to `source`. */
 static cf_status open_source(cf_device *device, cf_onnx_source *source, const char *path,
@@ -27,7 +28,7 @@ cf_status cf_session_open(cf_device *device, const char *path, cf_session **sess
     if (!device || !path || !session)
         return cf_fail(CF_ERR_ARGUMENT, "session_open: an argument is NULL");
     cf_onnx_source *source;
-    CF_TRY(cf_source_open(path, &source));
+    CF_TRY(cf_source_open(device, path, &source));
     return open_source(device, source, path, session);
 }
 
@@ -48,6 +49,18 @@ void cf_session_close(cf_session *session) {
     cf_plan_cache_clear(&session->plans);
     cf_model_free(&session->model);
     cf_free(session);
+}
+
+cf_status cf_session_file(const cf_session *session, size_t index, const char **path,
+                          uint64_t *digest) {
+    if (!session || !path || !digest)
+        return cf_fail(CF_ERR_ARGUMENT, "session_file: an argument is NULL");
+    const cf_file_list *files = &session->model.files;
+    const cf_onnx_source *file = index < files->count ? files->at[index] : NULL;
+    if (!(*path = file ? file->path : NULL)) return CF_OK;
+    CF_TRY(cf_source_check(file));
+    *digest = file->kind == CF_SOURCE_MAPPED ? cf_digest_of(file->bytes) : file->digest;
+    return CF_OK;
 }
 
 cf_device *cf_session_device(const cf_session *session) {

@@ -59,7 +59,7 @@ static uint8_t *new_elements(cf_parser *parser, const layout *tensor) {
 }
 
 static unsigned weight_flag(const cf_tensor_reader *reader) {
-    return reader->source ? CF_BORROW_WEIGHT : 0;
+    return reader->source ? CF_BORROW_WEIGHT | CF_BORROW_DONATED : 0;
 }
 
 /* Makes a tensor of what new_elements gave, which holds the units as the file stores them. */
@@ -87,10 +87,9 @@ static cf_tensor *from_raw(cf_tensor_reader *reader, const layout *tensor, cf_by
         memcpy(new_elements(reader->parser, tensor), raw.at, raw.size);
         return finish_elements(reader, tensor);
     }
-    unsigned flags = CF_BORROW_WEIGHT | (source->path ? CF_BORROW_MAPPED : 0);
-    cf_tensor *borrowed =
-        cf_borrow(reader->device, is_bool ? CF_U8 : tensor->dtype, shape_of(tensor), raw.at, flags,
-                  cf_source_release, cf_source_retain(source));
+    cf_tensor *borrowed = cf_source_lend(source, reader->device, is_bool ? CF_U8 : tensor->dtype,
+                                         shape_of(tensor), raw.at);
+    if (!borrowed) cf_parse_check(reader->parser, CF_ERR_MEMORY);
     return is_bool ? cf_cast(borrowed, CF_BOOL) : borrowed;
 }
 
@@ -162,7 +161,7 @@ static cf_onnx_source *open_once(cf_tensor_reader *reader, const char *location)
     cf_parse_check(parser, cf_locate_beside(reader->path, location, path));
     cf_onnx_source *source = cf_names_find(&reader->by_path, cf_bytes_of(path));
     if (source) return source;
-    cf_parse_check(parser, cf_source_open(path, &source));
+    cf_parse_check(parser, cf_source_open(reader->device, path, &source));
     cf_status status = cf_file_list_add(reader->files, source);
     cf_source_release(source);
     cf_parse_check(parser, status);
@@ -204,6 +203,8 @@ static cf_tensor *from_external(cf_tensor_reader *reader, const layout *tensor, 
                       "it needs %zu bytes from offset %zu of %.*s, which has %zu: that file is %s",
                       length, offset, CF_SHOW(location), file.size, format ? format : "cut off");
     }
+    expect_amount(parser, length, needed, "bytes");
+    cf_parse_check(parser, cf_source_fetch(source, offset, length));
     return from_raw(reader, tensor, (cf_bytes){file.at + offset, length}, source);
 }
 

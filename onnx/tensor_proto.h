@@ -2,15 +2,15 @@
 #ifndef CF_ONNX_TENSOR_PROTO_H
 #define CF_ONNX_TENSOR_PROTO_H
 
+#include "onnx/files.h"
 #include "onnx/names.h"
-#include "onnx/source.h"
 
 typedef struct {
     cf_parser *parser;
     cf_device *device;
     cf_onnx_source *source;        /* What the protos lie in, to be borrowed from; NULL to copy. */
     const char *path;              /* The model's, for external data; or NULL. */
-    cf_file_list **files;          /* Where it adds each file of external data. */
+    cf_file_list *files;           /* Where it adds each file of external data. */
     cf_names by_location, by_path; /* The cf_onnx_source of each of those. */
 } cf_tensor_reader;
 

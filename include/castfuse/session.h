@@ -22,8 +22,9 @@ typedef struct cf_session cf_session;
 /** Opens a model, and the external data that it names in its folder. The caller closes the session,
  *  which is NULL on failure.
  *
- *  A file of over 1 MiB is mapped. It may be deleted, or replaced by a rename, but must not be
- *  written to: each run then fails with CF_ERR_IO, and one that is under way may raise SIGBUS.
+ *  The files are read, and the session does not depend on them afterwards. With
+ *  CF_SETTING_MAP_FILES, one of over 1 MiB is mapped instead. It may then be deleted, or replaced
+ * by a rename, but must not be written to: that gives CF_ERR_IO, wrong results or SIGBUS.
  *
  *  Errors: CF_ERR_IO; CF_ERR_FORMAT, which says what the file is if it is no model; CF_ERR_LIMIT;
  *  CF_ERR_MEMORY; and CF_ERR_UNSUPPORTED, which lists everything that castfuse lacks. */
@@ -42,6 +43,14 @@ CF_API void cf_session_close(cf_session *session);
 
 /** Borrowed. */
 CF_API cf_device *cf_session_device(const cf_session *session);
+
+/** One of the files that it was opened from: the model's, and then those of its external data.
+ *  `*path` is its real path, or NULL past the end. `*digest` is a hash of what the session took
+ * from it, to compare with that of another session with the same CF_SETTING_MAP_FILES. It tells of
+ * an accidental change, and is no proof against a forgery. CF_ERR_IO if a mapped file has changed.
+ */
+CF_API cf_status cf_session_file(const cf_session *session, size_t index, const char **path,
+                                 uint64_t *digest);
 
 /** A field of the model: "producer_name", "producer_version", "domain", "model_version",
  *  "doc_string", "graph_name" or "graph_doc_string". NULL for any other. */

@@ -12,7 +12,7 @@ from castfuse._arrays import NUMPY_DTYPES, plain_array
 from castfuse._binding import IOBinding, OrtValue
 from castfuse._options import RunOptions, SessionOptions
 from castfuse._tensor import Tensor
-from castfuse.errors import ArgumentError, Error, FormatError, UnsupportedError
+from castfuse.errors import ArgumentError, Error, FileError, FormatError, UnsupportedError
 
 __all__ = ["InferenceSession", "ModelMetadata", "NodeArg"]
 
@@ -59,11 +59,11 @@ class InferenceSession(_core.Session):
     """An ONNX model, ready to run.
 
     A session may be shared between threads, used after `fork`, and pickled. A pickle holds the
-    options, and the model's bytes or else its absolute path.
+    options, and the model's bytes or else its absolute path. Unpickling raises `FileError` if the
+    content of one of its files has changed.
 
     Args:
-        path_or_bytes: The model's file, which must not change while the session lives, or its
-            content.
+        path_or_bytes: The model's file, or its content.
         sess_options: Copied, so that later changes have no effect.
         providers: Any but the CPU's draws a warning.
 
@@ -219,6 +219,9 @@ class InferenceSession(_core.Session):
         # The one setting that changes results must not depend on the other process's environment.
         options.precision = self.device.precision
         attributes = {name: value for name, value in vars(self).items() if name != "device"}
+        # A digest covers all of a mapped file, but only the part of another that was needed.
+        options.map_files = self.device.map_files
+        attributes["_digests"] = [digest for _, digest in self._files()]
         return _PICKLE_VERSION, self._source, options, attributes
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
@@ -226,7 +229,11 @@ class InferenceSession(_core.Session):
             raise FormatError("this session was pickled by another version of castfuse")
         _, source, options, attributes = state
         vars(self).update(attributes)
+        digests = vars(self).pop("_digests", ())
         InferenceSession.__init__(self, source, options)
+        for (path, digest), pickled in zip(self._files(), digests, strict=False):
+            if digest != pickled:
+                raise FileError(f"{path} has changed since the pickled session was opened")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _core.Session.__new__, (type(self),), self.__getstate__()

@@ -138,6 +138,22 @@ static PyObject *session_metadata(PyObject *self, PyObject *Py_UNUSED(args)) {
     return list;
 }
 
+static PyObject *session_files(PyObject *self, PyObject *Py_UNUSED(args)) {
+    cf_session *session;
+    PyObject *list = as_session(self, &session) ? PyList_New(0) : NULL;
+    for (size_t i = 0; list; i++) {
+        const char *path;
+        uint64_t digest;
+        cf_status status = cf_session_file(session, i, &path, &digest);
+        if (status == CF_OK && !path) break;
+        if (status != CF_OK) raise_status(status);
+        if (status != CF_OK ||
+            !append_new(list, Py_BuildValue("NK", text_object(path), (unsigned long long)digest)))
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
 static void session_dealloc(PyObject *object) {
     session_object *self = (session_object *)object;
     PyTypeObject *type = Py_TYPE(object);
@@ -154,6 +170,7 @@ static PyMethodDef methods[] = {
     {"_input_ports", session_inputs, METH_NOARGS, NULL},
     {"_output_ports", session_outputs, METH_NOARGS, NULL},
     {"_info", session_info, METH_VARARGS, NULL},
+    {"_files", session_files, METH_NOARGS, NULL},
     {"_metadata", session_metadata, METH_NOARGS, NULL},
     {"run", (PyCFunction)(void (*)(void))session_run, METH_FASTCALL | METH_KEYWORDS,
      "run($self, output_names, input_feed, run_options=None)\n--\n\n"

@@ -146,7 +146,8 @@ def test_bad_external_data(location, entries, cause, tmp_path):
         castfuse.InferenceSession(path)
 
 
-def test_a_file_is_mapped_once_however_it_is_spelled(tmp_path):
+def test_a_file_is_mapped_once_however_it_is_spelled(tmp_path, monkeypatch):
+    monkeypatch.setenv("CASTFUSE_MAP_FILES", "1")
     np.resize(PAIR, 2**19).tofile(data := tmp_path / "w.bin")
     model = onnx.load(path := external(tmp_path, "w.bin"), load_external_data=False)
     for spelling in ("./w.bin", ".//w.bin", "././w.bin"):
@@ -182,7 +183,8 @@ def replace(path):
         (lambda p: os.truncate(p, 9), False),
     ],
 )
-def test_a_mapped_file_that_changes(name, change, harmless, tmp_path):
+def test_a_mapped_file_that_changes(name, change, harmless, tmp_path, monkeypatch):
+    monkeypatch.setenv("CASTFUSE_MAP_FILES", "1")
     weight = np.resize(PAIR, 2**19)
     model = onnx.load_from_string(giving(numpy_helper.from_array(weight, "w")))
     path = tmp_path / "model.onnx"
