@@ -17,8 +17,6 @@ enum {
     CF_ONNX_MOST_CALLED_BYTES = 1 << 27,
     /* What describes the items of sequences and gathered outputs, their elements aside. */
     CF_ONNX_MOST_ITEM_BYTES = 1 << 30,
-    /* Time steps of a recurrent op, and rows of a determinant. */
-    CF_ONNX_MOST_UNROLLED_STEPS = 1 << 18,
     /* Iterations of loops that cf_session_record lays end to end on placeholders. */
     CF_ONNX_MOST_SYMBOLIC_ITERATIONS = 1 << 16,
 };

@@ -2,6 +2,29 @@
 
 #include <inttypes.h>
 
+cf_composite cf_composite_begin(void) {
+    return (cf_composite){cf_scope_open(), cf_float_mode_enter()};
+}
+
+cf_tensor *cf_composite_end(cf_composite op, cf_tensor *result) {
+    cf_float_mode_leave(op.caller);
+    return cf_scope_return(op.scope, result);
+}
+
+cf_tensor *cf_composite_fail(cf_composite op) { return cf_composite_end(op, cf_poison_last()); }
+
+void cf_composite_end_all(cf_composite op, cf_tensor **const *results, int count) {
+    cf_tensor *failed = NULL;
+    for (int i = 0; i < count && !failed; i++)
+        if ((*results[i])->status != CF_OK) failed = *results[i];
+    for (int i = 0; i < count; i++)
+        *results[i] = cf_retain(failed ? failed : *results[i]);
+    cf_float_mode_leave(op.caller);
+    cf_scope_close(op.scope);
+    for (int i = 0; i < count; i++)
+        *results[i] = cf_scope_adopt(*results[i]);
+}
+
 cf_status cf_check_operand(const char *name, const char *what, cf_tensor *x, unsigned takes,
                            int least, int most) {
     cf_tensor *failed = cf_reject(name, x, CF_TAKES_ANY);
@@ -37,15 +60,4 @@ cf_status cf_check_range(const char *name, const char *what, int64_t value, int6
 cf_status cf_read_options(const char *name, void *own, const void *given, size_t first_size) {
     if (cf_read_sized(own, given, first_size)) return CF_OK;
     return cf_fail(CF_ERR_ARGUMENT, "%s: the options must start from their _INIT macro", name);
-}
-
-void cf_scope_return_all(cf_scope *scope, cf_tensor **const *results, int count) {
-    cf_tensor *failed = NULL;
-    for (int i = 0; i < count && !failed; i++)
-        if (*results[i] && (*results[i])->status != CF_OK) failed = *results[i];
-    for (int i = 0; i < count; i++)
-        *results[i] = cf_retain(failed ? failed : *results[i]);
-    cf_scope_close(scope);
-    for (int i = 0; i < count; i++)
-        if (*results[i]) *results[i] = cf_scope_adopt(*results[i]);
 }

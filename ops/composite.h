@@ -1,8 +1,9 @@
-/* What an op that is composed of public ops is written with. It checks its arguments, and then
- * records, all in one scope:
+/* What an op that is composed of public ops is written with:
  *
- *     cf_scope *scope = cf_scope_open();
- *     return cf_scope_return(scope, check(x) == CF_OK ? compose(x) : cf_poison_last());
+ *     cf_composite op = cf_composite_begin();
+ *     if (cf_check_operand("name", "the input", x, CF_TAKES_FLOAT, 1, 4) != CF_OK)
+ *         return cf_composite_fail(op);
+ *     return cf_composite_end(op, cf_as(compose(cf_working_float(x)), x->dtype));
  *
  * A check gives the error that an operand carries, or else one that names the op and the operand.
  */
@@ -11,8 +12,24 @@
 
 #include "castfuse/castfuse.h"
 #include "core/axes.h"
+#include "core/float_mode.h"
 #include "core/sized.h"
 #include "ops/compose.h"
+
+typedef struct {
+    cf_scope *scope;
+    cf_float_mode caller;
+} cf_composite;
+
+/* Opens a scope, and keeps the caller's rounding mode out of the op's own arithmetic. */
+cf_composite cf_composite_begin(void);
+
+/* These undo that, and give the op's result: `result`, or the thread's latest error. */
+cf_tensor *cf_composite_end(cf_composite op, cf_tensor *result);
+cf_tensor *cf_composite_fail(cf_composite op);
+
+/* For several results. If one carries an error then all do, and the rest may have been NULL. */
+void cf_composite_end_all(cf_composite op, cf_tensor **const *results, int count);
 
 /* `x` is on a device, is of a kind that `takes` has, and has from `least` to `most` axes. */
 cf_status cf_check_operand(const char *name, const char *what, cf_tensor *x, unsigned takes,
@@ -54,8 +71,5 @@ static inline cf_tensor *cf_as_like(cf_tensor *x, cf_tensor *model) {
 static inline cf_tensor *cf_plus_optional(cf_tensor *x, cf_tensor *addend) {
     return addend ? cf_add(x, cf_as_like(addend, x)) : x;
 }
-
-/* cf_scope_return, for an op with several results. A mistake in one is carried by all. */
-void cf_scope_return_all(cf_scope *scope, cf_tensor **const *results, int count);
 
 #endif

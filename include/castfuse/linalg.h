@@ -6,7 +6,7 @@
 #ifndef CASTFUSE_LINALG_H
 #define CASTFUSE_LINALG_H
 
-#include "castfuse/tensor.h"
+#include "castfuse/ops.h"
 
 CF_BEGIN_DECLS
 
@@ -26,6 +26,20 @@ CF_API cf_tensor *cf_matmul_integer(cf_tensor *a, cf_tensor *a_zero, cf_tensor *
  *  range. The result has a's dtype. Any other `bits` or `block` is CF_ERR_ARGUMENT. */
 CF_API cf_tensor *cf_matmul_blocks(cf_tensor *a, cf_tensor *packed, cf_tensor *scales,
                                    cf_tensor *zeros, int bits, int64_t block);
+
+/** NumPy's einsum of `count` operands, as matrix products from left to right. Floats round once.
+ *  CF_ERR_FORMAT for an equation that is malformed or has another number of terms. */
+CF_API cf_tensor *cf_einsum(const char *equation, cf_tensor *const *operands, size_t count);
+
+/** The determinant of each matrix of the floats [..., n, n], worked in f64. A step is recorded for
+ *  each row, within the limits that cf_recurrent states. */
+CF_API cf_tensor *cf_det(cf_tensor *x);
+
+/** The discrete Fourier transform along `axis` of floats whose last axis holds a real number, or a
+ *  real and an imaginary part; the result's holds both. The signal is first cut, or padded with
+ *  zeros, to `length`, which is from 1 to 2^29. With `onesided`, a spectrum has only its first
+ *  length / 2 + 1 bins, and its inverse only a real part. It works in f64, in n log n time. */
+CF_API cf_tensor *cf_dft(cf_tensor *x, int axis, int64_t length, bool inverse, bool onesided);
 
 /** softmax(q @ transpose(k) * scale + mask) @ v, without ever storing all the scores.
  *  q is [batch, heads, queries, d]; k and v are [batch, kv_heads, keys, d], where kv_heads divides
@@ -109,6 +123,12 @@ CF_API cf_tensor *cf_conv_transpose(cf_tensor *x, cf_tensor *weights, cf_tensor 
  *  spatial axis. Padding counts as the dtype's lowest value. */
 CF_API cf_tensor *cf_max_pool(cf_tensor *x, cf_dims kernel, const cf_window *window);
 
+/** cf_max_pool, and the i64 row-major position in all of x of each window's first maximum. */
+CF_API cf_indexed cf_max_pool_with_indices(cf_tensor *x, cf_dims kernel, const cf_window *window);
+
+/** The p-norm of each window, of floats. CF_ERR_ARGUMENT unless p is positive and finite. */
+CF_API cf_tensor *cf_lp_pool(cf_tensor *x, double p, cf_dims kernel, const cf_window *window);
+
 /** The mean of each window, of floats. With `count_padding`, padding counts as zeros; without it,
  *  it is left out. */
 CF_API cf_tensor *cf_average_pool(cf_tensor *x, cf_dims kernel, const cf_window *window,
@@ -120,6 +140,33 @@ CF_API cf_tensor *cf_quantize(cf_tensor *x, cf_tensor *scale, cf_tensor *zero, c
 
 /** (q - zero) * scale, in scale's dtype, or in f32 for a bare one. `zero` may be NULL. */
 CF_API cf_tensor *cf_dequantize(cf_tensor *q, cf_tensor *scale, cf_tensor *zero);
+
+/** Integers that stand for (values - zero) * scale. As a result, each is owned as a single result
+ *  is, and a mistake is carried by all three. As an argument, `zero` may be NULL. */
+typedef struct cf_quantized {
+    cf_tensor *values, *scale, *zero;
+} cf_quantized;
+
+/** Floats as u8, over the smallest range that holds them and 0. The scale, an f32, and the zero
+ *  point are scalars. Zeros alone get the scale 1. */
+CF_API cf_quantized cf_quantize_dynamic(cf_tensor *x);
+
+/** The integers `sums` times the float `scale`, rounded to even, plus `zero`, saturated into zero's
+ *  dtype; or into u8 if it is NULL. Both broadcast to the sums. */
+CF_API cf_tensor *cf_requantize(cf_tensor *sums, cf_tensor *scale, cf_tensor *zero);
+
+/** cf_conv of x - x_zero and weights - weight_zero, of 8-bit or narrower integers, exactly, as i32.
+ *  A zero point is NULL, or has its operand's dtype and one element. That of the weights may be
+ *  [out_channels]. */
+CF_API cf_tensor *cf_conv_integer(cf_tensor *x, cf_tensor *x_zero, cf_tensor *weights,
+                                  cf_tensor *weight_zero, int64_t groups, const cf_window *window);
+
+/** cf_conv_integer plus the integers `bias` ([out_channels] or NULL), and then cf_requantize by
+ *  x.scale * weights.scale / scale and `zero`. The weights' scale may be [out_channels], and every
+ *  other has one element. */
+CF_API cf_tensor *cf_conv_quantized(cf_quantized x, cf_quantized weights, cf_tensor *bias,
+                                    cf_tensor *scale, cf_tensor *zero, int64_t groups,
+                                    const cf_window *window);
 
 CF_END_DECLS
 

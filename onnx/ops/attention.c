@@ -96,28 +96,6 @@ static cf_tensor *import_attention(cf_import *node) {
     return cf_input_shape(node, QUERY).count == 3 ? cf_merge_heads(y) : y;
 }
 
-cf_tensor *cf_rotate_heads(cf_import *node, cf_tensor *x, cf_tensor *cosines, cf_tensor *sines,
-                           bool interleaved) {
-    if (cf_tensor_status(cosines) != CF_OK) return cosines;
-    int64_t pairs = extent_of(cosines, -1), width = extent_of(x, 3);
-    if (rank_of(cosines) != 3 || 2 * pairs > width)
-        return cf_refuse(node, CF_ERR_SHAPE,
-                         "the angles are not [batch, sequence, at most %" PRId64 "]", width / 2);
-    cf_tensor *front = widened(part_of(x, 3, 0, 2 * pairs));
-    int side = interleaved ? 4 : 3;
-    front = split_axis(front, 3, interleaved ? CF_DIMS(pairs, 2) : CF_DIMS(2, pairs));
-    cosines = insert_axis(insert_axis(cast_like(cosines, front), 1), side);
-    sines = insert_axis(insert_axis(cast_like(sines, front), 1), side);
-    /* (a, b) becomes (a cos - b sin, b cos + a sin): one expression for both, with no join. */
-    const float signs[] = {-1, 1};
-    cf_tensor *sign = cf_from_data(cf_import_device(node), CF_F32, CF_DIMS(2), signs);
-    sines = cf_mul(sines, cf_along_axis(cast_like(sign, front), side, 5));
-    cf_tensor *turned =
-        cf_add(cf_mul(front, cosines), cf_mul(cf_flip(front, CF_DIMS(side)), sines));
-    turned = merge_axes(cast_like(turned, x), 3, 5);
-    return 2 * pairs == width ? turned : joined(turned, cf_slice(x, 3, 2 * pairs, width, 1), 3);
-}
-
 /* The variant is true for com.microsoft, which lists the positions before the angles, may give
  * only the first position, and may leave the number of heads to follow from the angles. */
 static cf_tensor *import_rotary(cf_import *node) {
@@ -144,8 +122,8 @@ static cf_tensor *import_rotary(cf_import *node) {
         sines = cf_select(sines, 0, positions);
     }
     cf_tensor *y =
-        cf_rotate_heads(node, x, part_of(cosines, -1, 0, width / 2),
-                        part_of(sines, -1, 0, width / 2), cf_attr_flag(node, "interleaved", false));
+        cf_rotary_embedding(x, part_of(cosines, -1, 0, width / 2), part_of(sines, -1, 0, width / 2),
+                            cf_attr_flag(node, "interleaved", false));
     return rank_of(input) == 3 ? cf_merge_heads(y) : y;
 }
 

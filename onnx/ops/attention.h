@@ -20,8 +20,4 @@ cf_tensor *cf_merge_heads(cf_tensor *x);
 /* Appends the keys and values to the past ones, which may be NULL, in the dtype of those. */
 void cf_attend_after(cf_import *node, cf_attending *attending, cf_tensor *key, cf_tensor *value);
 
-/* Rotates pairs at the front of each head by angles given as [batch, sequence, pairs]. */
-cf_tensor *cf_rotate_heads(cf_import *node, cf_tensor *x, cf_tensor *cosines, cf_tensor *sines,
-                           bool interleaved);
-
 #endif

@@ -1,8 +1,8 @@
-/* Ops with subgraphs. Only the branch that is taken is recorded, and a loop is recorded turn by
- * turn. */
+/* Ops with subgraphs. Only the branch that is taken is recorded, and a loop is recorded one
+ * iteration at a time. */
 #include "onnx/loader.h"
+#include "onnx/ops/iterations.h"
 #include "onnx/ops/sequence.h"
-#include "onnx/ops/turns.h"
 
 #include <inttypes.h>
 
@@ -43,7 +43,7 @@ static cf_tensor *import_if(cf_import *node) {
     return give_outputs_of(node, subgraph(node, branch, 0, cf_output_count(node)));
 }
 
-/* With no turns there is no item to tell the shape, so the declared one stands in. */
+/* With no iterations there is no item to tell the shape, so the declared one stands in. */
 static cf_tensor *stack_of_nothing(cf_import *node, cf_dtype dtype, const cf_port *port,
                                    int64_t axis) {
     int along = port->has_shape ? cf_axis_in(node, axis, port->shape.count + 1) : 0;
@@ -53,15 +53,17 @@ static cf_tensor *stack_of_nothing(cf_import *node, cf_dtype dtype, const cf_por
     return cf_zeros(cf_import_device(node), dtype, as_dims(&shape));
 }
 
-/* What the body's output `index` gave in each turn, along a new axis. */
-static cf_onnx_value *stacked(const cf_turns *turns, int index, int64_t axis, bool backwards) {
-    cf_import *node = turns->node;
-    cf_onnx_value *items = turns->values[index];
+/* What the body's output `index` gave in each iteration, along a new axis. */
+static cf_onnx_value *stacked(const cf_iterations *iterations, int index, int64_t axis,
+                              bool backwards) {
+    cf_import *node = iterations->node;
+    cf_onnx_value *items = iterations->values[index];
     cf_tensor *sequence = cf_value_tensor(node, items);
     cf_tensor *stack =
-        turns->count ? cf_join_items(node, sequence, axis, true)
-                     : stack_of_nothing(node, items->dtype, &turns->body->outputs[index], axis);
-    if (backwards && turns->count) stack = cf_flip(stack, CF_DIMS(axis));
+        iterations->count
+            ? cf_join_items(node, sequence, axis, true)
+            : stack_of_nothing(node, items->dtype, &iterations->body->outputs[index], axis);
+    if (backwards && iterations->count) stack = cf_flip(stack, CF_DIMS(axis));
     cf_onnx_value *value = cf_tensor_value(node, stack);
     if (value) value->sources = items->sources;
     return value;
@@ -77,31 +79,34 @@ static cf_tensor *import_loop(cf_import *node) {
     int variables = cf_input_count(node) > 2 ? cf_input_count(node) - 2 : 0;
     const cf_onnx_graph *body =
         subgraph(node, "body", variables + 2, 1 + (int)cf_max64(variables, cf_output_count(node)));
-    int64_t most_turns = cf_input_int(node, 0, INT64_MAX);
+    int64_t most_iterations = cf_input_int(node, 0, INT64_MAX);
     for (int i = 0; i < variables; i++)
         if (!cf_has_input(node, 2 + i))
             cf_refuse(node, CF_ERR_FORMAT, "input %d has no name", 2 + i);
-    cf_turns turns;
-    if (!body || !cf_turns_begin(&turns, node, body, variables + 1)) return NULL;
-    turns.values[0] =
+    cf_iterations iterations;
+    if (!body || !cf_iterations_begin(&iterations, node, body, variables + 1)) return NULL;
+    iterations.values[0] =
         cf_has_input(node, 1) ? cf_input_value(node, 1) : cf_host_scalar(node, CF_BOOL, true);
     for (int i = 0; i < variables; i++)
-        turns.values[1 + i] = cf_input_value(node, 2 + i);
+        iterations.values[1 + i] = cf_input_value(node, 2 + i);
     /* The specification ignores the body's condition if the loop is given none. ONNX Runtime does
      * not, and models are tested on that. */
-    while (!cf_import_failed(node) && turns.count < most_turns && holds(node, turns.values[0])) {
-        cf_onnx_value *counter = cf_host_scalar(node, CF_I64, turns.count);
-        cf_turns_bind(&turns, 0, as_declared(node, &body->inputs[0], counter));
-        cf_turns_bind(&turns, 1, as_declared(node, &body->inputs[1], turns.values[0]));
-        for (int i = 1; i < turns.carried; i++)
-            cf_turns_bind(&turns, 1 + i, turns.values[i]);
-        cf_turns_take(&turns);
+    while (!cf_import_failed(node) && iterations.count < most_iterations &&
+           holds(node, iterations.values[0])) {
+        cf_onnx_value *counter = cf_host_scalar(node, CF_I64, iterations.count);
+        cf_iterations_bind(&iterations, 0, as_declared(node, &body->inputs[0], counter));
+        cf_iterations_bind(&iterations, 1,
+                           as_declared(node, &body->inputs[1], iterations.values[0]));
+        for (int i = 1; i < iterations.carried; i++)
+            cf_iterations_bind(&iterations, 1 + i, iterations.values[i]);
+        cf_iterations_take(&iterations);
     }
-    if (!cf_turns_end(&turns)) return NULL;
+    if (!cf_iterations_end(&iterations)) return NULL;
     for (int i = 0; i < cf_output_count(node); i++)
         if (cf_wants_output(node, i))
             cf_set_value(node, i,
-                         i < variables ? turns.values[1 + i] : stacked(&turns, 1 + i, 0, false));
+                         i < variables ? iterations.values[1 + i]
+                                       : stacked(&iterations, 1 + i, 0, false));
     return NULL;
 }
 
@@ -167,27 +172,27 @@ static int64_t scan_length(cf_import *node, const scan *s, cf_onnx_value *const 
 static cf_onnx_value **run_scan(cf_import *node, const scan *s, cf_onnx_value *const *inputs) {
     cf_onnx_value *const *scanned = inputs + s->states;
     int64_t length = scan_length(node, s, scanned);
-    cf_turns turns;
-    if (!cf_turns_begin(&turns, node, s->body, s->states)) return NULL;
+    cf_iterations iterations;
+    if (!cf_iterations_begin(&iterations, node, s->body, s->states)) return NULL;
     for (int i = 0; i < s->states; i++)
-        turns.values[i] = inputs[i];
-    while (!cf_import_failed(node) && turns.count < length) {
+        iterations.values[i] = inputs[i];
+    while (!cf_import_failed(node) && iterations.count < length) {
         for (int i = 0; i < s->states; i++)
-            cf_turns_bind(&turns, i, turns.values[i]);
+            cf_iterations_bind(&iterations, i, iterations.values[i]);
         for (int i = 0; i < s->scanned; i++) {
-            int64_t index =
-                entry_or_zero(s->input_directions, i) ? length - 1 - turns.count : turns.count;
+            int64_t index = entry_or_zero(s->input_directions, i) ? length - 1 - iterations.count
+                                                                  : iterations.count;
             cf_tensor *entry = entry_of(cf_value_tensor(node, scanned[i]),
                                         scan_axis(node, s, scanned[i], i), index);
-            cf_turns_bind(&turns, s->states + i, cf_tensor_value(node, entry));
+            cf_iterations_bind(&iterations, s->states + i, cf_tensor_value(node, entry));
         }
-        cf_turns_take(&turns);
+        cf_iterations_take(&iterations);
     }
-    if (!cf_turns_end(&turns)) return NULL;
+    if (!cf_iterations_end(&iterations)) return NULL;
     for (int i = s->states; i < s->body->output_count; i++)
-        turns.values[i] = stacked(&turns, i, entry_or_zero(s->output_axes, i - s->states),
-                                  entry_or_zero(s->output_directions, i - s->states));
-    return cf_import_failed(node) ? NULL : turns.values;
+        iterations.values[i] = stacked(&iterations, i, entry_or_zero(s->output_axes, i - s->states),
+                                       entry_or_zero(s->output_directions, i - s->states));
+    return cf_import_failed(node) ? NULL : iterations.values;
 }
 
 static cf_tensor *import_scan(cf_import *node) {
@@ -269,20 +274,21 @@ static cf_tensor *import_sequence_map(cf_import *node) {
             return cf_refuse(node, CF_ERR_SHAPE,
                              "it takes a sequence first, and any others as long");
     }
-    cf_turns turns;
-    if (!cf_turns_begin(&turns, node, body, 0)) return NULL;
-    while (!cf_import_failed(node) && (size_t)turns.count < length) {
+    cf_iterations iterations;
+    if (!cf_iterations_begin(&iterations, node, body, 0)) return NULL;
+    while (!cf_import_failed(node) && (size_t)iterations.count < length) {
         for (int i = 0; i < count; i++) {
             cf_onnx_value *input = cf_input_value(node, i);
             if (input->kind == CF_VALUE_SEQUENCE)
-                input = cf_tensor_value(node, cf_sequence_item(input->tensor, (size_t)turns.count));
-            cf_turns_bind(&turns, i, input);
+                input = cf_tensor_value(node,
+                                        cf_sequence_item(input->tensor, (size_t)iterations.count));
+            cf_iterations_bind(&iterations, i, input);
         }
-        cf_turns_take(&turns);
+        cf_iterations_take(&iterations);
     }
-    if (!cf_turns_end(&turns)) return NULL;
+    if (!cf_iterations_end(&iterations)) return NULL;
     for (int i = 0; i < cf_output_count(node); i++)
-        cf_set_value(node, i, turns.values[i]);
+        cf_set_value(node, i, iterations.values[i]);
     return NULL;
 }
 

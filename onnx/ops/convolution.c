@@ -1,12 +1,12 @@
 /* Convolutions, of floats and of quantised integers, and the fold that undoes their patches. */
 #include "onnx/ops/gates.h"
 #include "onnx/ops/quantization.h"
-#include "onnx/ops/sliding.h"
+#include "onnx/ops/window.h"
 
 static cf_tensor *convolve(cf_import *node, cf_tensor *x, cf_tensor *weights, cf_tensor *bias) {
-    cf_sliding sliding;
-    if (!cf_sliding_fit(node, extents_from(x, 2), extents_from(weights, 2), &sliding)) return NULL;
-    cf_window window = cf_sliding_window(&sliding);
+    cf_onnx_window sliding;
+    if (!cf_fit_window(node, extents_from(x, 2), extents_from(weights, 2), &sliding)) return NULL;
+    cf_window window = cf_engine_window(&sliding);
     return cf_conv(x, weights, bias, count_attr(node, "group", 1), &window);
 }
 
@@ -23,15 +23,16 @@ static cf_tensor *import_fused_conv(cf_import *node) {
     if (!cf_has_attr(node, "activation")) return cast_like(y, x);
     cf_reals given = cf_attr_floats(node, "activation_params");
     cf_reals second = {given.count > 1, given.count > 1 ? given.at + 1 : NULL};
-    cf_gate gate = cf_gate_named(node, cf_attr_string(node, "activation", ""), &given, &second);
-    return cast_like(cf_gate_apply(gate, y), x);
+    cf_activation gate =
+        cf_gate_named(node, cf_attr_string(node, "activation", ""), &given, &second);
+    return cast_like(cf_activate(y, gate), x);
 }
 
 static cf_tensor *import_conv_transpose(cf_import *node) {
     if (!cf_expect_one_dtype(node, 0, 3)) return NULL;
     cf_tensor *x = cf_input(node, 0), *weights = cf_input(node, 1);
-    cf_sliding sliding;
-    if (!cf_sliding_read(node, rank_of(x) - 2, extents_from(weights, 2), &sliding)) return NULL;
+    cf_onnx_window sliding;
+    if (!cf_read_window(node, rank_of(x) - 2, extents_from(weights, 2), &sliding)) return NULL;
     int rank = sliding.rank;
     cf_dims extra = cf_attr_ints(node, "output_padding");
     cf_dims wanted = cf_attr_ints(node, "output_shape");
@@ -44,70 +45,61 @@ static cf_tensor *import_conv_transpose(cf_import *node) {
         int64_t extent = cf_bounded(node, "a spatial extent", extent_of(x, axis + 2), 0);
         int64_t stride = sliding.strides[axis];
         int64_t added = extra.count ? cf_bounded(node, "output_padding", extra.at[axis], 0) : 0;
-        int64_t full = (extent - 1) * stride + cf_sliding_span(&sliding, axis) + added;
+        int64_t full = (extent - 1) * stride + cf_dilated_span(&sliding, axis) + added;
         if (wanted.count)
-            cf_sliding_share_padding(&sliding, axis,
-                                     full - cf_bounded(node, "output_shape", wanted.at[axis], 0));
+            cf_share_padding(&sliding, axis,
+                             full - cf_bounded(node, "output_shape", wanted.at[axis], 0));
         else if (same)
-            cf_sliding_share_padding(&sliding, axis, full - extent * stride);
+            cf_share_padding(&sliding, axis, full - extent * stride);
         sliding.after[axis] -= added;
     }
-    cf_window window = cf_sliding_window(&sliding);
+    cf_window window = cf_engine_window(&sliding);
     return cf_conv_transpose(x, weights, cf_input(node, 2), count_attr(node, "group", 1), &window);
 }
 
-/* The i32 convolution of two quantised inputs, each given with the index of its zero point. */
-static cf_tensor *convolve_integers(cf_import *node, int image, int image_zero, int filters,
-                                    int filter_zero) {
-    cf_tensor *x = cf_input(node, image), *weights = cf_input(node, filters);
-    cf_tensor *x_zero = cf_whole_parameter(node, image_zero);
-    cf_tensor *weight_zero = cf_axis_parameter(node, filter_zero, weights, 0);
-    cf_sliding sliding;
-    if (!cf_sliding_fit(node, extents_from(x, 2), extents_from(weights, 2), &sliding)) return NULL;
-    if (count_attr(node, "group", 1) > 1)
-        return convolve(node, cf_centred(x, x_zero), cf_centred(weights, weight_zero), NULL);
-    /* As a product of bytes, neither the weights nor the patches are widened. */
-    cf_tensor *patches = cf_sliding_patches(&sliding, cf_sliding_pad(&sliding, x, 1, x_zero));
-    patches = merge_axes(merge_axes(patches, 3, CF_MAX_RANK), 1, 3);
-    if (weight_zero) weight_zero = cf_along_axis(weight_zero, 0, 2);
-    cf_tensor *y =
-        cf_matmul_integer(merge_axes(weights, 1, CF_MAX_RANK), weight_zero, patches, x_zero);
-    return split_axis(y, 2, cf_dims_of(sliding.outputs, sliding.rank));
+/* A parameter with one value, or one for each output channel. */
+static cf_tensor *channel_parameter(cf_import *node, int index) {
+    cf_tensor *parameter = cf_input(node, index);
+    return cf_tensor_size(parameter) == 1 ? cf_whole_parameter(node, index) : parameter;
 }
 
 static cf_tensor *import_conv_integer(cf_import *node) {
-    return convolve_integers(node, 0, 2, 1, 3);
+    cf_tensor *x = cf_input(node, 0), *weights = cf_input(node, 1);
+    cf_onnx_window sliding;
+    if (!cf_fit_window(node, extents_from(x, 2), extents_from(weights, 2), &sliding)) return NULL;
+    cf_window window = cf_engine_window(&sliding);
+    return cf_conv_integer(x, cf_whole_parameter(node, 2), weights, channel_parameter(node, 3),
+                           count_attr(node, "group", 1), &window);
 }
 
 static cf_tensor *import_qlinear_conv(cf_import *node) {
-    cf_tensor *y = convolve_integers(node, 0, 2, 3, 5);
-    y = plus_optional(y, cf_axis_parameter(node, 8, y, 1));
-    cf_tensor *scale = cf_mul(cf_whole_parameter(node, 1), cf_axis_parameter(node, 4, y, 1));
-    return cf_requantize(node, y, scale, 6);
+    cf_quantized x = {cf_input(node, 0), cf_whole_parameter(node, 1), cf_whole_parameter(node, 2)};
+    cf_quantized w = {cf_input(node, 3), channel_parameter(node, 4), channel_parameter(node, 5)};
+    cf_onnx_window sliding;
+    if (!cf_fit_window(node, extents_from(x.values, 2), extents_from(w.values, 2), &sliding))
+        return NULL;
+    cf_window window = cf_engine_window(&sliding);
+    return cf_conv_quantized(x, w, channel_parameter(node, 8), cf_whole_parameter(node, 6),
+                             cf_whole_parameter(node, 7), count_attr(node, "group", 1), &window);
 }
 
-/* Adds each patch onto the pixels that it would have been cut from. */
+static cf_tensor *import_deform_conv(cf_import *node) {
+    enum { IMAGE, WEIGHTS, OFFSETS, BIAS, MASK };
+    cf_tensor *x = cf_input(node, IMAGE), *weights = cf_input(node, WEIGHTS);
+    cf_onnx_window sliding;
+    if (!cf_fit_window(node, extents_from(x, 2), extents_from(weights, 2), &sliding)) return NULL;
+    cf_window window = cf_engine_window(&sliding);
+    return cf_deform_conv(x, weights, cf_input(node, BIAS), cf_input(node, OFFSETS),
+                          cf_input(node, MASK), count_attr(node, "group", 1),
+                          count_attr(node, "offset_group", 1), &window);
+}
+
 static cf_tensor *import_col2im(cf_import *node) {
     cf_dims image = cf_input_ints(node, 1), block = cf_input_ints(node, 2);
-    cf_sliding sliding;
-    if (!cf_expect_rank(node, 0, 3, 3) || !cf_sliding_fit(node, image, block, &sliding))
-        return NULL;
-    cf_tensor *columns = widened_if_float(cf_input(node, 0));
-    int64_t taps = cf_product_of(block), channels = extent_of(columns, 1) / taps;
-    int64_t places = cf_product_of(cf_dims_of(sliding.outputs, sliding.rank));
-    if (!cf_expect_extents(node, 0, CF_DIMS(-1, channels * taps, places))) return NULL;
-
-    dim_list padded = {0};
-    for (int axis = 0; axis < sliding.rank; axis++)
-        append(&padded, sliding.before[axis] + image.at[axis] + sliding.after[axis]);
-    int64_t pixels = cf_product_of(as_dims(&padded)), batch = extent_of(columns, 0);
-    cf_tensor *pixel = split_axis(cf_positions_along(node, pixels, 2, 3), 2, as_dims(&padded));
-    cf_tensor *targets = cf_reshape(cf_sliding_patches(&sliding, pixel), CF_DIMS(taps, places));
-    cf_tensor *y = cf_zeros(cf_import_device(node), cf_tensor_dtype(columns),
-                            CF_DIMS(batch, channels, pixels));
-    y = cf_select_add(y, 2, targets, split_axis(columns, 1, CF_DIMS(channels, taps)));
-    y = cf_sliding_pad(&sliding, split_axis(y, 2, as_dims(&padded)), -1, NULL);
-    return converted(y, cf_input_dtype(node, 0));
+    cf_onnx_window sliding;
+    if (!cf_fit_window(node, image, block, &sliding)) return NULL;
+    cf_window window = cf_engine_window(&sliding);
+    return cf_col2im(cf_input(node, 0), image, block, &window);
 }
 
 // clang-format off
@@ -117,6 +109,8 @@ const cf_importer cf_convolution_importers[] = {
      import_conv_transpose, 0},
     {"ConvInteger", 10, {2, 4}, 1, CF_CONV_ATTRIBUTES, import_conv_integer, 0},
     {"QLinearConv", 10, {8, 9}, 1, CF_CONV_ATTRIBUTES, import_qlinear_conv, 0},
+    {"DeformConv", 19, {3, 5}, 1,
+     "dilations:I group:i kernel_shape:I offset_group:i pads:I strides:I", import_deform_conv, 0},
     {"Col2Im", 18, {3, 3}, 1, "dilations:I pads:I strides:I", import_col2im, 0},
     {"com.microsoft.FusedConv", 1, {2, 4}, 1,
      CF_CONV_ATTRIBUTES " activation:s activation_params:F", import_fused_conv, 0},

@@ -1,17 +1,17 @@
-/* Bounds on what an importer itself does, where a few bytes of a model could ask for any amount. */
+/* Bounds on what recording a node does, where a few bytes of a model could ask for any amount. */
 #ifndef CF_ONNX_OPS_EFFORT_H
 #define CF_ONNX_OPS_EFFORT_H
 
 #include "onnx/importer.h"
 
-/* Fails the node unless it may record its ops `steps` times over. */
+/* Keeps a node that takes long to record out of the constants: nothing can cancel a load, and what
+ * it records lasts as long as the model. */
+void cf_leave_for_a_run(cf_import *node);
+
+/* Fails the node unless the model, with all its other ops, may unroll so many more steps. */
 bool cf_may_unroll(cf_import *node, int64_t steps);
 
-/* Adds about so many nanoseconds to *spent, which starts at 0, and now and then asks whether the
- * run has been cancelled. False if the node has failed, for that or any other reason. */
-bool cf_spend(cf_import *node, int64_t *spent, int64_t nanoseconds);
-
-/* About what it takes to record one step of an unrolled op. */
-enum { CF_STEP_NANOSECONDS = 20000 };
+/* An input, evaluated, for an op that reads its operands' values. */
+cf_tensor *cf_evaluated_input(cf_import *node, int index);
 
 #endif

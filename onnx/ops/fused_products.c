@@ -49,7 +49,7 @@ static cf_tensor *import_matmul_integer(cf_import *node) {
 
 static cf_tensor *import_qlinear_matmul(cf_import *node) {
     cf_quantized a = cf_left_operand(node, 0, 1, 2), b = cf_right_operand(node, 3, 4, 5);
-    return cf_requantize(node, sums_of(a, b), scale_of(a, b), 6);
+    return cf_requantized_output(node, sums_of(a, b), scale_of(a, b), 6);
 }
 
 static cf_tensor *import_matmul_integer_to_float(cf_import *node) {
@@ -59,7 +59,7 @@ static cf_tensor *import_matmul_integer_to_float(cf_import *node) {
 }
 
 static cf_tensor *import_dynamic_quantize_matmul(cf_import *node) {
-    cf_tensor *y = cf_quantized_product(cf_quantize_to_range(cf_input(node, 0)),
+    cf_tensor *y = cf_quantized_product(cf_quantize_dynamic(cf_input(node, 0)),
                                         cf_right_operand(node, 1, 2, 3));
     return plus_optional(y, cf_input(node, 4));
 }
@@ -74,7 +74,7 @@ static cf_tensor *import_qgemm(cf_import *node) {
     cf_quantized b = operand(node, oriented(node, cf_input(node, 3), "transB"), 4, 5, -1);
     cf_tensor *sums = plus_optional(sums_of(a, b), cf_input(node, 6));
     cf_tensor *scale = scaled(scale_of(a, b), cf_attr_float(node, "alpha", 1));
-    if (cf_has_input(node, 7)) return cf_requantize(node, sums, scale, 7);
+    if (cf_has_input(node, 7)) return cf_requantized_output(node, sums, scale, 7);
     return cf_mul(converted(sums, CF_F32), scale);
 }
 
@@ -161,8 +161,8 @@ static cf_tensor *import_fused_product(cf_import *node) {
         double beta = cf_attr_float(node, name, 0);
         cf_reals first = {cf_has_attr(node, "activation_alpha"), &alpha};
         cf_reals second = {cf_has_attr(node, name), &beta};
-        y = cf_gate_apply(
-            cf_gate_named(node, cf_attr_string(node, "activation", ""), &first, &second), y);
+        y = cf_activate(
+            y, cf_gate_named(node, cf_attr_string(node, "activation", ""), &first, &second));
     }
     return cast_like(y, a);
 }

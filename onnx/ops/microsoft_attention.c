@@ -178,8 +178,8 @@ static void rotate_group_heads(cf_import *node, cf_attending *attending, cf_tens
     cf_tensor *cosines = cf_select(cf_input(node, GROUP_COSINES), 0, positions);
     cf_tensor *sines = cf_select(cf_input(node, GROUP_SINES), 0, positions);
     bool interleaved = cf_attr_flag(node, "rotary_interleaved", false);
-    attending->query = cf_rotate_heads(node, attending->query, cosines, sines, interleaved);
-    attending->key = cf_rotate_heads(node, attending->key, cosines, sines, interleaved);
+    attending->query = cf_rotary_embedding(attending->query, cosines, sines, interleaved);
+    attending->key = cf_rotary_embedding(attending->key, cosines, sines, interleaved);
 }
 
 /* A cache of `length` entries: the past ones, the fresh ones at `positions`, and then zeros. */

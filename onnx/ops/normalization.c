@@ -54,31 +54,27 @@ static cf_tensor *import_batch_norm(cf_import *node) {
     return cast_like(cf_add(cf_mul(x, factor), shift), input);
 }
 
-/* Brings each group of channels of each image to a mean of 0 and a variance of 1. */
-static cf_tensor *standardize_groups(cf_import *node, cf_tensor *x, int64_t groups) {
-    int64_t members = groups ? extent_of(x, 1) / groups : 0;
-    if (members * groups != extent_of(x, 1))
-        return cf_refuse(node, CF_ERR_SHAPE, "%" PRId64 " channels do not make %" PRId64 " groups",
-                         extent_of(x, 1), groups);
-    cf_tensor *rows = merge_axes(split_axis(x, 1, CF_DIMS(groups, members)), 2, CF_MAX_RANK);
-    return cf_layer_norm(rows, 2, NULL, NULL, cf_attr_float(node, "epsilon", 1e-5));
+static cf_tensor *import_instance_norm(cf_import *node) {
+    return cf_instance_norm(cf_input(node, 0), cf_input(node, 1), cf_input(node, 2),
+                            cf_attr_float(node, "epsilon", 1e-5));
 }
 
-static cf_tensor *scale_and_shift(cf_import *node, cf_tensor *x) {
-    return cf_add(cf_mul(x, per_channel(node, 1, x)), per_channel(node, 2, x));
+/* In opset 18, a scale or a bias has a value for each group. */
+static cf_tensor *group_parameter(cf_import *node, int index, int64_t groups) {
+    cf_tensor *parameter = cf_input(node, index);
+    if (cf_opset(node) >= 21 || !cf_expect_extents(node, index, CF_DIMS(groups))) return parameter;
+    int64_t members = extent_of(cf_input(node, 0), 1) / groups;
+    return merge_axes(cf_repeat_dim(insert_axis(parameter, 1), 1, members), 0, 2);
 }
 
-/* The variant says whether the scale and the bias have a value for each group, as they do in
- * opset 18, or for each channel. InstanceNormalization has a group for each channel. */
 static cf_tensor *import_group_norm(cf_import *node) {
     if (!cf_expect_floats(node, 0, 2, CF_MAX_RANK)) return NULL;
     cf_tensor *x = cf_input(node, 0);
-    int64_t groups =
-        cf_has_attr(node, "num_groups") ? count_attr(node, "num_groups", 1) : extent_of(x, 1);
-    cf_tensor *y = standardize_groups(node, stashed(node, x), groups);
-    if (cf_variant(node))
-        return cast_like(cf_reshape(scale_and_shift(node, y), extents_from(x, 0)), x);
-    return cast_like(scale_and_shift(node, cf_reshape(y, cf_tensor_shape(x))), x);
+    int64_t groups = count_attr(node, "num_groups", 1);
+    cf_tensor *y =
+        cf_group_norm(stashed(node, x), groups, group_parameter(node, 1, groups),
+                      group_parameter(node, 2, groups), cf_attr_float(node, "epsilon", 1e-5));
+    return cast_like(y, x);
 }
 
 static cf_tensor *inverse_deviation(cf_tensor *centred, cf_dims axes, double epsilon) {
@@ -207,10 +203,10 @@ const cf_importer cf_normalization_importers[] = {
     {"BatchNormalization", 1, {5, 5}, 1, BATCH " is_test:i spatial:i", import_batch_norm, 0},
     {"BatchNormalization", 7, {5, 5}, 1, BATCH " spatial:i", import_batch_norm, 0},
     {"BatchNormalization", 14, {5, 5}, 3, BATCH " training_mode:i", import_batch_norm, 0},
-    {"InstanceNormalization", 1, {3, 3}, 1, "epsilon:f", import_group_norm, true},
-    {"GroupNormalization", 18, {3, 3}, 1, "epsilon:f num_groups:i!", import_group_norm, true},
+    {"InstanceNormalization", 1, {3, 3}, 1, "epsilon:f", import_instance_norm, 0},
+    {"GroupNormalization", 18, {3, 3}, 1, "epsilon:f num_groups:i!", import_group_norm, 0},
     {"GroupNormalization", 21, {3, 3}, 1, "epsilon:f num_groups:i! stash_type:i",
-     import_group_norm, false},
+     import_group_norm, 0},
     /* ONNX Runtime's optimiser wrote this op into models before opset 17 had it. */
     {"LayerNormalization", 1, {2, 3}, 3, LAYER, import_layer_norm, 0},
     {"RMSNormalization", 23, {2, 2}, 1, LAYER, import_rms_norm, 0},

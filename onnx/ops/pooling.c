@@ -1,31 +1,40 @@
 /* Pools over the spatial axes of [batch, channels, spatial...]. */
-#include "onnx/ops/sliding.h"
+#include "onnx/ops/window.h"
 
 enum { POOL_AVERAGE, POOL_MAX, POOL_LP_FLOAT, POOL_LP_INTEGER };
 
-static bool fit_pool(cf_import *node, cf_tensor *x, cf_sliding *sliding) {
-    return cf_sliding_fit(node, extents_from(x, 2), cf_attr_ints(node, "kernel_shape"), sliding);
+static bool fit_pool(cf_import *node, cf_tensor *x, cf_onnx_window *sliding) {
+    return cf_fit_window(node, extents_from(x, 2), cf_attr_ints(node, "kernel_shape"), sliding);
 }
 
+/* Makes the last means along an axis leave out the taps that hang over the padding. */
+static cf_tensor *uncount_overhang(cf_import *node, const cf_onnx_window *sliding, int axis,
+                                   cf_tensor *means) {
+    int64_t taps = sliding->kernel[axis], windows = sliding->outputs[axis];
+    int64_t counted = taps - cf_ceil_div(sliding->overhang[axis], sliding->dilations[axis]);
+    if (counted == taps) return means;
+    cf_tensor *window = cf_positions_along(node, windows, axis + 2, sliding->rank + 2);
+    return cf_where(cf_equal(window, cf_int(windows - 1)),
+                    scaled(means, (double)taps / (double)counted), means);
+}
+
+/* The engine takes what ceil_mode lets hang over for more padding, and stores neither. */
 cf_tensor *cf_import_average_pool(cf_import *node, cf_tensor *x) {
-    cf_sliding sliding;
+    cf_onnx_window sliding;
     if (!fit_pool(node, x, &sliding)) return NULL;
-    bool count_padding = cf_attr_flag(node, "count_include_pad", false), hangs_over = false;
-    for (int axis = 0; axis < sliding.rank; axis++)
+    bool padded = false, hangs_over = false;
+    for (int axis = 0; axis < sliding.rank; axis++) {
+        padded |= sliding.before[axis] > 0 || sliding.after[axis] > sliding.overhang[axis];
         hangs_over |= sliding.overhang[axis] > 0;
-    if (count_padding && hangs_over) {
-        /* Padding counts and the overhang does not, so the padding becomes part of the image. */
-        cf_sliding padding = sliding;
-        for (int axis = 0; axis < sliding.rank; axis++) {
-            padding.after[axis] -= sliding.overhang[axis];
-            sliding.before[axis] = 0;
-            sliding.after[axis] = sliding.overhang[axis];
-        }
-        x = cf_sliding_pad(&padding, x, 1, NULL);
-        count_padding = false;
     }
-    cf_window window = cf_sliding_window(&sliding);
-    return cf_average_pool(x, cf_dims_of(sliding.kernel, sliding.rank), &window, count_padding);
+    bool count_padding = cf_attr_flag(node, "count_include_pad", false) && padded;
+    cf_dims kernel = cf_dims_of(sliding.kernel, sliding.rank);
+    cf_window window = cf_engine_window(&sliding);
+    if (!count_padding || !hangs_over) return cf_average_pool(x, kernel, &window, count_padding);
+    cf_tensor *means = cf_average_pool(widened_if_float(x), kernel, &window, true);
+    for (int axis = 0; axis < sliding.rank; axis++)
+        means = uncount_overhang(node, &sliding, axis, means);
+    return cast_like(means, x);
 }
 
 static cf_tensor *import_average_pool(cf_import *node) {
@@ -45,45 +54,40 @@ static cf_tensor *column_major(cf_import *node, cf_tensor *x, cf_tensor *positio
     return cf_select(cf_reshape(cf_permute(table, as_dims(&order)), CF_DIMS(-1)), 0, positions);
 }
 
-/* The first position in each window that holds its maximum. Padding has a position past every
- * other, so it loses a tie. */
-static cf_tensor *positions_of_maxima(cf_import *node, const cf_sliding *sliding, cf_tensor *x,
-                                      cf_tensor *maxima) {
-    cf_tensor *nowhere = cf_int(INT64_MAX);
-    cf_tensor *positions =
-        cf_reshape(cf_positions_along(node, cf_tensor_size(x), 0, 1), cf_tensor_shape(x));
-    positions = cf_sliding_patches(sliding, cf_sliding_pad(sliding, positions, 1, nowhere));
-    cf_tensor *values = cf_sliding_patches(sliding, cf_sliding_pad(sliding, x, 1, NULL));
-    cf_tensor *wins =
-        cf_logical_or(cf_equal(values, insert_axis(maxima, 2)), cf_not_equal(values, values));
-    cf_tensor *first = cf_min(cf_where(wins, positions, nowhere), CF_DIMS(2), false);
-    return cf_attr_flag(node, "storage_order", false) ? column_major(node, x, first) : first;
-}
-
 static cf_tensor *import_max_pool(cf_import *node) {
     cf_tensor *x = cf_input(node, 0);
-    cf_sliding sliding;
+    cf_onnx_window sliding;
     if (!fit_pool(node, x, &sliding)) return NULL;
-    cf_window window = cf_sliding_window(&sliding);
-    cf_tensor *y = cf_max_pool(x, cf_dims_of(sliding.kernel, sliding.rank), &window);
-    if (cf_wants_output(node, 1)) cf_set_output(node, 1, positions_of_maxima(node, &sliding, x, y));
-    return y;
+    cf_dims kernel = cf_dims_of(sliding.kernel, sliding.rank);
+    cf_window window = cf_engine_window(&sliding);
+    if (!cf_wants_output(node, 1)) return cf_max_pool(x, kernel, &window);
+    cf_indexed y = cf_max_pool_with_indices(x, kernel, &window);
+    bool by_columns = cf_attr_flag(node, "storage_order", false);
+    cf_set_output(node, 1, by_columns ? column_major(node, x, y.indices) : y.indices);
+    return y.values;
 }
 
-static cf_tensor *lp_norm(cf_import *node, cf_tensor *x, cf_dims axes, bool keep) {
-    double p = cf_variant(node) == POOL_LP_FLOAT ? cf_attr_float(node, "p", 2)
-                                                 : (double)cf_attr_int(node, "p", 2);
-    if (!(p > 0)) return cf_refuse(node, CF_ERR_ARGUMENT, "p is %g, and must be positive", p);
-    cf_tensor *sum = cf_sum(cf_pow(cf_abs(widened(x)), cf_float(p)), axes, keep);
-    return cast_like(p == 2 ? cf_sqrt(sum) : cf_pow(sum, cf_float(1 / p)), x);
+static double power_of(cf_import *node) {
+    return cf_variant(node) == POOL_LP_FLOAT ? cf_attr_float(node, "p", 2)
+                                             : (double)cf_attr_int(node, "p", 2);
 }
 
 static cf_tensor *import_lp_pool(cf_import *node) {
     cf_tensor *x = cf_input(node, 0);
-    cf_sliding sliding;
+    cf_onnx_window sliding;
     if (!fit_pool(node, x, &sliding)) return NULL;
-    cf_tensor *patches = cf_sliding_patches(&sliding, cf_sliding_pad(&sliding, x, 1, NULL));
-    return lp_norm(node, patches, CF_DIMS(2), false);
+    cf_window window = cf_engine_window(&sliding);
+    return cf_lp_pool(x, power_of(node), cf_dims_of(sliding.kernel, sliding.rank), &window);
+}
+
+/* The image as one line, under one window. A pad gives an empty image something to cover. */
+static cf_tensor *global_lp_pool(cf_import *node, cf_tensor *x) {
+    cf_tensor *line = merge_axes(x, 2, CF_MAX_RANK);
+    if (extent_of(line, 2) == 0) line = cf_pad_one_axis(line, 2, 0, 1, NULL);
+    cf_tensor *y = cf_lp_pool(line, power_of(node), extents_from(line, 2), NULL);
+    while (cf_tensor_status(y) == CF_OK && rank_of(y) < rank_of(x))
+        y = insert_axis(y, 2);
+    return y;
 }
 
 static cf_tensor *import_global_pool(cf_import *node) {
@@ -93,15 +97,15 @@ static cf_tensor *import_global_pool(cf_import *node) {
     switch (cf_variant(node)) {
     case POOL_AVERAGE: return cf_mean(x, as_dims(&axes), true);
     case POOL_MAX: return cf_max(x, as_dims(&axes), true);
-    default: return lp_norm(node, x, as_dims(&axes), true);
+    default: return global_lp_pool(node, x);
     }
 }
 
 /* The indices count within the result, whether its shape is given or implied. */
 static cf_tensor *import_max_unpool(cf_import *node) {
     cf_tensor *x = cf_input(node, 0);
-    cf_sliding sliding;
-    if (!cf_sliding_read(node, rank_of(x) - 2, cf_attr_ints(node, "kernel_shape"), &sliding) ||
+    cf_onnx_window sliding;
+    if (!cf_read_window(node, rank_of(x) - 2, cf_attr_ints(node, "kernel_shape"), &sliding) ||
         !cf_expect_extents(node, 1, cf_tensor_shape(x)) || !cf_expect_integers(node, 1))
         return NULL;
     dim_list implied = {0};
@@ -121,7 +125,7 @@ static cf_tensor *import_max_unpool(cf_import *node) {
     return cf_reshape(y, wanted);
 }
 
-#define POOL CF_SLIDING_ATTRIBUTES " kernel_shape:I!"
+#define POOL CF_WINDOW_ATTRIBUTES " kernel_shape:I!"
 
 // clang-format off
 const cf_importer cf_pooling_importers[] = {

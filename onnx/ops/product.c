@@ -1,4 +1,5 @@
-/* MatMul and Gemm. */
+/* MatMul, Gemm, Einsum and Det. */
+#include "onnx/ops/effort.h"
 #include "onnx/ops/fold.h"
 
 #include <math.h>
@@ -42,6 +43,20 @@ static cf_tensor *import_gemm(cf_import *node) {
     return result ? converted(result, cf_input_dtype(node, 0)) : NULL;
 }
 
+static cf_tensor *import_einsum(cf_import *node) {
+    int count = cf_input_count(node);
+    cf_tensor **operands = cf_scratch(node, (size_t)count, sizeof *operands);
+    if (!cf_expect_all_inputs(node) || !cf_expect_one_dtype(node, 0, count)) return NULL;
+    for (int i = 0; i < count; i++)
+        operands[i] = cf_input(node, i);
+    return cf_einsum(cf_attr_string(node, "equation", ""), operands, (size_t)count);
+}
+
+static cf_tensor *import_det(cf_import *node) {
+    cf_tensor *x = cf_input(node, 0);
+    return cf_may_unroll(node, cf_tensor_size(x) ? extent_of(x, -1) : 0) ? cf_det(x) : NULL;
+}
+
 #define GEMM_ATTRIBUTES "alpha:f beta:f transA:i transB:i"
 
 const cf_importer cf_product_importers[] = {
@@ -49,5 +64,7 @@ const cf_importer cf_product_importers[] = {
     {"Gemm", 1, {3, 3}, 1, GEMM_ATTRIBUTES " broadcast:i", import_gemm, 0},
     {"Gemm", 7, {3, 3}, 1, GEMM_ATTRIBUTES, import_gemm, 0},
     {"Gemm", 11, {2, 3}, 1, GEMM_ATTRIBUTES, import_gemm, 0},
+    {"Einsum", 12, {1, CF_MANY}, 1, "equation:s!", import_einsum, 0},
+    {"Det", 11, {1, 1}, 1, "", import_det, 0},
     {0},
 };

@@ -1,7 +1,7 @@
 /* Into and out of quantised form, and the ops that do both around a float op. */
 #include "onnx/ops/quantization.h"
 
-#include "onnx/ops/sliding.h"
+#include "onnx/ops/window.h"
 
 #include <inttypes.h>
 
@@ -22,33 +22,13 @@ cf_tensor *cf_axis_parameter(cf_import *node, int index, const cf_tensor *x, int
     return cf_along_axis(parameter, along, rank_of(x));
 }
 
-cf_tensor *cf_centred(cf_tensor *q, cf_tensor *zero) {
-    return zero ? cf_sub(converted(q, CF_I32), converted(zero, CF_I32)) : converted(q, CF_I32);
-}
-
-cf_tensor *cf_requantize(cf_import *node, cf_tensor *sums, cf_tensor *scale, int index) {
-    cf_tensor *zero = cf_whole_parameter(node, index + 1);
-    cf_tensor *factor = cf_div(widened(scale), widened(cf_whole_parameter(node, index)));
-    cf_tensor *steps = cf_round(cf_mul(cast_like(sums, factor), factor));
-    return cf_cast_with(plus_optional(steps, zero), zero ? cf_tensor_dtype(zero) : CF_U8,
-                        CF_CAST_SATURATE);
-}
-
-cf_quantized cf_quantize_to_range(cf_tensor *x) {
-    x = converted(x, CF_F32);
-    cf_tensor *zero = cf_float(0);
-    cf_tensor *values = cf_tensor_size(x) ? x : cf_sum(x, CF_NO_DIMS, false);
-    cf_tensor *low = cf_minimum(cf_min(values, CF_NO_DIMS, false), zero);
-    cf_tensor *high = cf_maximum(cf_max(values, CF_NO_DIMS, false), zero);
-    cf_quantized q;
-    q.scale = cf_where(cf_equal(low, high), cf_float(1), cf_div(cf_sub(high, low), cf_float(255)));
-    q.zero = converted(cf_round(cf_neg(cf_div(low, q.scale))), CF_U8);
-    q.values = cf_quantize(x, q.scale, q.zero, CF_U8);
-    return q;
+cf_tensor *cf_requantized_output(cf_import *node, cf_tensor *sums, cf_tensor *scale, int index) {
+    cf_tensor *step = cf_div(widened(scale), widened(cf_whole_parameter(node, index)));
+    return cf_requantize(sums, step, cf_whole_parameter(node, index + 1));
 }
 
 static cf_tensor *import_dynamic_quantize(cf_import *node) {
-    cf_quantized q = cf_quantize_to_range(cf_input(node, 0));
+    cf_quantized q = cf_quantize_dynamic(cf_input(node, 0));
     cf_set_output(node, 1, q.scale);
     cf_set_output(node, 2, q.zero);
     return q.values;
@@ -218,7 +198,7 @@ const cf_importer cf_quantization_importers[] = {
     {"com.microsoft.QLinearGlobalAveragePool", 1, {5, 5}, 1, "channels_last:i",
      import_qlinear_unary, GLOBAL_POOL},
     {"com.microsoft.QLinearAveragePool", 1, {2, 5}, 1,
-     CF_SLIDING_ATTRIBUTES " ceil_mode:i channels_last:i count_include_pad:i kernel_shape:I!",
+     CF_WINDOW_ATTRIBUTES " ceil_mode:i channels_last:i count_include_pad:i kernel_shape:I!",
      import_qlinear_unary, POOL},
     {"com.microsoft.QLinearConcat", 1, {5, CF_MANY}, 1, "axis:i!", import_qlinear_concat, 0},
     {0},

@@ -17,18 +17,8 @@ cf_tensor *cf_real_input(cf_import *node, int index);
 /* y in the dtype of input `model`, by the input `scale` and the zero point that follows it. */
 cf_tensor *cf_quantized_output(cf_import *node, cf_tensor *y, int scale, int model);
 
-/* q - zero, as i32. */
-cf_tensor *cf_centred(cf_tensor *q, cf_tensor *zero);
-
 /* Quantises sums * scale by the scale at `index` and the zero point that follows it. */
-cf_tensor *cf_requantize(cf_import *node, cf_tensor *sums, cf_tensor *scale, int index);
-
-typedef struct {
-    cf_tensor *values, *scale, *zero;
-} cf_quantized;
-
-/* x as u8, over the smallest range that holds its values and 0. */
-cf_quantized cf_quantize_to_range(cf_tensor *x);
+cf_tensor *cf_requantized_output(cf_import *node, cf_tensor *sums, cf_tensor *scale, int index);
 
 /* The matrix product of what two quantised tensors stand for, in f32. */
 cf_tensor *cf_quantized_product(cf_quantized a, cf_quantized b);

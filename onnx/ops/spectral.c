@@ -1,7 +1,35 @@
-/* The constants of a spectrogram: windows, and the bank of mel filters. */
+/* What makes a spectrogram: Fourier transforms, windows, and the bank of mel filters. */
 #include "onnx/ops/operands.h"
 
+#include <inttypes.h>
 #include <math.h>
+
+static cf_tensor *import_dft(cf_import *node) {
+    cf_tensor *x = cf_input(node, 0);
+    int64_t named = cf_opset(node) < 20 ? cf_attr_int(node, "axis", 1) : cf_input_int(node, 2, -2);
+    int axis = cf_axis_in(node, named, rank_of(x));
+    bool inverse = cf_attr_flag(node, "inverse", false);
+    bool onesided = cf_attr_flag(node, "onesided", false);
+    int64_t given = extent_of(x, axis);
+    int64_t length = cf_input_int(node, 1, inverse && onesided ? 2 * (given - 1) : given);
+    return cf_dft(x, axis, length, inverse, onesided);
+}
+
+/* The frames are windowed in f64 too, so that the result rounds once. */
+static cf_tensor *import_stft(cf_import *node) {
+    if (!cf_expect_floats(node, 0, 2, 3)) return NULL;
+    cf_tensor *input = cf_input(node, 0), *window = cf_input(node, 2);
+    int64_t hop = cf_bounded(node, "frame_step", cf_input_int(node, 1, 1), 1);
+    int64_t n = cf_input_int(node, 3, window ? extent_of(window, 0) : extent_of(input, 1));
+    if (n < 1 || n > extent_of(input, 1))
+        return cf_refuse(node, CF_ERR_SHAPE, "frames of %" PRId64 " do not fit the signal", n);
+    if (!cf_expect_extents(node, 2, CF_DIMS(n))) return NULL;
+    cf_tensor *signal = converted(rank_of(input) == 2 ? insert_axis(input, 2) : input, CF_F64);
+    cf_tensor *frames = cf_unfold(signal, 1, n, hop);
+    if (window) frames = cf_mul(frames, cast_like(window, frames));
+    bool onesided = cf_attr_flag(node, "onesided", true);
+    return cast_like(cf_dft(cf_transpose(frames), 2, n, false, onesided), input);
+}
 
 enum { HANN, HAMMING, BLACKMAN };
 
@@ -53,6 +81,9 @@ static cf_tensor *import_mel_weights(cf_import *node) {
 }
 
 const cf_importer cf_spectral_importers[] = {
+    {"DFT", 17, {1, 2}, 1, "axis:i inverse:i onesided:i", import_dft, 0},
+    {"DFT", 20, {1, 3}, 1, "inverse:i onesided:i", import_dft, 0},
+    {"STFT", 17, {2, 4}, 1, "onesided:i", import_stft, 0},
     {"HannWindow", 17, {1, 1}, 1, "output_datatype:i periodic:i", import_window, HANN},
     {"HammingWindow", 17, {1, 1}, 1, "output_datatype:i periodic:i", import_window, HAMMING},
     {"BlackmanWindow", 17, {1, 1}, 1, "output_datatype:i periodic:i", import_window, BLACKMAN},

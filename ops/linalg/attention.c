@@ -183,22 +183,22 @@ cf_tensor *cf_attention(cf_tensor *q, cf_tensor *k, cf_tensor *v, cf_tensor *mas
     cf_attention_options options = CF_ATTENTION_OPTIONS_INIT;
     options.scale = scale;
     *(mask && cf_is_float(mask->dtype) ? &options.bias : &options.mask) = mask;
-    cf_scope *scope = cf_scope_open();
-    return cf_scope_return(scope, check(&a, &options) == CF_OK ? attend(&a) : cf_poison_last());
+    cf_composite op = cf_composite_begin();
+    return cf_composite_end(op, check(&a, &options) == CF_OK ? attend(&a) : cf_poison_last());
 }
 
 cf_tensor *cf_attention_with(cf_tensor *q, cf_tensor *k, cf_tensor *v,
                              const cf_attention_options *options) {
     attention a = {.q = q, .k = k, .v = v, .zeros_for_no_key = true};
-    cf_scope *scope = cf_scope_open();
-    return cf_scope_return(scope, check(&a, options) == CF_OK ? attend(&a) : cf_poison_last());
+    cf_composite op = cf_composite_begin();
+    return cf_composite_end(op, check(&a, options) == CF_OK ? attend(&a) : cf_poison_last());
 }
 
 cf_tensor *cf_attention_scores(cf_tensor *q, cf_tensor *k, cf_scores_stage stage,
                                const cf_attention_options *options) {
     attention a = {.q = q, .k = k, .v = k, .zeros_for_no_key = true};
-    cf_scope *scope = cf_scope_open();
+    cf_composite op = cf_composite_begin();
     bool fits = check(&a, options) == CF_OK &&
                 cf_check_range("attention", "the stage", stage, 0, CF_SCORES_WEIGHTS) == CF_OK;
-    return cf_scope_return(scope, fits ? cf_as(scores_at(&a, stage), a.dtype) : cf_poison_last());
+    return cf_composite_end(op, fits ? cf_as(scores_at(&a, stage), a.dtype) : cf_poison_last());
 }

@@ -1,4 +1,4 @@
-#include "onnx/ops/sliding.h"
+#include "onnx/ops/window.h"
 
 #include <inttypes.h>
 
@@ -13,8 +13,8 @@ static void read_list(cf_import *node, const char *name, cf_dims list, int count
         out[i] = list.count ? cf_bounded(node, name, list.at[i], least) : least;
 }
 
-bool cf_sliding_read(cf_import *node, int rank, cf_dims kernel, cf_sliding *sliding) {
-    *sliding = (cf_sliding){.rank = rank};
+bool cf_read_window(cf_import *node, int rank, cf_dims kernel, cf_onnx_window *sliding) {
+    *sliding = (cf_onnx_window){.rank = rank};
     if (rank < 1 || rank > CF_MAX_RANK - 2 || kernel.count != rank) {
         cf_refuse(node, CF_ERR_SHAPE, "a kernel of %d axes cannot slide over %d spatial axes",
                   kernel.count, rank);
@@ -38,18 +38,19 @@ bool cf_sliding_read(cf_import *node, int rank, cf_dims kernel, cf_sliding *slid
     return !cf_import_failed(node);
 }
 
-void cf_sliding_share_padding(cf_sliding *sliding, int axis, int64_t total) {
+void cf_share_padding(cf_onnx_window *sliding, int axis, int64_t total) {
     int64_t shared = cf_max64(total, 0);
     bool odd_one_last = sliding->auto_pad == CF_PAD_SAME_UPPER;
     sliding->before[axis] = odd_one_last ? shared / 2 : shared - shared / 2;
     sliding->after[axis] = total - sliding->before[axis];
 }
 
-static void fit_axis(cf_import *node, cf_sliding *sliding, int axis, int64_t extent, bool ceil) {
-    int64_t span = cf_sliding_span(sliding, axis), stride = sliding->strides[axis];
+static void fit_axis(cf_import *node, cf_onnx_window *sliding, int axis, int64_t extent,
+                     bool ceil) {
+    int64_t span = cf_dilated_span(sliding, axis), stride = sliding->strides[axis];
     if (sliding->auto_pad == CF_PAD_SAME_UPPER || sliding->auto_pad == CF_PAD_SAME_LOWER) {
         int64_t covered = (cf_ceil_div(extent, stride) - 1) * stride + span;
-        cf_sliding_share_padding(sliding, axis, cf_max64(covered - extent, 0));
+        cf_share_padding(sliding, axis, cf_max64(covered - extent, 0));
     }
     int64_t room = extent + sliding->before[axis] + sliding->after[axis] - span;
     int64_t steps = room < 0 ? -1 : room / stride;
@@ -66,8 +67,8 @@ static void fit_axis(cf_import *node, cf_sliding *sliding, int axis, int64_t ext
     sliding->outputs[axis] = steps + 1;
 }
 
-bool cf_sliding_fit(cf_import *node, cf_dims spatial, cf_dims kernel, cf_sliding *sliding) {
-    if (!cf_sliding_read(node, spatial.count, kernel, sliding)) return false;
+bool cf_fit_window(cf_import *node, cf_dims spatial, cf_dims kernel, cf_onnx_window *sliding) {
+    if (!cf_read_window(node, spatial.count, kernel, sliding)) return false;
     bool ceil = cf_attr_flag(node, "ceil_mode", false);
     for (int axis = 0; axis < spatial.count; axis++)
         fit_axis(node, sliding, axis, cf_bounded(node, "a spatial extent", spatial.at[axis], 0),
@@ -75,37 +76,11 @@ bool cf_sliding_fit(cf_import *node, cf_dims spatial, cf_dims kernel, cf_sliding
     return !cf_import_failed(node);
 }
 
-cf_window cf_sliding_window(const cf_sliding *sliding) {
+cf_window cf_engine_window(const cf_onnx_window *sliding) {
     cf_window window = CF_WINDOW_INIT;
     window.strides = cf_dims_of(sliding->strides, sliding->rank);
     window.dilations = cf_dims_of(sliding->dilations, sliding->rank);
     window.pad_before = cf_dims_of(sliding->before, sliding->rank);
     window.pad_after = cf_dims_of(sliding->after, sliding->rank);
     return window;
-}
-
-cf_tensor *cf_sliding_pad(const cf_sliding *sliding, cf_tensor *x, int sign, cf_tensor *value) {
-    dim_list before = {.count = 2}, after = {.count = 2};
-    for (int axis = 0; axis < sliding->rank; axis++) {
-        append(&before, sign * sliding->before[axis]);
-        append(&after, sign * sliding->after[axis]);
-    }
-    return cf_pad(x, as_dims(&before), as_dims(&after), value);
-}
-
-cf_tensor *cf_sliding_patches(const cf_sliding *sliding, cf_tensor *padded) {
-    int rank = sliding->rank;
-    dim_list shape = {0}, strides = {0};
-    append_all(&shape, extents_of(padded, 0, 2));
-    append_all(&shape, cf_dims_of(sliding->kernel, rank));
-    append_all(&shape, cf_dims_of(sliding->outputs, rank));
-    for (int axis = 0; axis < 2; axis++)
-        append(&strides, cf_product_of(extents_from(padded, axis + 1)));
-    for (int i = 0; i < 2 * rank; i++) {
-        int axis = i % rank;
-        int64_t step = i < rank ? sliding->dilations[axis] : sliding->strides[axis];
-        int64_t unit = cf_product_of(extents_from(padded, axis + 3));
-        append(&strides, cf_product_of(CF_DIMS(step, unit)));
-    }
-    return merge_axes(cf_as_strided(padded, as_dims(&shape), as_dims(&strides), 0), 2, 2 + rank);
 }

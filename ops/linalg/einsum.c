@@ -1,5 +1,5 @@
 /* Einsum, as matrix products from left to right. */
-#include "onnx/ops/operands.h"
+#include "ops/host.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -48,50 +48,53 @@ static const char *parse_term(const char *text, int hidden, dim_list *labels) {
     }
 }
 
-static const char *read_input(cf_import *node, const char *text, int index, einsum_term *term,
-                              einsum_labels *known) {
-    cf_tensor *x = term->tensor = cf_input(node, index);
-    parse_term(text, 0, &term->labels);
+/* Reads the subscripts of one operand, and moves *text past them. */
+static cf_status read_input(const char **text, size_t index, einsum_term *term,
+                            einsum_labels *known) {
+    cf_tensor *x = term->tensor;
+    if (index > 0 && *(*text)++ != ',')
+        return cf_fail(CF_ERR_FORMAT, "einsum: the equation has no term for input %zu", index);
+    parse_term(*text, 0, &term->labels);
     int hidden = (int)cf_max64(rank_of(x) - term->labels.count, 0);
-    text = parse_term(text, hidden, &term->labels);
-    if (term->labels.count != rank_of(x)) {
-        cf_refuse(node, CF_ERR_SHAPE, "the equation gives input %d %d axes, but it has %d", index,
-                  term->labels.count, rank_of(x));
-        return text;
-    }
+    *text = parse_term(*text, hidden, &term->labels);
+    if (term->labels.count != rank_of(x))
+        return cf_fail(CF_ERR_SHAPE, "einsum: the equation gives input %zu %d axes, but it has %d",
+                       index, term->labels.count, rank_of(x));
     if (hidden > known->hidden_axes) known->hidden_axes = hidden;
     for (int axis = 0; axis < rank_of(x); axis++) {
         int64_t label = term->labels.at[axis], extent = extent_of(x, axis);
         int64_t *agreed = &known->extents[label];
         if (!known->seen[label] || *agreed == 1) *agreed = extent;
         if (extent != 1 && extent != *agreed)
-            cf_refuse(node, CF_ERR_SHAPE,
-                      "axis %d of input %d has an extent of %" PRId64 ", not %" PRId64, axis, index,
-                      extent, *agreed);
+            return cf_fail(CF_ERR_SHAPE,
+                           "einsum: axis %d of input %zu has an extent of %" PRId64
+                           ", not %" PRId64,
+                           axis, index, extent, *agreed);
         known->seen[label] = true;
         known->uses[label]++;
     }
-    return text;
+    return CF_OK;
 }
 
 /* With no arrow, the result has the ellipsis and then each letter that stands once. */
-static dim_list read_result(cf_import *node, const char *text, einsum_labels *known) {
-    dim_list labels = {0};
+static cf_status read_result(const char *text, einsum_labels *known, dim_list *labels) {
     if (strncmp(text, "->", 2) == 0) {
-        text = parse_term(text + 2, known->hidden_axes, &labels);
+        text = parse_term(text + 2, known->hidden_axes, labels);
     } else {
-        parse_term("...", known->hidden_axes, &labels);
+        parse_term("...", known->hidden_axes, labels);
         for (int label = 0; label < LETTERS; label++)
-            if (known->uses[label] == 1) append(&labels, label);
+            if (known->uses[label] == 1) append(labels, label);
     }
     if (*text)
-        cf_refuse(node, CF_ERR_FORMAT, "the equation does not fit the inputs at \"%s\"", text);
-    for (int i = 0; i < labels.count; i++) {
-        if (!known->seen[labels.at[i]] || position_of(&labels, labels.at[i]) != i)
-            cf_refuse(node, CF_ERR_FORMAT, "the equation's result has a new or repeated letter");
-        known->uses[labels.at[i]]++;
+        return cf_fail(CF_ERR_FORMAT, "einsum: the equation does not fit the inputs at \"%.200s\"",
+                       text);
+    for (int i = 0; i < labels->count; i++) {
+        if (!known->seen[labels->at[i]] || position_of(labels, labels->at[i]) != i)
+            return cf_fail(CF_ERR_FORMAT,
+                           "einsum: the equation's result has a new or repeated letter");
+        known->uses[labels->at[i]]++;
     }
-    return labels;
+    return CF_OK;
 }
 
 /* Takes diagonals and drops the axes that broadcast, so that each label stands at most once, and
@@ -132,7 +135,7 @@ static einsum_term sum_unneeded(einsum_term term, const dim_list *partner,
             append(&axes, axis);
     }
     if (axes.count == 0) return term;
-    return (einsum_term){cf_sum(widened_if_float(term.tensor), as_dims(&axes), false), kept};
+    return (einsum_term){cf_sum(cf_widened_if_float(term.tensor), as_dims(&axes), false), kept};
 }
 
 static dim_list extents_for(const dim_list *labels, const einsum_labels *known) {
@@ -177,35 +180,39 @@ static einsum_term contract(einsum_term a, einsum_term b, const einsum_labels *k
     }
     for (int i = 0; i < b.labels.count; i++)
         if (position_of(&a.labels, b.labels.at[i]) < 0) append(&columns, b.labels.at[i]);
-    cf_tensor *left = widened_if_float(as_matrices(&a, &batch, &rows, &inner));
-    cf_tensor *right = widened_if_float(as_matrices(&b, &batch, &inner, &columns));
+    cf_tensor *left = cf_widened_if_float(as_matrices(&a, &batch, &rows, &inner));
+    cf_tensor *right = cf_widened_if_float(as_matrices(&b, &batch, &inner, &columns));
     cf_tensor *product = extent_of(left, -1) == 1 ? cf_mul(left, right) : cf_matmul(left, right);
     dim_list labels = chained(&batch, &rows, &columns), shape = extents_for(&labels, known);
     return (einsum_term){cf_reshape(product, as_dims(&shape)), labels};
 }
 
-static cf_tensor *import_einsum(cf_import *node) {
-    int count = cf_input_count(node);
-    einsum_term *terms = cf_scratch(node, (size_t)count, sizeof *terms);
-    if (!cf_expect_all_inputs(node) || !cf_expect_one_dtype(node, 0, count)) return NULL;
+static cf_tensor *einsum(const char *text, cf_tensor *const *operands, size_t count) {
+    if (!text || !count)
+        return cf_poison(CF_ERR_ARGUMENT, "einsum: needs an equation and an operand");
+    cf_common common;
+    cf_tensor *failed = cf_reject_mix("einsum", operands, count, 0, CF_TAKES_NUMBERS, &common);
+    if (failed) return failed;
+    einsum_term *terms = cf_scope_memory(common.device, (int64_t)count, sizeof *terms);
+    if (!terms) return cf_poison_last();
     einsum_labels known = {0};
-    const char *text = cf_attr_string(node, "equation", "");
-    for (int i = 0; i < count; i++) {
-        if (i > 0 && *text++ != ',')
-            return cf_refuse(node, CF_ERR_FORMAT, "the equation has no term for input %d", i);
-        text = read_input(node, text, i, &terms[i], &known);
+    for (size_t i = 0; i < count; i++) {
+        terms[i].tensor = cf_operand_as("einsum", operands[i], common);
+        if (cf_tensor_status(terms[i].tensor) != CF_OK ||
+            read_input(&text, i, &terms[i], &known) != CF_OK)
+            return cf_poison_last();
     }
-    dim_list labels = read_result(node, text, &known);
-    if (cf_import_failed(node)) return NULL;
+    dim_list labels;
+    if (read_result(text, &known, &labels) != CF_OK) return cf_poison_last();
     einsum_term result = take_term(terms[0], &known);
-    for (int i = 1; i < count; i++)
+    for (size_t i = 1; i < count; i++)
         result = contract(result, take_term(terms[i], &known), &known);
     result = sum_unneeded(result, &labels, &known);
     dim_list shape = extents_for(&labels, &known);
-    return cast_like(cf_reshape(arranged(&result, &labels), as_dims(&shape)), terms[0].tensor);
+    return cf_as(cf_reshape(arranged(&result, &labels), as_dims(&shape)), common.dtype);
 }
 
-const cf_importer cf_einsum_importers[] = {
-    {"Einsum", 12, {1, CF_MANY}, 1, "equation:s!", import_einsum, 0},
-    {0},
-};
+cf_tensor *cf_einsum(const char *equation, cf_tensor *const *operands, size_t count) {
+    cf_composite op = cf_composite_begin();
+    return cf_composite_end(op, einsum(equation, operands, count));
+}

@@ -1,0 +1,112 @@
+/** Layers of neural networks, each composed of other ops. tensor.h and ops.h give the rules of
+ *  ownership and errors that they follow. Floats narrower than f32 work in f32 inside, and round
+ *  once. A result has the dtype of `x`. */
+#ifndef CASTFUSE_NN_H
+#define CASTFUSE_NN_H
+
+#include "castfuse/tensor.h"
+
+CF_BEGIN_DECLS
+
+/** Brings each of the `groups` groups of channels in each image of the floats [batch, channels,
+ *  ...] to a mean of 0 and a variance of 1, as cf_layer_norm does, and then applies `scale` and
+ *  `bias`, each [channels] or NULL. CF_ERR_SHAPE unless `groups` divides the channels. */
+CF_API cf_tensor *cf_group_norm(cf_tensor *x, int64_t groups, cf_tensor *scale, cf_tensor *bias,
+                                double epsilon);
+
+/** cf_group_norm with a group for each channel. */
+CF_API cf_tensor *cf_instance_norm(cf_tensor *x, cf_tensor *scale, cf_tensor *bias, double epsilon);
+
+/** Rotary position embedding of the floats [batch, heads, positions, d]. `cosines` and `sines` are
+ *  [positions, pairs], or [batch, positions, pairs], where either of the first two may be 1. Each
+ *  of the first `pairs` pairs (a, b) becomes (a cos - b sin, b cos + a sin), and the rest of d
+ *  stays. Pair i is the elements i and pairs + i, or with `interleaved` 2i and 2i + 1. */
+CF_API cf_tensor *cf_rotary_embedding(cf_tensor *x, cf_tensor *cosines, cf_tensor *sines,
+                                      bool interleaved);
+
+/** The functions that can be chosen by a value. `a` and `b` are a cf_activation's parameters. */
+typedef enum cf_activation_kind {
+    CF_ACTIVATION_RELU = 0,
+    CF_ACTIVATION_TANH = 1,
+    CF_ACTIVATION_SIGMOID = 2,
+    CF_ACTIVATION_SOFTPLUS = 3,
+    CF_ACTIVATION_SOFTSIGN = 4, /**< x / (1 + |x|). */
+    CF_ACTIVATION_MISH = 5,
+    CF_ACTIVATION_HARD_SWISH = 6, /**< x * hard_sigmoid(x, 1 / 6, 1 / 2). */
+    CF_ACTIVATION_GELU = 7,
+    CF_ACTIVATION_GELU_TANH = 8,
+    CF_ACTIVATION_SWISH = 9,             /**< x * sigmoid(a * x). */
+    CF_ACTIVATION_LEAKY_RELU = 10,       /**< With the slope a. */
+    CF_ACTIVATION_THRESHOLDED_RELU = 11, /**< x above a, and else 0. */
+    CF_ACTIVATION_ELU = 12,              /**< With the alpha a. */
+    CF_ACTIVATION_CELU = 13,             /**< x above 0, and else a * (exp(x / a) - 1). */
+    CF_ACTIVATION_SELU = 14,             /**< b * elu(x, a). */
+    CF_ACTIVATION_HARD_SIGMOID = 15,     /**< a * x + b, clamped to [0, 1]. */
+    CF_ACTIVATION_AFFINE = 16,           /**< a * x + b. */
+    CF_ACTIVATION_SCALED_TANH = 17,      /**< a * tanh(b * x). */
+    CF_ACTIVATION_SHRINK = 18,           /**< x - b above a, x + b below -a, and else 0. */
+    CF_ACTIVATION_CLAMP = 19             /**< To [a, b]. */
+} cf_activation_kind;
+
+typedef struct cf_activation {
+    cf_activation_kind kind;
+    double a, b;
+} cf_activation;
+
+/** Applies the function to floats. CF_ACTIVATION_SHRINK takes integers too. */
+CF_API cf_tensor *cf_activate(cf_tensor *x, cf_activation activation);
+
+/** The cells of ONNX's RNN, GRU and LSTM, with their gates in the same order. */
+typedef enum cf_cell {
+    CF_CELL_RNN = 0, /**< One gate. */
+    CF_CELL_GRU = 1, /**< Three: update, reset and candidate. */
+    CF_CELL_LSTM = 2 /**< Four: input, output, forget and candidate. */
+} cf_cell;
+
+/** Start from CF_RECURRENT_OPTIONS_INIT, whose defaults NULL stands for too. Any pointer may be
+ *  NULL. Setting what the cell does not have is CF_ERR_ARGUMENT. */
+typedef struct cf_recurrent_options {
+    size_t size;       /**< sizeof(cf_recurrent_options), so that later releases can add fields. */
+    cf_tensor *bias;   /**< [2 * gates * hidden]: that of the input, then that of the state. */
+    cf_tensor *state;  /**< [batch, hidden] to start from; 0 by default. */
+    cf_tensor *memory; /**< Likewise, an LSTM's cell state. */
+    /** Integers of [batch], from 0 to time. Past its length a sequence gives zeros and keeps its
+     *  state, and one of no steps ends in zeros. Any other length is CF_ERR_VALUE. */
+    cf_tensor *lengths;
+    cf_tensor *peepholes; /**< An LSTM's [3 * hidden], for its first three gates. */
+    /** One for an RNN (tanh by default), two for a GRU (sigmoid, tanh), and three for an LSTM
+     *  (sigmoid, tanh, tanh). */
+    const cf_activation *activations;
+    double clip;              /**< If positive, bounds the size of each gate's sum. */
+    bool reverse;             /**< Runs from each sequence's last step to its first. */
+    bool linear_before_reset; /**< A GRU resets after the product, as PyTorch's does. */
+    bool coupled_forget;      /**< An LSTM's forget gate is 1 minus its input gate. */
+    /** With a scale, an RNN's or LSTM's matrix is of 8-bit integers, and what it multiplies goes
+     *  through cf_quantize_dynamic. Each has one element, or one for each column. */
+    cf_tensor *weight_scale, *weight_zero, *recurrence_scale, *recurrence_zero;
+} cf_recurrent_options;
+
+#define CF_RECURRENT_OPTIONS_INIT                                                                  \
+    {                                                                                              \
+        sizeof(cf_recurrent_options), NULL, NULL, NULL, NULL, NULL, NULL, 0, false, false, false,  \
+            NULL, NULL, NULL, NULL                                                                 \
+    }
+
+/** Each is owned as a single result is, and a mistake is carried by all three. */
+typedef struct cf_recurrent_result {
+    cf_tensor *outputs; /**< The state after each step: [time, batch, hidden]. */
+    cf_tensor *state;   /**< The last one: [batch, hidden]. */
+    cf_tensor *memory;  /**< An LSTM's last cell state; zeros for another cell. */
+} cf_recurrent_result;
+
+/** One direction of a recurrent layer over the floats [time, batch, features]. `weights` is
+ *  [features, gates * hidden], and `recurrence` is [hidden, gates * hidden].
+ *
+ *  Every step is recorded, so more than 262,144 are CF_ERR_LIMIT, and each counts as 32 KiB against
+ *  the device's memory limit. */
+CF_API cf_recurrent_result cf_recurrent(cf_cell cell, cf_tensor *x, cf_tensor *weights,
+                                        cf_tensor *recurrence, const cf_recurrent_options *options);
+
+CF_END_DECLS
+
+#endif

@@ -1,0 +1,129 @@
+#include "onnx/ops/iterations.h"
+
+#include "core/cancel.h"
+#include "core/memory.h"
+#include "onnx/limits.h"
+#include "onnx/ops/sequence.h"
+
+/* A plan lays the iterations of its loops end to end. Past this many, or once the plan has so many
+ * nodes, recording at each run is cheaper,
+ * since the engine then plans one iteration and uses that for them all. */
+enum { MOST_PLANNED_ITERATIONS = 128, MOST_PLANNED_NODES = 1 << 17 };
+
+/* What one output of the body has given so far. */
+struct cf_pile {
+    cf_tensor **items; /* Retained. */
+    size_t count, room;
+    cf_input_set sources;
+};
+
+bool cf_iterations_begin(cf_iterations *iterations, cf_import *node, const cf_onnx_graph *body,
+                         int carried) {
+    cf_recorder *recorder = node->recorder;
+    *iterations = (cf_iterations){
+        .node = node, .body = body, .carried = carried, .outer_arena = recorder->arena};
+    iterations->values = cf_scratch(node, (size_t)body->output_count, sizeof *iterations->values);
+    iterations->piles = cf_scratch(node, (size_t)body->output_count, sizeof *iterations->piles);
+    if (cf_import_failed(node)) return false;
+    recorder->arena = &iterations->arenas[0];
+    recorder->labelled = NULL;
+    iterations->scope = cf_scope_open();
+    return true;
+}
+
+void cf_iterations_bind(cf_iterations *iterations, int input, cf_onnx_value *value) {
+    iterations->node->recorder->slots[iterations->body->inputs[input].slot] = value;
+}
+
+/* Gives a retained tensor to the open scope. */
+static void adopt(cf_import *node, cf_tensor *tensor) {
+    cf_import_check(node, cf_tensor_status(cf_scope_return(cf_scope_open(), tensor)));
+    cf_release(tensor);
+}
+
+/* Ends the iteration's arena and scope, and moves the carried values on to the arena `next` and to
+ * a new scope, or with `last` to the enclosing one. */
+static void move_on(cf_iterations *iterations, cf_arena *next, bool last) {
+    cf_import *node = iterations->node;
+    cf_recorder *recorder = node->recorder;
+    int moved = 0;
+    for (; moved < iterations->carried && !cf_import_failed(node); moved++) {
+        cf_onnx_value *copy = cf_value_copy(next, iterations->values[moved]);
+        if (!cf_import_check(node, copy ? CF_OK : CF_ERR_MEMORY)) break;
+        if (copy->tensor) cf_retain(copy->tensor);
+        iterations->values[moved] = copy;
+    }
+    cf_scope_close(iterations->scope);
+    cf_arena_free(recorder->arena);
+    recorder->arena = next;
+    recorder->labelled = NULL;
+    if (!last) iterations->scope = cf_scope_open();
+    for (int i = 0; i < moved; i++)
+        if (iterations->values[i]->tensor) adopt(node, iterations->values[i]->tensor);
+}
+
+static void gather(cf_import *node, struct cf_pile *pile, cf_onnx_value *value) {
+    if (value->kind != CF_VALUE_TENSOR) cf_refuse(node, CF_ERR_DTYPE, "it can gather only tensors");
+    cf_tensor *item = cf_value_tensor(node, value);
+    if (!cf_count_item_bytes(node, 1, CF_EVALUATED_ITEM_BYTES) ||
+        !cf_import_check(node, cf_reserve(&pile->items, &pile->room, pile->count + 1, sizeof item)))
+        return;
+    pile->items[pile->count++] = cf_retain(item);
+    pile->sources |= value->sources;
+}
+
+/* Evaluates what the iteration gave, or else counts it against a limit: the graph must not grow for
+ * ever. */
+static void bound_the_graph(cf_iterations *iterations) {
+    cf_import *node = iterations->node;
+    cf_recorder *recorder = node->recorder;
+    if (recorder->mode == CF_RECORD_PLAN) {
+        if (++recorder->unevaluated_iterations > MOST_PLANNED_ITERATIONS ||
+            recorder->recorded_nodes > MOST_PLANNED_NODES)
+            cf_give_up_plan(node, "the loop is long");
+        return;
+    }
+    bool symbolic = false;
+    for (int i = 0; i < iterations->body->output_count; i++)
+        symbolic |= cf_tensor_is_symbolic(iterations->values[i]->tensor);
+    if (symbolic && ++recorder->unevaluated_iterations > CF_ONNX_MOST_SYMBOLIC_ITERATIONS)
+        cf_refuse(node, CF_ERR_LIMIT, "on placeholders, loops may take %d iterations at most",
+                  CF_ONNX_MOST_SYMBOLIC_ITERATIONS);
+    cf_settle(node, iterations->values, iterations->body->output_count);
+}
+
+void cf_iterations_take(cf_iterations *iterations) {
+    cf_import *node = iterations->node;
+    size_t item_bytes = node->recorder->item_bytes;
+    if (!cf_import_check(node, cf_check_cancelled()) || !cf_record_subgraph(node, iterations->body))
+        return;
+    node->recorder->item_bytes = item_bytes; /* The iteration's own sequences end with it. */
+    for (int i = 0; i < iterations->body->output_count; i++)
+        iterations->values[i] = node->recorder->slots[iterations->body->outputs[i].slot];
+    bound_the_graph(iterations);
+    for (int i = iterations->carried; i < iterations->body->output_count; i++)
+        gather(node, &iterations->piles[i], iterations->values[i]);
+    move_on(iterations, &iterations->arenas[++iterations->count % 2], false);
+}
+
+static cf_onnx_value *sequence_of(cf_import *node, const struct cf_pile *pile,
+                                  const cf_port *port) {
+    cf_dtype dtype = pile->count       ? cf_tensor_dtype(pile->items[0])
+                     : port->has_dtype ? port->dtype
+                                       : CF_F32;
+    cf_onnx_value *sequence = cf_tensor_value(node, cf_sequence(dtype, pile->items, pile->count));
+    if (sequence) sequence->sources = pile->sources;
+    return sequence;
+}
+
+bool cf_iterations_end(cf_iterations *iterations) {
+    move_on(iterations, iterations->outer_arena, true);
+    for (int i = iterations->carried; i < iterations->body->output_count; i++) {
+        struct cf_pile *pile = &iterations->piles[i];
+        iterations->values[i] = sequence_of(iterations->node, pile, &iterations->body->outputs[i]);
+        for (size_t j = 0; j < pile->count; j++)
+            cf_release(pile->items[j]);
+        cf_free(pile->items);
+    }
+    return !cf_import_failed(iterations->node);
+}
