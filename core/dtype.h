@@ -31,6 +31,12 @@ static inline bool cf_dtype_has(cf_dtype dtype, unsigned flag) {
     return cf_dtypes[dtype].has & flag;
 }
 
+/* The dtype that a compound op, a reduction or a library kernel works in: one of 32 or 64 bits. */
+static inline cf_dtype cf_working_dtype(cf_dtype dtype) {
+    if (cf_dtypes[dtype].size >= sizeof(float)) return dtype;
+    return cf_is_float(dtype) ? CF_F32 : CF_I32;
+}
+
 /* A set of dtypes, a bit for each. */
 typedef uint32_t cf_dtype_set;
 _Static_assert(CF_DTYPE_COUNT <= 32, "a set has a bit for each dtype");

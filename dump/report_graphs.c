@@ -1,6 +1,7 @@
 /* The report's "recorded" and "planned" nodes. */
 #include "core/numeral.h"
 #include "dump/reporter.h"
+#include "graph/window.h"
 
 #include <inttypes.h>
 
@@ -11,6 +12,7 @@ typedef struct {
 
 /* The values of a constant of one element, or NULL. */
 static const void *scalar_of(const cf_reporter *self, const cf_node *node) {
+    if (node->op == CF_OP_LITERAL) return node->attrs.at;
     if (node->op != CF_OP_DATA || node->size != 1 || node->dtype == CF_STRING) return NULL;
     /* A leaf that only folded constants read keeps a slot that is no longer its own. */
     if (self->plan->fates[node->origin].planned < 0 || node->slot < self->frame->input_count)
@@ -27,6 +29,17 @@ static void write_strides(cf_writer *out, cf_dims attrs) {
     if (attrs.at[0]) cf_write(out, " from %" PRId64, attrs.at[0]);
 }
 
+static void write_window(cf_writer *out, const cf_node *node) {
+    cf_sliding sliding = cf_sliding_of(node->attrs.at);
+    if (node->op == CF_OP_POOL) cf_write(out, node->mode & CF_POOL_MAX ? "maximum, " : "sum, ");
+    if (node->mode & CF_CONV_TRANSPOSED) cf_write(out, "transposed, ");
+    for (int i = 0; i < sliding.rank; i++)
+        cf_write(out, "%s%" PRId64, i ? "x" : "window ", sliding.along[i].kernel);
+    for (int i = 0; i < sliding.rank; i++)
+        cf_write(out, "%s%" PRId64, i ? "x" : ", stride ", sliding.along[i].stride);
+    if (sliding.groups > 1) cf_write(out, ", %" PRId64 " groups", sliding.groups);
+}
+
 /* What the op's name and operands leave unsaid. */
 static void write_detail(cf_writer *out, const cf_graph *graph, const cf_node *node) {
     static const char *const cast_modes[] = {"", "saturating", "checked", ""};
@@ -40,6 +53,8 @@ static void write_detail(cf_writer *out, const cf_graph *graph, const cf_node *n
         cf_write(out, "batch %" PRId64 ", m %" PRId64 ", n %" PRId64 ", k %" PRId64, attrs[0],
                  attrs[1], attrs[2], attrs[3]);
         break;
+    case CF_OP_CONV:
+    case CF_OP_POOL: write_window(out, node); break;
     case CF_OP_VIEW:
     case CF_OP_PLACE:
         if (node->op == CF_OP_VIEW && cf_node_is_reshape(graph, node))
@@ -101,7 +116,7 @@ static void put_fate(cf_reporter *self, json_t *entry, json_t *dropped, int n) {
 }
 
 static void put_place(cf_reporter *self, json_t *entry, int n) {
-    static const char *const storages[] = {"registers", "given", "output", "workspace"};
+    static const char *const storages[] = {"registers", "given", "output", "workspace", "given"};
     const cf_place *place = &self->plan->places[n];
     cf_put_int(self, entry, "recorded", self->plan->graph.nodes[n].origin);
     cf_put_text(self, entry, "storage", storages[place->storage]);

@@ -36,6 +36,7 @@ void cf_run_unpin_constants(const cf_run *run);
 static inline char *cf_run_address(const cf_run *run, int node) {
     const cf_place *place = &run->program->plan->places[node];
     if (place->storage == CF_IN_WORKSPACE) return run->workspace + place->at;
+    if (place->storage == CF_IN_PLAN) return (char *)run->program->plan->graph.nodes[node].attrs.at;
     if (place->storage == CF_IN_OUTPUT) return run->frame->outputs[place->at];
     const cf_buffer *constant = cf_run_constant(run, node);
     return constant ? constant->data : (char *)run->frame->inputs[place->at];

@@ -99,3 +99,23 @@ int cf_build_as(cf_builder *builder, int node, cf_dtype dtype) {
         cf_unary_node(builder, CF_OP_CAST, dtype, &node, builder->graph.nodes[node].origin);
     return cf_build_shared(builder, &cast);
 }
+
+static int *renumbered(cf_arena *arena, const int *nodes, int count, const int *built) {
+    int *list = cf_arena_reserve(arena, (size_t)count, sizeof *list);
+    for (int i = 0; i < count; i++)
+        list[i] = built[nodes[i]];
+    return list;
+}
+
+cf_node cf_node_on(cf_arena *arena, const cf_node *node, const int *built) {
+    cf_node copy = *node;
+    if (node->slot >= 0) copy.input_count = 0;
+    copy.in = renumbered(arena, node->in, copy.input_count, built);
+    return copy;
+}
+
+cf_graph cf_builder_finish(cf_builder *builder, const cf_graph *old, const int *built) {
+    builder->graph.outputs = renumbered(builder->temp, old->outputs, old->output_count, built);
+    builder->graph.output_count = old->output_count;
+    return builder->graph;
+}

@@ -25,6 +25,12 @@ int cf_build_shared(cf_builder *builder, const cf_node *node);
 cf_node cf_unary_node(const cf_builder *builder, cf_op op, cf_dtype dtype, const int *operand,
                       int origin);
 
+/* A copy of `node` that reads built[i] for each operand i. One with a slot reads nothing. */
+cf_node cf_node_on(cf_arena *arena, const cf_node *node, const int *built);
+
+/* The new graph, whose outputs are built[i] for each output i of the old one. */
+cf_graph cf_builder_finish(cf_builder *builder, const cf_graph *old, const int *built);
+
 /* The node itself if it has this dtype, and else a default cast of it. */
 int cf_build_as(cf_builder *builder, int node, cf_dtype dtype);
 

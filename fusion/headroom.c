@@ -9,7 +9,8 @@
 static bool is_carried(const cf_graph *graph, const cf_node *node, const bool *carried) {
     if (!node->headroom || node->slot >= 0 || node->dtype != CF_F16) return false;
     if (cf_node_may_overflow(graph, node)) return true;
-    if (node->op == CF_OP_CAST && node->mode == CF_CAST_SATURATE) return false;
+    if (node->op == CF_OP_QUANTIZE || (node->op == CF_OP_CAST && node->mode == CF_CAST_SATURATE))
+        return false;
     for (int i = 0; i < node->input_count; i++)
         if (carried[node->in[i]]) return true;
     return false;

@@ -83,9 +83,11 @@ static void set_place(cf_place *place, cf_storage storage, int64_t at) {
 void cf_plan_memory(cf_planner *planner) {
     cf_plan *plan = planner->plan;
     const cf_graph *graph = &plan->graph;
-    for (int n = 0; n < graph->count; n++)
-        if (graph->nodes[n].slot >= 0)
-            set_place(&plan->places[n], CF_IN_SLOT, graph->nodes[n].slot);
+    for (int n = 0; n < graph->count; n++) {
+        const cf_node *node = &graph->nodes[n];
+        if (node->slot >= 0) set_place(&plan->places[n], CF_IN_SLOT, node->slot);
+        if (node->op == CF_OP_LITERAL) set_place(&plan->places[n], CF_IN_PLAN, 0);
+    }
     for (int i = 0; i < graph->output_count; i++)
         set_place(&plan->places[graph->outputs[i]], CF_IN_OUTPUT, i);
 

@@ -20,9 +20,10 @@ static void settle_fates(cf_planner *planner) {
         cf_cast_fate fate = only_converts(plan, step) ? CF_CAST_STANDALONE : CF_CAST_FUSED;
         for (int i = 0; i < step->nodes.count; i++) {
             const cf_node *node = &plan->graph.nodes[step->nodes.at[i]];
+            cf_fate *recorded = &plan->fates[node->origin];
+            runs[node->origin] |= recorded->decomposed != CF_WHY_NONE;
             if (node->op != plan->recorded->nodes[node->origin].op) continue;
             runs[node->origin] = true;
-            cf_fate *recorded = &plan->fates[node->origin];
             if (node->op == CF_OP_CAST && recorded->cast < fate) recorded->cast = (uint8_t)fate;
         }
     }
@@ -31,7 +32,7 @@ static void settle_fates(cf_planner *planner) {
         cf_fate *fate = &plan->fates[n];
         bool assembled = node->op == CF_OP_ASSEMBLE && fate->planned >= 0 && !fate->why;
         if (runs[n] || assembled || cf_op_is(node->op, CF_LEAF)) {
-            fate->why = CF_WHY_NONE;
+            fate->why = fate->decomposed;
             fate->other = -1;
         } else if (!fate->why) {
             fate->why = CF_WHY_UNUSED;
@@ -52,6 +53,8 @@ static void run_passes(cf_planner *planner) {
     if (plan->settings.precision == CF_PRECISION_WIDE) graph = cf_widen(planner, &graph);
     if (plan->settings.precision == CF_PRECISION_HEADROOM)
         graph = cf_give_headroom(planner, &graph);
+    graph = cf_choose_layouts(planner, &graph);
+    graph = cf_decompose(planner, &graph);
     cf_rewrite(planner, &graph);
     cf_group *groups = cf_group_nodes(planner);
     cf_attach_prologues(planner, groups);

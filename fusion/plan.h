@@ -15,14 +15,15 @@ typedef enum {
 
 /* What became of a recorded node. */
 typedef struct {
-    uint8_t cast; /* For a cast, its cf_cast_fate. */
-    uint8_t why;  /* If no step computes it, the cf_reason. */
-    bool widened; /* Wide precision dropped its rounding. */
-    int other;    /* The recorded node that the reason speaks of, or -1. */
-    int planned;  /* The planned node that has its values, or -1. */
+    uint8_t cast;       /* For a cast, its cf_cast_fate. */
+    uint8_t why;        /* If no step computes it, the cf_reason. */
+    uint8_t decomposed; /* For a typed node, the cf_reason that says what it became. */
+    bool widened;       /* Wide precision dropped its rounding. */
+    int other;          /* The recorded node that the reason speaks of, or -1. */
+    int planned;        /* The planned node that has its values, or -1. */
 } cf_fate;
 
-typedef enum { CF_IN_REGISTERS, CF_IN_SLOT, CF_IN_OUTPUT, CF_IN_WORKSPACE } cf_storage;
+typedef enum { CF_IN_REGISTERS, CF_IN_SLOT, CF_IN_OUTPUT, CF_IN_WORKSPACE, CF_IN_PLAN } cf_storage;
 
 /* Where a planned node's values are. */
 typedef struct {

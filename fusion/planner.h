@@ -18,6 +18,12 @@ cf_graph cf_widen(cf_planner *planner, const cf_graph *graph);
 /* The graph in which no f16 result with headroom overflows. */
 cf_graph cf_give_headroom(cf_planner *planner, const cf_graph *graph);
 
+/* The graph with the channels last in and between its convolutions. */
+cf_graph cf_choose_layouts(cf_planner *planner, const cf_graph *graph);
+
+/* The graph with no typed node left. */
+cf_graph cf_decompose(cf_planner *planner, const cf_graph *graph);
+
 /* Removes casts, duplicates and dead nodes, and sets plan->graph and most of plan->fates. */
 void cf_rewrite(cf_planner *planner, const cf_graph *graph);
 

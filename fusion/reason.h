@@ -19,6 +19,10 @@
     X(WIDE, "wide", "wide precision carries the value as f32")                                     \
     X(SAME_ELEMENTS, "same_elements", "it leaves every element where it is")                       \
     X(UNUSED, "unused", "no element of it is needed")                                              \
+    /* What a typed node became. */                                                                \
+    X(PRIMITIVES, "primitives", "it runs as primitives, which fuse with their neighbours")         \
+    X(WINDOWS, "windows", "no tuned kernel takes it, so it runs as a matmul over its windows")     \
+    X(TUNED, "tuned", "it runs as a kernel that is tuned for it")                                  \
     /* Why a planned node goes to memory, and is not fused into what reads it. */                  \
     X(OUTPUT, "output", "it is an output")                                                         \
     X(FUSION_OFF, "fusion_off", "fusion is off")                                                   \

@@ -74,7 +74,7 @@ static int build_node(rewriter *self, cf_node node, bool sole_reader) {
     int built = cf_build_before_cast(builder, self->fates, &node);
     if (built >= 0) return built;
     built = cf_build_shared(builder, &node);
-    if (builder->graph.nodes[built].origin != node.origin && node.slot < 0) {
+    if (builder->graph.nodes[built].origin != node.origin && !cf_op_is(node.op, CF_LEAF)) {
         fate->why = CF_WHY_DUPLICATE;
         fate->other = builder->graph.nodes[built].origin;
     }
@@ -144,7 +144,7 @@ static void build_outputs(rewriter *self, const cf_graph *graph, const int *repl
     for (int i = 0; i < graph->output_count; i++) {
         int output = without_reshapes(self, known, replacement[graph->outputs[i]]);
         const cf_node *node = &builder->graph.nodes[output];
-        if (node->slot >= 0 || taken[output]) {
+        if (cf_op_is(node->op, CF_LEAF) || taken[output]) {
             cf_node copy = cf_unary_node(builder, CF_OP_COPY, node->dtype, &output,
                                          graph->nodes[graph->outputs[i]].origin);
             output = cf_build(builder, &copy);
@@ -186,6 +186,8 @@ void cf_rewrite(cf_planner *planner, const cf_graph *graph) {
     const int *index = keep_live_nodes(&self);
     for (int n = 0; n < graph->count; n++) {
         cf_fate *fate = &plan->fates[graph->nodes[n].origin];
-        if (replacement[n] >= 0 && fate->planned < 0) fate->planned = index[replacement[n]];
+        int planned = replacement[n] < 0 ? -1 : index[replacement[n]];
+        /* A typed node's values are those of the last node that it became. */
+        if (planned >= 0 && (fate->planned < 0 || fate->decomposed)) fate->planned = planned;
     }
 }

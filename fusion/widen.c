@@ -17,7 +17,7 @@ static cf_dtype operand_dtype(const cf_node *node, cf_dtype recorded, cf_dtype c
 /* A saturating cast stays, because its clamp is something that the graph asked for. */
 static cf_dtype result_dtype(const cf_builder *builder, const cf_node *node) {
     if (!is_half(node->dtype) || node->input_count == 0 || node->op == CF_OP_BITCAST ||
-        (node->op == CF_OP_CAST && node->mode == CF_CAST_SATURATE))
+        node->op == CF_OP_QUANTIZE || (node->op == CF_OP_CAST && node->mode == CF_CAST_SATURATE))
         return node->dtype;
     return cf_op_is(node->op, CF_PICKS) ? builder->graph.nodes[node->in[0]].dtype : CF_F32;
 }

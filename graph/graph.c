@@ -12,6 +12,12 @@ bool cf_node_is_reshape(const cf_graph *graph, const cf_node *node) {
     return true;
 }
 
+bool cf_graph_has(const cf_graph *graph, unsigned traits) {
+    for (int n = 0; n < graph->count; n++)
+        if (graph->nodes[n].slot < 0 && cf_op_is(graph->nodes[n].op, traits)) return true;
+    return false;
+}
+
 bool *cf_graph_live(const cf_graph *graph, cf_arena *arena) {
     bool *live = CF_NEW(arena, bool, graph->count);
     if (!live) return NULL;

@@ -49,7 +49,8 @@ static inline bool cf_node_has_headroom(const cf_node *node) {
 /* Whether operands that fit f16 may give it a finite result that does not. */
 static inline bool cf_node_may_overflow(const cf_graph *graph, const cf_node *node) {
     if (node->op != CF_OP_CAST)
-        return cf_op_is(node->op, CF_ELEMENTWISE) && !cf_op_is(node->op, CF_NEVER_ROUNDS);
+        return cf_op_is(node->op, CF_ELEMENTWISE) &&
+               !cf_op_is(node->op, CF_NEVER_ROUNDS | CF_TYPED);
     return node->mode != CF_CAST_SATURATE &&
            !cf_dtype_holds(CF_F16, graph->nodes[node->in[0]].dtype);
 }
@@ -62,6 +63,9 @@ static inline bool cf_node_is_exact_cast(const cf_graph *graph, const cf_node *n
     return node->op == CF_OP_CAST && node->mode == CF_CAST_DEFAULT && !node->probe &&
            (graph->nodes[node->in[0]].fits & cf_dtype_bit(node->dtype));
 }
+
+/* Whether a node that is still to be computed has one of these traits. */
+bool cf_graph_has(const cf_graph *graph, unsigned traits);
 
 /* A flag for each node: whether an output depends on it. A node with a slot depends on nothing. */
 bool *cf_graph_live(const cf_graph *graph, cf_arena *arena);

@@ -18,6 +18,8 @@ enum {
     CF_FAILS_ON_INT = 128, /* Likewise, for integer dtypes alone. */
     CF_PICKS = 256,        /* Each element of the result is a copy of one of the first operand's. */
     CF_PRODUCT = 512,      /* A matrix product, of one kind or another. */
+    CF_TYPED = 4096,       /* The planner must recognise it, and then decomposes it. */
+    CF_WINDOWED = 8192,    /* It slides a window: see graph/window.h. */
     CF_COSTLY = 1024,      /* It takes many times as long as an addition. */
     CF_NEVER_ROUNDS = 2048 /* Whatever float dtype holds its operands holds its result. */
 };
@@ -28,6 +30,7 @@ enum {
 /* The structural primitives, with their `mode` and `attrs`:
  *
  * DATA, PLACEHOLDER  Values in memory, and a function's argument.
+ * LITERAL   A scalar that the planner needs. attrs = its bits.
  * TRANSFER  Its operand, which its own device evaluates first.
  * SEQUENCE  A list of tensors, for sessions. It is never planned.
  * VIEW      attrs = offset, then a stride for each axis, over the operand's row-major elements.
@@ -47,6 +50,14 @@ enum {
  * MATMUL_BLOCKS  one of f32 whose weights are in blocks. Every operand but the first stays
  *           contiguous in memory; exec/matmul describes them, and the attrs after the first four.
  * ROUND_HALF  Any number as the f32 that has its nearest f16's value, or its own if that overflows.
+ *
+ * The typed nodes, which say what to compute and leave the planner to say how (fusion/decompose):
+ *
+ * CONV      Of x, weights and perhaps a bias, in a MATMUL's dtype. mode and attrs are in window.h.
+ * POOL      The largest element of each window of x, or their sum in a wide dtype. The second
+ *           operand is the scalar that padding counts as. Like a CONV, it has no empty operand.
+ * QUANTIZE  Of x and a scale, both f32 or both f64, and perhaps a zero point of any dtype.
+ * DEQUANTIZE  Of any numbers, a scale of its own dtype, f32 or f64, and perhaps a zero point.
  *
  * The routines, which read their operands' shapes too. A wide dtype is one of 32 or 64 bits.
  *
@@ -69,6 +80,7 @@ enum {
 #define CF_OPS(X) /* id, name, operands (-1 for any number), traits */                             \
     X(DATA,        "data",        0, CF_LEAF)                                                      \
     X(PLACEHOLDER, "placeholder", 0, CF_LEAF)                                                      \
+    X(LITERAL,     "literal",     0, CF_LEAF)                                                      \
     X(TRANSFER,    "to_device",   1, 0)                                                            \
     X(SEQUENCE,    "sequence",   -1, 0)                                                            \
     X(VIEW,        "view",        1, CF_PICKS)                                                     \
@@ -78,6 +90,10 @@ enum {
     X(MATMUL,      "matmul",      2, CF_PRODUCT)                                                   \
     X(MATMUL_INT,  "matmul_int",  4, CF_PRODUCT)                                                   \
     X(MATMUL_BLOCKS, "matmul_blocks", -1, CF_PRODUCT)                                              \
+    X(CONV,        "conv",       -1, CF_TYPED | CF_WINDOWED)                                       \
+    X(POOL,        "pool",        2, CF_TYPED | CF_WINDOWED)                                       \
+    X(QUANTIZE,    "quantize",   -1, CF_TYPED | CF_ELEMENTWISE)                                    \
+    X(DEQUANTIZE,  "dequantize", -1, CF_TYPED | CF_ELEMENTWISE)                                    \
     X(COPY,        "copy",        1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \
     X(CAST,        "cast",        1, CF_ELEMENTWISE)                                               \
     X(BITCAST,     "bitcast",     1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \

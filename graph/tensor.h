@@ -5,6 +5,7 @@
 #include "castfuse/tensor.h"
 #include "core/buffer.h"
 #include "core/slab.h"
+#include "graph/extents.h"
 #include "graph/op.h"
 
 /* Immutable, shared text. */
@@ -110,13 +111,6 @@ typedef struct {
 cf_description cf_describe_shape(cf_dtype dtype, cf_dims shape);
 static inline cf_description cf_describe(const cf_tensor *tensor) {
     return cf_describe_shape(tensor->dtype, tensor->shape);
-}
-
-static inline bool cf_dims_equal(cf_dims a, cf_dims b) {
-    if (a.count != b.count) return false;
-    for (int i = 0; i < a.count; i++)
-        if (a.at[i] != b.at[i]) return false;
-    return true;
 }
 
 static inline cf_buffer *cf_tensor_buffer(const cf_tensor *tensor) {

@@ -2,11 +2,6 @@
 
 #include "core/numeral.h"
 
-cf_dtype cf_working_dtype(cf_dtype dtype) {
-    if (cf_dtypes[dtype].size >= sizeof(float)) return dtype;
-    return cf_is_float(dtype) ? CF_F32 : CF_I32;
-}
-
 cf_tensor *cf_as(cf_tensor *x, cf_dtype dtype) {
     if (x->dtype == dtype) return x;
     if (dtype != CF_F16 || x->dtype == CF_STRING) return cf_cast(x, dtype);

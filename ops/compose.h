@@ -6,11 +6,8 @@
 #ifndef CF_OPS_COMPOSE_H
 #define CF_OPS_COMPOSE_H
 
+#include "graph/region.h"
 #include "ops/operands.h"
-#include "ops/region.h"
-
-/* The dtype that a compound op, a reduction or a routine works in: one of 32 or 64 bits. */
-cf_dtype cf_working_dtype(cf_dtype dtype);
 
 /* `x` cast to `dtype`, if it has another. This is a rounding inside an op, so it has headroom where
  * cf_cast would not. */

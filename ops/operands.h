@@ -26,30 +26,6 @@ static inline bool cf_is_taken(cf_dtype dtype, unsigned takes) {
     return takes >> cf_dtypes[dtype].kind & 1;
 }
 
-/* A shape or a list of strides that owns its room. */
-typedef struct {
-    int count;
-    int64_t at[CF_MAX_RANK];
-} cf_extents;
-
-static inline cf_dims cf_extents_dims(const cf_extents *extents) {
-    return cf_dims_of(extents->at, extents->count);
-}
-
-static inline void cf_extents_set(cf_extents *extents, cf_dims dims) {
-    extents->count = dims.count;
-    for (int i = 0; i < dims.count; i++)
-        extents->at[i] = dims.at[i];
-}
-
-/* The product of the extents from `first` up to, but not including, `end`. */
-static inline int64_t cf_extent_product(cf_dims shape, int first, int end) {
-    int64_t product = 1;
-    for (int i = first; i < end; i++)
-        product *= shape.at[i];
-    return product;
-}
-
 /* Checks the lone operand of an op, which must be on a device. */
 cf_tensor *cf_reject(const char *name, cf_tensor *x, unsigned takes);
 

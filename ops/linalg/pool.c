@@ -1,70 +1,75 @@
-/* Pooling is a reduction over a view of the windows. */
+/* The largest element, or the mean, of each window. */
 #include "ops/linalg/window.h"
 
 #include <math.h>
 
-/* A value that no other of the dtype is below; NULL for 0. */
-static cf_tensor *lowest(cf_dtype dtype) {
-    const cf_dtype_info *info = &cf_dtypes[dtype];
-    if (cf_is_int(dtype))
-        return info->has & CF_HAS_SIGN ? cf_int(INT64_MIN >> (63 - info->digits)) : NULL;
-    if (!(info->has & CF_HAS_SIGN)) return cf_float(ldexp(1, info->min_exponent));
-    return cf_float(info->has & CF_HAS_INF ? -INFINITY : -info->largest);
+/* A value that no other of x's dtype is below. */
+static cf_tensor *lowest(cf_tensor *x) {
+    const cf_dtype_info *info = &cf_dtypes[x->dtype];
+    if (cf_is_int(x->dtype))
+        return cf_int_like(x, info->has & CF_HAS_SIGN ? INT64_MIN >> (63 - info->digits) : 0);
+    if (!(info->has & CF_HAS_SIGN)) return cf_float_like(x, ldexp(1, info->min_exponent));
+    return cf_float_like(x, info->has & CF_HAS_INF ? -INFINITY : -info->largest);
 }
 
-/* A maximum does not depend on the order, so it can be taken along one axis after another. That
- * reads fewer elements, and all but the last axis's lie side by side whatever the strides. */
-static cf_tensor *max_along(cf_tensor *x, const cf_sliding *sliding, int axis) {
-    cf_sliding line = *sliding;
-    for (int i = 0; i < line.rank; i++) {
-        if (i != axis) line.kernel[i] = line.strides[i] = 1;
-        if (axis > 0) line.before[i] = line.after[i] = 0;
+static cf_tensor *record_pool(const char *name, int mode, cf_tensor *x, cf_tensor *padding,
+                              const cf_padded_window *window) {
+    cf_tensor *in[] = {x, padding}, *failed = cf_unusable(name, in, 2);
+    cf_extents shape;
+    if (failed) return failed;
+    if (cf_windowed_shape(name, x, x->shape.at[1], window, &shape) != CF_OK)
+        return cf_poison_last();
+    if (x->size == 0) { /* Joined to the padding, so that an error in it is still found. */
+        in[0] = cf_reshape(x, CF_DIMS(0));
+        in[1] = cf_reshape(padding, CF_DIMS(1));
+        return cf_expand(cf_cat(in, 2, 0), cf_extents_dims(&shape));
     }
-    cf_extents axes = cf_kernel_axes(&line, 2);
-    return cf_max(cf_windows("max_pool", x, &line, lowest(x->dtype)), cf_extents_dims(&axes),
-                  false);
+    return cf_record(&(cf_recipe){.op = CF_OP_POOL,
+                                  .dtype = x->dtype,
+                                  .mode = mode,
+                                  .shape = cf_extents_dims(&shape),
+                                  .attrs = cf_sliding_attrs(&window->sliding),
+                                  .in = in,
+                                  .input_count = 2});
 }
 
-cf_tensor *cf_max_pool(cf_tensor *x, cf_dims kernel, const cf_window *window) {
+cf_tensor *cf_max_pool(cf_tensor *x, cf_dims kernel, const cf_window *given) {
     cf_tensor *failed = cf_reject("max_pool", x, CF_TAKES_NUMBERS);
     if (failed) return failed;
-    cf_sliding sliding;
-    if (cf_sliding_init(&sliding, "max_pool", x, kernel, window) != CF_OK) return cf_poison_last();
+    cf_padded_window window;
+    if (cf_read_window("max_pool", x, kernel, given, &window) != CF_OK) return cf_poison_last();
     cf_scope *scope = cf_scope_open();
-    for (int axis = 0; axis < sliding.rank && x->status == CF_OK; axis++)
-        x = max_along(x, &sliding, axis);
-    return cf_scope_return(scope, x);
+    return cf_scope_return(scope, record_pool("max_pool", CF_POOL_MAX, x, lowest(x), &window));
 }
 
-static cf_tensor *sum_windows(cf_tensor *x, const cf_sliding *sliding) {
-    cf_extents axes = cf_kernel_axes(sliding, 2);
-    return cf_sum(cf_windows("average_pool", x, sliding, NULL), cf_extents_dims(&axes), false);
+static cf_tensor *sum_windows(cf_tensor *x, const cf_padded_window *window) {
+    return record_pool("average_pool", 0, x, cf_int_like(x, 0), window);
 }
 
 /* The number of elements of x that each window covers. */
-static cf_tensor *count_covered(const cf_tensor *x, const cf_sliding *sliding, bool count_padding) {
+static cf_tensor *count_covered(const cf_tensor *x, const cf_padded_window *window,
+                                bool count_padding) {
     double whole = 1;
     bool padded = false;
-    for (int i = 0; i < sliding->rank; i++) {
-        whole *= (double)sliding->kernel[i];
-        padded |= sliding->before[i] > 0 || sliding->after[i] > 0;
+    for (int i = 0; i < window->sliding.rank; i++) {
+        whole *= (double)window->sliding.along[i].kernel;
+        padded |= window->sliding.along[i].before > 0 || window->after[i] > 0;
     }
     if (count_padding || !padded) return cf_float(whole);
     cf_extents plane = {2, {1, 1}};
-    cf_extents_add_all(&plane, x->shape.at + 2, sliding->rank);
+    cf_extents_add_all(&plane, x->shape.at + 2, x->shape.count - 2);
     return sum_windows(cf_ones(x->device, cf_accumulator(x->dtype), cf_extents_dims(&plane)),
-                       sliding);
+                       window);
 }
 
-cf_tensor *cf_average_pool(cf_tensor *x, cf_dims kernel, const cf_window *window,
+cf_tensor *cf_average_pool(cf_tensor *x, cf_dims kernel, const cf_window *given,
                            bool count_padding) {
     cf_tensor *failed = cf_reject("average_pool", x, CF_TAKES_FLOAT);
     if (failed) return failed;
-    cf_sliding sliding;
-    if (cf_sliding_init(&sliding, "average_pool", x, kernel, window) != CF_OK)
-        return cf_poison_last();
+    cf_padded_window window;
+    if (cf_read_window("average_pool", x, kernel, given, &window) != CF_OK) return cf_poison_last();
     cf_scope *scope = cf_scope_open();
-    cf_tensor *sums = sum_windows(cf_accumulable(x, x->dtype), &sliding);
-    cf_tensor *means = cf_div(sums, count_covered(x, &sliding, count_padding));
+    cf_tensor *sums = sum_windows(cf_accumulable(x, x->dtype), &window);
+    cf_tensor *means = cf_div(sums, count_covered(x, &window, count_padding));
     return cf_scope_return(scope, cf_as(means, x->dtype));
 }

@@ -5,15 +5,6 @@
 #include "castfuse/linalg.h"
 #include "ops/compose.h"
 
-static inline void cf_extents_add(cf_extents *list, int64_t value) {
-    list->at[list->count++] = value;
-}
-
-static inline void cf_extents_add_all(cf_extents *list, const int64_t *values, int count) {
-    for (int i = 0; i < count; i++)
-        cf_extents_add(list, values[i]);
-}
-
 /* As cf_unusable, for operands of which those after the first `required` may be NULL. */
 cf_tensor *cf_unusable_of(const char *name, cf_tensor *const *operands, int required, int count);
 

@@ -7,6 +7,7 @@ static bool is_number(cf_dtype dtype) {
 
 static cf_status check(const char *name, cf_tensor *const in[3]) {
     const cf_tensor *x = in[0], *scale = in[1];
+    if (!x->device) return cf_fail(CF_ERR_DEVICE, "%s: a bare number is on no device", name);
     if (!cf_is_float(scale->dtype))
         return cf_fail(CF_ERR_DTYPE, "%s: the scale must be a float, not %s", name,
                        cf_describe(scale).text);
@@ -19,9 +20,11 @@ static cf_status check(const char *name, cf_tensor *const in[3]) {
     return CF_OK;
 }
 
-/* A bare number takes its dtype from what it meets. */
-static cf_tensor *operand_in(cf_tensor *x, cf_dtype dtype) {
-    return x->device ? cf_as(x, dtype) : x;
+static cf_tensor *record(cf_op op, cf_tensor *in[3], cf_dtype dtype) {
+    if (in[2] && !in[2]->device)
+        in[2] = cf_operand_as(cf_ops[op].name, in[2], (cf_common){in[0]->device, CF_F64});
+    return cf_record(&(cf_recipe){
+        .op = op, .dtype = dtype, .shape = in[0]->shape, .in = in, .input_count = in[2] ? 3 : 2});
 }
 
 cf_tensor *cf_quantize(cf_tensor *x, cf_tensor *scale, cf_tensor *zero, cf_dtype to) {
@@ -36,14 +39,14 @@ cf_tensor *cf_quantize(cf_tensor *x, cf_tensor *scale, cf_tensor *zero, cf_dtype
     if (dtype != x->dtype && cf_is_float(x->dtype))
         dtype = x->dtype == CF_F64 ? CF_F64 : cf_accumulator(dtype);
     if (cf_dtypes[dtype].size == 1) dtype = CF_F32;
-    cf_tensor *steps = cf_div(cf_as(x, dtype), operand_in(scale, dtype));
-
-    /* Adding the zero point must not round anything that the target can hold. */
-    cf_dtype wide = cf_is_int(to) && cf_dtypes[to].size > 2 ? CF_F64 : cf_accumulator(dtype);
-    steps = cf_as(steps, wide);
-    if (cf_is_int(to)) steps = cf_round(steps);
-    if (zero) steps = cf_add(steps, operand_in(zero, wide));
-    return cf_scope_return(scope, cf_cast_with(steps, to, CF_CAST_SATURATE));
+    in[0] = cf_as(x, dtype);
+    in[1] = cf_operand_as("quantize", scale, (cf_common){x->device, dtype});
+    if (dtype !=
+        cf_accumulator(dtype)) { /* The quotient rounds to the dtype that it is taken in. */
+        in[0] = cf_as(cf_div(in[0], in[1]), cf_accumulator(dtype));
+        in[1] = cf_float_like(in[0], 1);
+    }
+    return cf_scope_return(scope, record(CF_OP_QUANTIZE, in, to));
 }
 
 cf_tensor *cf_dequantize(cf_tensor *q, cf_tensor *scale, cf_tensor *zero) {
@@ -52,10 +55,6 @@ cf_tensor *cf_dequantize(cf_tensor *q, cf_tensor *scale, cf_tensor *zero) {
     if (check("dequantize", in) != CF_OK) return cf_poison_last();
     cf_scope *scope = cf_scope_open();
     cf_dtype dtype = scale->device ? scale->dtype : CF_F32, wide = cf_accumulator(dtype);
-    if (zero) {
-        cf_dtype exact = cf_dtype_holds(wide, q->dtype) ? wide : CF_F64;
-        q = cf_sub(cf_as(q, exact), operand_in(zero, exact));
-    }
-    cf_tensor *values = cf_mul(cf_as(q, wide), operand_in(scale, wide));
-    return cf_scope_return(scope, cf_as(values, dtype));
+    in[1] = cf_operand_as("dequantize", scale, (cf_common){q->device, wide});
+    return cf_scope_return(scope, cf_as(record(CF_OP_DEQUANTIZE, in, wide), dtype));
 }

@@ -1,4 +1,6 @@
-#include "ops/region.h"
+#include "graph/region.h"
+
+#include "core/error.h"
 
 void cf_region_whole(cf_region *region, cf_dims shape) {
     cf_extents_set(&region->shape, shape);
@@ -14,6 +16,16 @@ void cf_region_narrow(cf_region *region, int axis, int64_t start, int64_t count,
     region->shape.at[axis] = count;
     if (count > 0) region->offset += start * region->strides[axis];
     if (count > 1) region->strides[axis] *= step;
+}
+
+void cf_region_move_axis(cf_region *region, int from, int to) {
+    int64_t extent = region->shape.at[from], stride = region->strides[from];
+    for (int step = to > from ? 1 : -1; from != to; from += step) {
+        region->shape.at[from] = region->shape.at[from + step];
+        region->strides[from] = region->strides[from + step];
+    }
+    region->shape.at[to] = extent;
+    region->strides[to] = stride;
 }
 
 static int64_t slice_position(int64_t position, int64_t extent, bool backward) {

@@ -1,0 +1,29 @@
+/* A plain convolution, which is also what each phase of a transposed one is. */
+#ifndef CF_FUSION_DECOMPOSE_CONV_H
+#define CF_FUSION_DECOMPOSE_CONV_H
+
+#include "fusion/decompose/emit.h"
+#include "graph/window.h"
+
+typedef struct {
+    int x;
+    bool channels_last;
+    int weights; /* As [groups, kernel..., channels of a group, outputs of a group...]. */
+    cf_sliding sliding;
+    int64_t positions[CF_MAX_SPATIAL];
+} cf_convolution;
+
+static inline int cf_channel_axis(const cf_convolution *c) {
+    return c->channels_last ? 1 + (int)c->sliding.rank : 1;
+}
+
+static inline int cf_spatial_axis(const cf_convolution *c, int i) {
+    return i + (c->channels_last ? 1 : 2);
+}
+
+/* The sums, in the order [batch, positions..., groups, outputs of a group...], as `shape`. */
+int cf_emit_convolution(cf_emitter *e, const cf_convolution *c, cf_dims shape);
+
+cf_decomposer cf_decompose_transposed_conv;
+
+#endif
