@@ -2,6 +2,7 @@
 #include "core/cancel.h"
 #include "core/float_mode.h"
 #include "core/memory.h"
+#include "core/sized.h"
 #include "drift/measure.h"
 #include "drift/twins.h"
 #include "onnx/session.h"
@@ -108,8 +109,10 @@ static cf_status run_both(const cf_model *model, cf_tensor *const *inputs, cf_ar
     return status;
 }
 
-static cf_status check_request(const cf_session *session, const cf_drift_options *options) {
-    if (options->size < sizeof *options)
+static cf_status read_request(const cf_session *session, const cf_drift_options *given,
+                              cf_drift_options *options) {
+    *options = (cf_drift_options)CF_DRIFT_OPTIONS_INIT;
+    if (!cf_read_sized(options, given, CF_SIZE_THROUGH(cf_drift_options, context)))
         return cf_fail(CF_ERR_ARGUMENT,
                        "drift: the options do not start from CF_DRIFT_OPTIONS_INIT");
     if (options->as_dtype != CF_F32 && !cf_is_half(options->as_dtype))
@@ -124,19 +127,18 @@ static cf_status check_request(const cf_session *session, const cf_drift_options
 }
 
 cf_status cf_session_drift(cf_session *session, cf_tensor *const *inputs,
-                           const cf_drift_options *options, cf_drift **report) {
-    static const cf_drift_options defaults = CF_DRIFT_OPTIONS_INIT;
+                           const cf_drift_options *given, cf_drift **report) {
     if (report) *report = NULL;
     if (!session || !report || (!inputs && cf_session_input_count(session)))
         return cf_fail(CF_ERR_ARGUMENT, "drift: an argument is NULL");
-    if (!options) options = &defaults;
-    CF_TRY(check_request(session, options));
+    cf_drift_options options;
+    CF_TRY(read_request(session, given, &options));
     CF_TRY(cf_check_files(session->model.files));
     cf_drift *made = cf_calloc(1, sizeof *made);
     if (!made) return CF_ERR_MEMORY;
-    made->options = *options;
+    made->options = options;
     cf_arena arena = {0};
-    cf_watch outer = cf_watch_swap((cf_watch){options->cancelled, options->context});
+    cf_watch outer = cf_watch_swap((cf_watch){options.cancelled, options.context});
     cf_float_mode saved = cf_float_mode_enter();
     cf_status status = run_both(&session->model, inputs, &arena, made);
     if (status == CF_OK) status = cf_drift_judge(made);

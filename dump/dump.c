@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "core/float_mode.h"
 #include "core/memory.h"
+#include "core/sized.h"
 #include "dump/report.h"
 
 #include <errno.h>
@@ -46,9 +47,8 @@ static const format *format_named(const char *name) {
 
 cf_status cf_dump_read_options(const cf_dump_options *given, cf_dump_options *options) {
     *options = (cf_dump_options)CF_DUMP_OPTIONS_INIT;
-    if (given && given->size < sizeof *options)
+    if (!cf_read_sized(options, given, CF_SIZE_THROUGH(cf_dump_options, context)))
         return cf_fail(CF_ERR_ARGUMENT, "dump: the options do not start from CF_DUMP_OPTIONS_INIT");
-    if (given) *options = *given;
     const format *chosen = format_named(options->format);
     if (!chosen) return CF_ERR_ARGUMENT;
     if (chosen->needs_profile && !(options->profile_seconds > 0))

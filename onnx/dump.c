@@ -4,6 +4,7 @@
 
 #include "core/cancel.h"
 #include "core/memory.h"
+#include "core/sized.h"
 #include "onnx/session.h"
 
 #include <stdio.h>
@@ -94,10 +95,9 @@ cf_status cf_session_dump(cf_session *session, cf_tensor *const *inputs,
     if (!session || !text || (!inputs && cf_session_input_count(session)))
         return cf_fail(CF_ERR_ARGUMENT, "session_dump: an argument is NULL");
     request self = {CF_DUMP_OPTIONS_INIT, ""};
-    if (options && options->size < sizeof *options)
+    if (!cf_read_sized(&self.options, options, CF_SIZE_THROUGH(cf_dump_options, context)))
         return cf_fail(CF_ERR_ARGUMENT,
                        "session_dump: the options do not start from CF_DUMP_OPTIONS_INIT");
-    if (options) self.options = *options;
     CF_TRY(cf_check_files(session->model.files));
     cf_arena arena = {0};
     cf_watch outer = cf_watch_swap((cf_watch){self.options.cancelled, self.options.context});
