@@ -38,11 +38,6 @@ bool cli_read_file(const char *path, cli_blob *blob) {
     return ok;
 }
 
-cli_blob cli_without_bom(cli_blob text) {
-    bool marked = text.size >= 3 && memcmp(text.bytes, "\xef\xbb\xbf", 3) == 0;
-    return marked ? (cli_blob){text.bytes + 3, text.size - 3} : text;
-}
-
 bool cli_is_plausible(cli_blob file) {
     static const struct {
         const char *start, *what;

@@ -12,9 +12,6 @@ typedef struct {
 /* Reads a file or a pipe. The caller frees the bytes, which have a NUL after them. */
 bool cli_read_file(const char *path, cli_blob *blob);
 
-/* The text after the byte order mark that Windows puts before UTF-8, if it has one. */
-cli_blob cli_without_bom(cli_blob text);
-
 /* Fails, and says what the file is, if it is one of those that people often pass by mistake. */
 bool cli_is_plausible(cli_blob file);
 

@@ -61,6 +61,7 @@ typedef struct {
     double factor;
 } unit;
 
+/* The command never calls setlocale, so the decimal mark is a point for every user. */
 static bool parse_quantity(const char *text, const unit *units, double *value) {
     char *end;
     *value = strtod(text, &end);

@@ -56,6 +56,8 @@ static const cli_option options[] = {
 
 static bool is_binary(const run *r) { return r->format >= FORMAT_NPY; }
 
+static bool checks(const run *r) { return r->check_folder || r->expectations.count; }
+
 static bool assign_target(run *r, const char *target) {
     bool folder = cli_is_folder(target) || cli_ends_with(target, "/");
     if (cli_ends_with(target, ".npy") || cli_ends_with(target, ".pb") || (!folder && is_binary(r)))
@@ -250,7 +252,7 @@ static bool take_operands(run *r, cli_list operands) {
         feeds->files.count || feeds->shapes.count || feeds->data_set || feeds->seed >= 0;
     if (r->check_folder && chooses_inputs)
         return cli_fail("a folder to check against has its own inputs; for others, use --expect");
-    if (!chooses_inputs && !r->check_folder && !r->expectations.count &&
+    if (!chooses_inputs && !checks(r) &&
         cli_is_folder(cli_print("%s/test_data_set_0", operands.at[0]).text))
         r->check_folder = operands.at[0];
     return true;
@@ -268,7 +270,8 @@ int cli_run(int argc, char **argv) {
     bool ok = cli_parse(argc, argv, &help, groups, &operands) && take_operands(&r, operands) &&
               cli_device_new(&r.device_flags, &device) &&
               cli_model_open(device, operands.at[0], &r.model) &&
-              cli_settle_tolerance(&r.tolerance, r.model.folder) && assign_files(&r) &&
+              cli_settle_tolerance(&r.tolerance, checks(&r) ? r.model.folder : NULL) &&
+              assign_files(&r) &&
               (r.check_folder ? run_data_sets(&r, r.check_folder) : run_once(&r, NULL)) &&
               write_report(&r);
     cli_model_close(&r.model);

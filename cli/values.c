@@ -2,7 +2,6 @@
 
 #include "castfuse/ops.h"
 #include "castfuse/session.h"
-#include "cli/files.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -96,50 +95,6 @@ json_t *cli_value_json(cf_tensor *value, bool elements) {
         return NULL;
     }
     return json_pack("{so}", "sequence", items);
-}
-
-static const cli_option options[] = {
-    {"rtol", 0, "NUMBER", cli_as_number, offsetof(cli_tolerance, rtol),
-     "A float may be off by atol + rtol * |expected|. Default: 1e-3, as in ONNX's tests."},
-    {"atol", 0, "NUMBER", cli_as_number, offsetof(cli_tolerance, atol), "Default: 1e-7."},
-    {"exact", 0, NULL, cli_as_flag, offsetof(cli_tolerance, exact),
-     "Require every bit, a NaN's aside."},
-    {"cosine", 0, "FLOOR", cli_as_number, offsetof(cli_tolerance, cosine),
-     "Require only this cosine similarity, and a norm within 5%."},
-    {0},
-};
-
-cli_group cli_tolerance_group(cli_tolerance *tolerance) {
-    *tolerance = (cli_tolerance){false, -1, -1, -1};
-    return (cli_group){"Tolerance", options, tolerance};
-}
-
-/* ONNX's own tests state theirs in data.json, and castfuse's on the first line of about.txt. */
-static void read_stated_tolerance(cli_tolerance *tolerance, const char *folder) {
-    cli_blob file;
-    if (cli_read_file(cli_join_path(folder, "data.json").text, &file)) {
-        json_t *data = json_loads(cli_without_bom(file).bytes, 0, NULL);
-        json_unpack(data, "{s?F s?F}", "rtol", &tolerance->rtol, "atol", &tolerance->atol);
-        json_decref(data);
-        free(file.bytes);
-    }
-    if (!cli_read_file(cli_join_path(folder, "about.txt").text, &file)) return;
-    char *line = cli_without_bom(file).bytes, word[8], more;
-    line[strcspn(line, "\r\n")] = '\0';
-    tolerance->exact = sscanf(line, "%7s %c", word, &more) == 1 && strcmp(word, "exact") == 0;
-    if (sscanf(line, " cosine %lf", &tolerance->cosine) != 1)
-        (void)sscanf(line, " close %lf %lf", &tolerance->rtol, &tolerance->atol);
-    free(file.bytes);
-}
-
-bool cli_settle_tolerance(cli_tolerance *tolerance, const char *folder) {
-    int rules = tolerance->exact + (tolerance->cosine >= 0) +
-                (tolerance->rtol >= 0 || tolerance->atol >= 0);
-    if (rules > 1) return cli_fail("choose one of --exact, --cosine, and --rtol with --atol");
-    if (rules == 0) read_stated_tolerance(tolerance, folder);
-    if (tolerance->rtol < 0) tolerance->rtol = 1e-3;
-    if (tolerance->atol < 0) tolerance->atol = 1e-7;
-    return true;
 }
 
 typedef struct {

@@ -2,8 +2,8 @@
 #ifndef CF_CLI_VALUES_H
 #define CF_CLI_VALUES_H
 
-#include "cli/options.h"
 #include "cli/text.h"
+#include "cli/tolerance.h"
 
 #include <jansson.h>
 
@@ -15,18 +15,6 @@ cli_text cli_show_value(cf_tensor *value, bool elements);
 
 /* {"dtype", "shape"}, and with `elements` all of them as "values". NULL on failure. */
 json_t *cli_value_json(cf_tensor *value, bool elements);
-
-/* How close floats must be. Everything else must be equal. A negative number was not given. */
-typedef struct {
-    bool exact;
-    double rtol, atol, cosine;
-} cli_tolerance;
-
-/* Clears `tolerance`, and returns the group of options that fills it. */
-cli_group cli_tolerance_group(cli_tolerance *tolerance);
-
-/* If no option chose a tolerance, takes the one that a test folder states. Then fills in ONNX's. */
-bool cli_settle_tolerance(cli_tolerance *tolerance, const char *folder);
 
 typedef struct {
     bool matches;

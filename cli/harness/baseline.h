@@ -6,9 +6,9 @@
 
 #include <jansson.h>
 
-/* Takes UTF-8 or UTF-16, with or without a byte order mark, and with a NUL after its bytes. Checks
- * everything that a comparison reads. NULL on failure. */
-json_t *baseline_parse(cli_blob file);
+/* Takes the bytes of the file at `path`, with a NUL after them. Checks everything that a comparison
+ * reads. NULL on failure. */
+json_t *baseline_parse(cli_blob file, const char *path);
 
 json_t *baseline_read(const char *path);
 

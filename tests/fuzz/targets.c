@@ -70,7 +70,7 @@ static void compare_and_render(const json_t *baseline) {
 
 bool fuzz_baseline(const uint8_t *bytes, size_t size) {
     cli_blob file = as_file(bytes, size);
-    json_t *baseline = baseline_parse(file);
+    json_t *baseline = baseline_parse(file, "baseline.json");
     free(file.bytes);
     if (!baseline) return false;
     compare_and_render(baseline);

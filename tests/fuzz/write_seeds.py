@@ -49,7 +49,7 @@ def baselines() -> Seeds:
     planned = {"name": "chain", "plan": plan | {"groups": [["a", "b"], ["c"]]}}
     head = {"format": "castfuse-bench", "version": 1, "cpu": "any", "settings": {"threads": 2}}
     yield "timed", json.dumps(head | {"rows": [timed, planned]}).encode("utf-8-sig")
-    yield "utf16", json.dumps(head | {"rows": [planned]}).encode("utf-16")
+    yield "planned", json.dumps(head | {"planner_revision": 2, "rows": [planned]}).encode()
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -168,8 +169,6 @@ def test_models_are_matched_by_the_ends_of_their_paths(tmp_path):
     [
         lambda tree: json.dumps(tree, indent="\t", sort_keys=True).replace("\n", "\r\n").encode(),
         lambda tree: json.dumps(tree).encode("utf-8-sig"),
-        lambda tree: json.dumps(tree).encode("utf-16"),
-        lambda tree: json.dumps(tree).encode("utf-16-be"),
         lambda tree: json.dumps(
             json.loads(json.dumps(tree), parse_int=float) | {"later": 1}
         ).encode(),
@@ -181,6 +180,28 @@ def test_a_reformatted_baseline_reads_the_same(report, rewrite):
     want = comparison(*arguments, status=1)
     before.write_bytes(rewrite(json.loads(before.read_text())))
     assert comparison(*arguments, status=1) == want
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_a_baseline_in_utf16_is_refused_with_the_command_that_mends_it(report, encoding):
+    path = report("it's a $name.json", cpu="Größe")
+    text = path.read_text().replace(r"\u00f6", "ö")
+    path.write_bytes(text.encode(encoding))
+    message = refusal("bench", "--from", path)
+    assert path.read_bytes() == text.encode(encoding)
+    subprocess.run(message[message.index("iconv -f") :], shell=True, check=True)
+    assert path.read_bytes() == text.encode()
+    assert as_json("bench", "--from", path)["cpu"] == "Größe"
+
+
+def test_the_changelogs_command_mends_a_baseline_in_utf16(tmp_path, report):
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
+    (command,) = (line for line in changelog.splitlines() if line.lstrip().startswith("iconv "))
+    path = report("baseline.json")
+    want = as_json("bench", "--from", path)
+    path.write_bytes(path.read_text().encode("utf-16"))
+    subprocess.run(command, shell=True, check=True, cwd=tmp_path)
+    assert as_json("bench", "--from", path) == want
 
 
 @pytest.mark.parametrize(

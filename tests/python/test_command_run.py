@@ -273,6 +273,65 @@ def test_a_stated_tolerance_as_windows_saves_it(tmp_path, name, rule):
     castfuse("run", "twice.onnx", "x.npy", "-e", "near.npy", status=1)
 
 
+def check_beside(tmp_path, name, content, *flags, status):
+    """Checks an output whose cosine to what is expected is 0.9965, and returns the message."""
+    np.save("got.npy", np.float32([1, 1, 1, 1]))
+    np.save("want.npy", np.float32([1.1, 0.9, 1.063, 0.937]))
+    (tmp_path / name).write_bytes(content)
+    model = save_identity("identity.onnx", "f4")
+    return castfuse("run", model, "got.npy", "-e", "want.npy", *flags, status=status).stderr
+
+
+@pytest.mark.parametrize(
+    "name, content, status",
+    [
+        ("about.txt", b"cosine 0.99", 0),
+        ("about.txt", b"cosine 0.999\n", 1),
+        ("about.txt", b"\r\n  Cosine\t9.9E-1\rwritten on a Mac", 0),
+        ("about.txt", b"close 0.2 0\nM\xfcller's model, described in Latin-1", 0),
+        ("about.txt", b"Exactly what it says.\nclose to the original", 1),
+        ("about.txt", b"", 1),
+        ("data.json", b'{"model_name": "m", "rtol": 0.2}', 0),
+        ("data.json", b'{"ATOL": 1}', 0),
+        ("data.json", b'{"url": ""}', 1),
+    ],
+)
+def test_a_stated_tolerance_decides(tmp_path, name, content, status):
+    check_beside(tmp_path, name, content, status=status)
+
+
+@pytest.mark.parametrize(
+    "name, content, words",
+    [
+        ("about.txt", b"cosine 0,9999", "'0,9999' is not a number"),
+        ("about.txt", b"cosine 99.99%", "'99.99%' is not a number"),
+        ("about.txt", b"cosine 99.99", "no cosine is above 1"),
+        ("about.txt", b"cosine nan", "'nan' is not a number"),
+        ("about.txt", b"cosine -0.9", "'-0.9' is not a number"),
+        ("about.txt", b"close 1e-4 1,5e-5", "'1,5e-5' is not a number"),
+        ("about.txt", b"close 1e-4", "a rule is"),
+        ("about.txt", b"cosine: 0.9999", "a rule is"),
+        ("about.txt", "cosine\N{NO-BREAK SPACE}0.9999".encode(), "a rule is"),
+        ("about.txt", b'"exact"', "a rule is"),
+        ("about.txt", b"My case\n\nexact\n", "must be the first line"),
+        ("about.txt", "exact".encode("utf-16"), "iconv -f UTF-16 "),
+        ("data.json", b'{"rtol": 0,001}', "not JSON: line 1"),
+        ("data.json", b'{"rtol": 0.001', "cut off"),
+        ("data.json", b'{"rtol": 1, "rtol": 0}', "duplicate"),
+        ("data.json", b'{"rtol": "0.001"}', '"rtol" should be a number'),
+        ("data.json", b'{"atol": -1}', '"atol" should be a number'),
+        ("data.json", b"[0.001, 0]", "should be an object"),
+        ("data.json", b"", "empty"),
+        ("data.json", "{}".encode("utf-16"), "iconv -f UTF-16 "),
+    ],
+)
+def test_a_tolerance_that_cannot_be_understood_is_refused(tmp_path, name, content, words):
+    message = check_beside(tmp_path, name, content, status=2)
+    assert name in message and words in message
+    check_beside(tmp_path, name, content, "--cosine", "0.99", status=0)
+    castfuse("run", "identity.onnx", "got.npy")
+
+
 def test_an_output_is_checked_before_it_replaces_what_was_expected():
     np.save("y.npy", X)
     castfuse("run", "twice.onnx", "x.npy", "--expect", "y.npy", "-o", "y.npy", status=1)
