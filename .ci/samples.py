@@ -1,38 +1,30 @@
 """Run the code samples of Markdown pages against the build in build/: samples.py PAGE...
 
-A page's samples run in order, in a scratch folder that mirrors the checkout and also holds
-`model.onnx`, whose input is `x`, float32 [batch, 4], and `x.npy` to feed it. The page's Python
-blocks make one program. A C block with no `main` becomes the body of one.
+A page's samples run in order, in a scratch folder that mirrors the checkout. It also holds
+`model.onnx`, whose input is `x`, float32 [batch, 4], and `x.npy` to feed it; but not for the
+README, which must work as it stands. The page's Python blocks make one program. A C block with no
+`main` becomes the body of one.
 """
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-import onnx
-import onnx.parser
 
 TOP = Path(__file__).resolve().parent.parent
 BUILD = TOP / "build"
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # Lines that install, build or test. Each has a step of its own in .ci/run, or needs the network.
 NOT_RUN = re.compile(
-    r"^(git clone|cd castfuse|sudo |apt-get |pip |cmake |scripts/test|\.ci/run|micromamba ).*$",
+    r"^(git clone|cd castfuse|sudo |apt-get |python3 -m venv|pip |cmake |scripts/test|\.ci/run"
+    r"|micromamba ).*$",
     re.MULTILINE,
 )
-MODEL = """<ir_version: 8, opset_import: ["" : 17]>
-sample (float[batch, 4] x) => (float[batch, 2] y)
-<float[4, 2] weights = {1, -2, 3, -4, 5, -6, 7, -8}> {
-    x16 = Cast<to = 10>(x)
-    weights16 = Cast<to = 10>(weights)
-    scores16 = MatMul(x16, weights16)
-    scores = Cast<to = 1>(scores16)
-    y = Softmax(scores)
-}"""
 C_MAIN = """#include <castfuse/castfuse.h>
 #include <stdio.h>
 int main(void) {{
@@ -54,7 +46,10 @@ def furnish(folder: Path) -> None:
     (folder / "scripts").mkdir()
     (folder / "scripts/demo").write_text(f'#!/bin/sh\nexec "{TOP}/scripts/demo"\n')
     (folder / "scripts/demo").chmod(0o755)
-    onnx.save(onnx.parser.parse_model(MODEL), folder / "model.onnx")
+
+
+def add_the_readers_files(folder: Path) -> None:
+    shutil.copy(TOP / "examples/classifier.onnx", folder / "model.onnx")
     np.save(folder / "x.npy", np.linspace(-1, 1, 12, dtype=np.float32).reshape(3, 4))
 
 
@@ -92,6 +87,8 @@ def main() -> int:
     for page in map(Path, sys.argv[1:]):
         with tempfile.TemporaryDirectory() as folder:
             furnish(Path(folder))
+            if page.name != "README.md":
+                add_the_readers_files(Path(folder))
             results = [passes(*sample, Path(folder)) for sample in samples_of(page)]
         print(f"{page}: {sum(results)} of {len(results)} samples ran")
         all_pass = all_pass and bool(results) and all(results)

@@ -3,7 +3,8 @@
 build_packages=(build-essential cmake ninja-build pkg-config libjansson-dev libjemalloc-dev
                 libsleef-dev libxxhash-dev)
 if [[ $(uname -m) == x86_64 ]]; then build_packages+=(libzydis-dev); fi
-test_packages=(check chromium graphviz libdlpack-dev python3-dev python3-venv)
+python_packages=(libdlpack-dev python3-dev python3-venv)
+test_packages=("${python_packages[@]}" check chromium graphviz)
 
 # need_packages NAME...: installs the Debian packages that are missing. Where it cannot, it lists
 # them and goes on, since they may have come by other means and CMake names any that did not.
@@ -18,12 +19,19 @@ need_packages() {
             missing+=("$name")
     done
     ((${#missing[@]})) || return 0
-    if ((EUID)); then as_root=(sudo); fi
+    local advice="As root, run: apt-get update && apt-get install ${missing[*]}"
+    if ((EUID)); then
+        as_root=(sudo)
+        if ! command -v sudo >/dev/null; then
+            echo "Packages are missing, and there is no sudo. $advice" >&2
+            return
+        fi
+    fi
     echo "Installing ${missing[*]}" >&2
     "${as_root[@]}" apt-get update -qq || true # One broken source need not stop the others.
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null ||
-        echo "That failed. As root, run: apt-get install ${missing[*]}" >&2
+        echo "That failed. $advice" >&2
 }
 
 # need_python FILE: makes .venv if there is none, and installs the requirements into it.
