@@ -56,6 +56,7 @@ enum {
  * CONV      Of x, weights and perhaps a bias, in a MATMUL's dtype. mode and attrs are in window.h.
  * POOL      The largest element of each window of x, or their sum in a wide dtype. The second
  *           operand is the scalar that padding counts as. Like a CONV, it has no empty operand.
+ * ATTENTION As attention.h says. No operand is empty.
  * QUANTIZE  Of x and a scale, both f32 or both f64, and perhaps a zero point of any dtype.
  * DEQUANTIZE  Of any numbers, a scale of its own dtype, f32 or f64, and perhaps a zero point.
  *
@@ -92,6 +93,7 @@ enum {
     X(MATMUL_BLOCKS, "matmul_blocks", -1, CF_PRODUCT)                                              \
     X(CONV,        "conv",       -1, CF_TYPED | CF_WINDOWED)                                       \
     X(POOL,        "pool",        2, CF_TYPED | CF_WINDOWED)                                       \
+    X(ATTENTION,   "attention",  -1, CF_TYPED)                                                     \
     X(QUANTIZE,    "quantize",   -1, CF_TYPED | CF_ELEMENTWISE)                                    \
     X(DEQUANTIZE,  "dequantize", -1, CF_TYPED | CF_ELEMENTWISE)                                    \
     X(COPY,        "copy",        1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \

@@ -3,6 +3,7 @@
 #include "fusion/planner.h"
 
 static cf_decomposer *const decomposers[CF_OP_COUNT] = {
+    [CF_OP_ATTENTION] = cf_decompose_attention,
     [CF_OP_CONV] = cf_decompose_conv,
     [CF_OP_POOL] = cf_decompose_pool,
     [CF_OP_QUANTIZE] = cf_decompose_quantize,

@@ -1,4 +1,6 @@
-/* Attention is two products around a softmax. The planner runs them a block of rows at a time. */
+/* Attention, whose masks by position come down to two bounds for each query. */
+#include "graph/attention.h"
+
 #include "ops/composite.h"
 #include "ops/linalg/product.h"
 
@@ -98,20 +100,13 @@ static bool reaches_every_key(const attention *a, int64_t after) {
     return cf_number_int(known) + after >= a->scores.at[DEPTH] - 1;
 }
 
-/* Keeps the keys that compare so with a bound for each query. Both sides are views of the scores'
- * whole shape, so the comparison joins the row kernel; a smaller one would be stored. */
-static cf_tensor *hide_keys(const attention *a, cf_tensor *scores,
-                            cf_tensor *(*kept)(cf_tensor *key, cf_tensor *bound),
-                            cf_tensor *bound) {
-    cf_dims shape = cf_extents_dims(&a->scores);
+/* A bound on the keys, in the narrowest dtype that counts them. */
+static cf_tensor *key_bound(const attention *a, cf_tensor *bound) {
     int64_t count = a->scores.at[DEPTH];
-    cf_dtype dtype = count < INT32_MAX ? CF_I32 : CF_I64;
-    cf_tensor *keys = cf_expand(cf_iota(a->q->device, dtype, count), shape);
-    bound = cf_expand(cf_as(cf_clamp(bound, cf_int(0), cf_int(count)), dtype), shape);
-    return cf_where(kept(keys, bound), scores, cf_float(-INFINITY));
+    return cf_as(cf_clamp(bound, cf_int(0), cf_int(count)), count < INT32_MAX ? CF_I32 : CF_I64);
 }
 
-static cf_tensor *hide_by_position(const attention *a, cf_tensor *scores) {
+static void add_masks(const attention *a, cf_tensor **in) {
     const cf_attention_options *how = &a->options;
     int64_t before = cf_min64(how->window_before, farthest);
     int64_t after = how->causal ? 0 : cf_min64(how->window_after, farthest);
@@ -120,63 +115,62 @@ static cf_tensor *hide_by_position(const attention *a, cf_tensor *scores) {
         cf_tensor *reach = query_positions(a, after + 1);
         end = end ? cf_minimum(end, reach) : reach;
     }
-    if (end) scores = hide_keys(a, scores, cf_less, end);
-    if (before >= 0) scores = hide_keys(a, scores, cf_greater_equal, query_positions(a, -before));
-    return scores;
-}
-
-/* A softmax along the keys. The largest score has a term of 1, so only a row that is all hidden
- * has a total below 1, and it must give no NaN to spread to other rows in the next layer. */
-static cf_tensor *weigh(const attention *a, cf_tensor *scores) {
-    if (!a->zeros_for_no_key) return cf_softmax(scores, -1);
-    cf_dtype dtype = cf_accumulator(a->dtype);
-    cf_tensor *sink = a->options.sink ? for_each_of(a, HEADS, a->options.sink, dtype) : NULL;
-    cf_tensor *top = cf_reduce(CF_OP_MAX, scores, 1u << DEPTH, true);
-    top = cf_maximum(sink ? cf_maximum(top, sink) : top, cf_float(-cf_dtypes[dtype].largest));
-    cf_tensor *terms = cf_exp(cf_sub(scores, top));
-    cf_tensor *total = cf_reduce(CF_OP_ADD, terms, 1u << DEPTH, true);
-    if (sink) total = cf_add(total, cf_exp(cf_sub(sink, top)));
-    return cf_mul(terms, cf_reciprocal(cf_maximum(total, cf_float(1))));
-}
-
-/* The query heads that share a key head are more rows of one product. */
-static cf_tensor *grouped_product(const attention *a, cf_tensor *rows, cf_tensor *shared,
-                                  int64_t depth, cf_dims shape) {
-    return cf_record_product(rows, shared, a->k->shape.at[BATCH] * a->k->shape.at[HEADS], depth,
-                             shape);
-}
-
-static cf_tensor *scores_at(const attention *a, cf_scores_stage stage) {
-    const cf_attention_options *how = &a->options;
-    int64_t depth = a->k->shape.at[DEPTH];
+    if (end) in[CF_ATTEND_END] = key_bound(a, end);
+    if (before >= 0) in[CF_ATTEND_START] = key_bound(a, query_positions(a, -before));
     cf_common wide = {a->q->device, cf_accumulator(a->dtype)};
-    cf_tensor *scores = grouped_product(a, cf_accumulable(a->q, a->dtype),
-                                        cf_transpose(cf_accumulable(a->k, a->dtype)), depth,
-                                        cf_extents_dims(&a->scores));
-    scores = cf_mul(scores, cf_float(isnan(how->scale) ? 1 / sqrt((double)depth) : how->scale));
-    if (stage == CF_SCORES_SCALED) return scores;
-    if (how->softcap > 0)
-        scores = scaled(cf_tanh(cf_div(scores, cf_float(how->softcap))), how->softcap);
-    if (stage == CF_SCORES_CAPPED) return scores;
-    if (how->bias) scores = cf_add(scores, cf_operand_as("attention", how->bias, wide));
-    if (how->mask) scores = cf_where(how->mask, scores, cf_float(-INFINITY));
-    scores = hide_by_position(a, scores);
-    return stage == CF_SCORES_MASKED ? scores : weigh(a, scores);
+    if (how->bias) in[CF_ATTEND_BIAS] = cf_operand_as("attention", how->bias, wide);
+    if (how->mask)
+        in[CF_ATTEND_MASK] =
+            cf_operand_as("attention", how->mask, (cf_common){wide.device, CF_BOOL});
 }
 
-static cf_tensor *attend(const attention *a) {
+/* Heads of no depth have scores of 0, as heads of one zero do. */
+static cf_tensor *wide_heads(const attention *a, cf_tensor *x) {
+    cf_tensor *wide = cf_accumulable(x, a->dtype);
+    return x->shape.at[DEPTH] ? wide : cf_pad(wide, CF_DIMS(0, 0, 0, 0), CF_DIMS(0, 0, 0, 1), NULL);
+}
+
+/* The scores at a stage, or with `values` what their weights make of those. */
+static cf_tensor *record(const attention *a, cf_scores_stage stage, cf_tensor *values) {
     const cf_attention_options *how = &a->options;
-    const int64_t *scores = a->scores.at;
-    cf_dims shape = CF_DIMS(scores[BATCH], scores[HEADS], scores[LENGTH], a->v->shape.at[DEPTH]);
-    if (a->v->size == 0) {
+    cf_extents shape = a->scores;
+    if (values) shape.at[DEPTH] = values->shape.at[DEPTH];
+    int64_t size;
+    if (cf_check_shape("attention", a->dtype, cf_extents_dims(&a->scores), &size) != CF_OK)
+        return cf_poison_last();
+    if (size == 0 || (values && values->size == 0)) {
         cf_tensor *in[] = {
             a->q, a->k, a->v, how->bias, how->mask, how->lengths, how->query_offset, how->sink};
-        return cf_empty_product(in, CF_COUNT(in), a->dtype, shape);
+        return cf_empty_product(in, CF_COUNT(in), a->dtype, cf_extents_dims(&shape));
     }
-    cf_tensor *weights = scores_at(a, CF_SCORES_WEIGHTS);
-    return cf_as(grouped_product(a, weights, cf_accumulable(a->v, a->dtype), scores[DEPTH], shape),
+    cf_tensor *in[CF_ATTEND_OPERANDS] = {wide_heads(a, a->q), wide_heads(a, a->k)};
+    double depth = (double)cf_max64(a->k->shape.at[DEPTH], 1);
+    in[CF_ATTEND_SCALE] = cf_float_like(in[0], isnan(how->scale) ? 1 / sqrt(depth) : how->scale);
+    if (stage >= CF_SCORES_CAPPED && how->softcap > 0)
+        in[CF_ATTEND_SOFTCAP] = cf_float_like(in[0], how->softcap);
+    if (stage >= CF_SCORES_MASKED) add_masks(a, in);
+    if (stage == CF_SCORES_WEIGHTS && how->sink)
+        in[CF_ATTEND_SINK] = for_each_of(a, HEADS, how->sink, cf_accumulator(a->dtype));
+    if (values) in[CF_ATTEND_VALUES] = cf_accumulable(values, a->dtype);
+
+    int64_t given = 0;
+    int count = 0, mode = (stage == CF_SCORES_WEIGHTS ? CF_ATTEND_SOFTMAX : 0) |
+                          (a->zeros_for_no_key ? CF_ATTEND_ZEROS : 0);
+    for (int i = 0; i < CF_ATTEND_OPERANDS; i++) {
+        given |= (int64_t)(in[i] != NULL) << i;
+        if (in[i]) in[count++] = in[i];
+    }
+    return cf_as(cf_record(&(cf_recipe){.op = CF_OP_ATTENTION,
+                                        .dtype = cf_accumulator(a->dtype),
+                                        .mode = mode,
+                                        .shape = cf_extents_dims(&shape),
+                                        .attrs = CF_DIMS(given),
+                                        .in = in,
+                                        .input_count = count}),
                  a->dtype);
 }
+
+static cf_tensor *attend(const attention *a) { return record(a, CF_SCORES_WEIGHTS, a->v); }
 
 cf_tensor *cf_attention(cf_tensor *q, cf_tensor *k, cf_tensor *v, cf_tensor *mask, double scale) {
     attention a = {.q = q, .k = k, .v = v};
@@ -200,5 +194,5 @@ cf_tensor *cf_attention_scores(cf_tensor *q, cf_tensor *k, cf_scores_stage stage
     cf_composite op = cf_composite_begin();
     bool fits = check(&a, options) == CF_OK &&
                 cf_check_range("attention", "the stage", stage, 0, CF_SCORES_WEIGHTS) == CF_OK;
-    return cf_composite_end(op, fits ? cf_as(scores_at(&a, stage), a.dtype) : cf_poison_last());
+    return cf_composite_end(op, fits ? record(&a, stage, NULL) : cf_poison_last());
 }
