@@ -150,7 +150,8 @@ cf_tensor *cf_affine_grid(cf_tensor *theta, cf_dims spatial, bool align_corners)
 typedef struct {
     cf_tensor *x, *weights, *offsets, *mask;
     int64_t sets;
-    cf_sliding sliding;
+    cf_padded_window window;
+    cf_extents result;
     cf_dims outputs; /* The spatial extents of the result. */
     int64_t taps;
 } deformation;
@@ -163,10 +164,9 @@ static cf_status check_deformation(deformation *d, const cf_window *window) {
     if (d->sets < 1 || extent_of(d->x, 1) % d->sets)
         return cf_fail(CF_ERR_SHAPE, "%s: the offset groups do not divide the channels of %s", name,
                        cf_describe(d->x).text);
-    CF_TRY(cf_sliding_init(&d->sliding, name, d->x, extents_from(d->weights, 2), window));
-    cf_tensor *windows = cf_windows(name, d->x, &d->sliding, NULL);
-    CF_TRY(cf_tensor_status(windows));
-    d->outputs = extents_from(windows, rank);
+    CF_TRY(cf_read_window(name, d->x, extents_from(d->weights, 2), window, &d->window));
+    CF_TRY(cf_windowed_shape(name, d->x, extent_of(d->weights, 0), &d->window, &d->result));
+    d->outputs = cf_dims_of(d->result.at + 2, rank - 2);
     d->taps = cf_product_of(extents_from(d->weights, 2));
     dim_list shape = {2, {extent_of(d->x, 0), cf_product_of(CF_DIMS(d->sets, d->taps))}};
     append_all(&shape, d->outputs);
@@ -177,23 +177,23 @@ static cf_status check_deformation(deformation *d, const cf_window *window) {
 
 /* Where each tap of each window lies along one axis, before its offset: [taps * outputs]. */
 static cf_tensor *tap_positions(const deformation *d, int axis) {
-    const cf_sliding *sliding = &d->sliding;
-    int rank = sliding->rank;
-    cf_tensor *tap = positions_along(d->x, sliding->kernel[axis], axis, 2 * rank);
+    cf_slide along = d->window.sliding.along[axis];
+    int rank = d->outputs.count;
+    cf_tensor *tap = positions_along(d->x, along.kernel, axis, 2 * rank);
     cf_tensor *window =
         positions_along(d->x, extent_of(d->offsets, 2 + axis), rank + axis, 2 * rank);
-    cf_tensor *position = cf_add(cf_mul(tap, cf_int(sliding->dilations[axis])),
-                                 cf_mul(window, cf_int(sliding->strides[axis])));
+    cf_tensor *position =
+        cf_add(cf_mul(tap, cf_int(along.dilation)), cf_mul(window, cf_int(along.stride)));
     dim_list shape = {0};
-    append_all(&shape, cf_dims_of(sliding->kernel, rank));
+    append_all(&shape, extents_from(d->weights, 2));
     append_all(&shape, d->outputs);
-    position = cf_expand(cf_sub(position, cf_int(sliding->before[axis])), as_dims(&shape));
+    position = cf_expand(cf_sub(position, cf_int(along.before)), as_dims(&shape));
     return merge_axes(position, 0, CF_MAX_RANK);
 }
 
 /* [batch, channels * taps, outputs]. Each set of channels is sampled as an image of its own. */
 static cf_tensor *deformed_patches(const deformation *d) {
-    int rank = d->sliding.rank;
+    int rank = d->outputs.count;
     int64_t batch = extent_of(d->x, 0), channels = extent_of(d->x, 1);
     int64_t images = cf_product_of(CF_DIMS(batch, d->sets)), places = cf_product_of(d->outputs);
     cf_tensor *offsets =
