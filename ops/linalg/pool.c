@@ -42,8 +42,8 @@ cf_tensor *cf_max_pool(cf_tensor *x, cf_dims kernel, const cf_window *given) {
     return cf_scope_return(scope, record_pool("max_pool", CF_POOL_MAX, x, lowest(x), &window));
 }
 
-static cf_tensor *sum_windows(cf_tensor *x, const cf_padded_window *window) {
-    return record_pool("average_pool", 0, x, cf_int_like(x, 0), window);
+cf_tensor *cf_sum_windows(const char *name, cf_tensor *x, const cf_padded_window *window) {
+    return record_pool(name, 0, x, cf_int_like(x, 0), window);
 }
 
 /* The number of elements of x that each window covers. */
@@ -58,8 +58,9 @@ static cf_tensor *count_covered(const cf_tensor *x, const cf_padded_window *wind
     if (count_padding || !padded) return cf_float(whole);
     cf_extents plane = {2, {1, 1}};
     cf_extents_add_all(&plane, x->shape.at + 2, x->shape.count - 2);
-    return sum_windows(cf_ones(x->device, cf_accumulator(x->dtype), cf_extents_dims(&plane)),
-                       window);
+    return cf_sum_windows("average_pool",
+                          cf_ones(x->device, cf_accumulator(x->dtype), cf_extents_dims(&plane)),
+                          window);
 }
 
 cf_tensor *cf_average_pool(cf_tensor *x, cf_dims kernel, const cf_window *given,
@@ -69,7 +70,7 @@ cf_tensor *cf_average_pool(cf_tensor *x, cf_dims kernel, const cf_window *given,
     cf_padded_window window;
     if (cf_read_window("average_pool", x, kernel, given, &window) != CF_OK) return cf_poison_last();
     cf_scope *scope = cf_scope_open();
-    cf_tensor *sums = sum_windows(cf_accumulable(x, x->dtype), &window);
+    cf_tensor *sums = cf_sum_windows("average_pool", cf_accumulable(x, x->dtype), &window);
     cf_tensor *means = cf_div(sums, count_covered(x, &window, count_padding));
     return cf_scope_return(scope, cf_as(means, x->dtype));
 }

@@ -18,4 +18,7 @@ cf_status cf_read_window(const char *name, const cf_tensor *x, cf_dims kernel,
 cf_status cf_windowed_shape(const char *name, const cf_tensor *x, int64_t channels,
                             const cf_padded_window *window, cf_extents *shape);
 
+/* The sum of each window of f32 or f64, in an open scope. */
+cf_tensor *cf_sum_windows(const char *name, cf_tensor *x, const cf_padded_window *window);
+
 #endif
