@@ -63,28 +63,11 @@ static cf_tensor *centred(cf_quantized q) {
     return q.zero ? cf_sub(wide, cf_along_axis(cf_as(q.zero, CF_I32), 0, rank_of(q.values))) : wide;
 }
 
-/* As one product of bytes, neither the weights nor the patches are widened. */
-static cf_tensor *multiply_patches(const char *name, cf_quantized x, cf_quantized weights,
-                                   const cf_window *window) {
-    cf_sliding sliding;
-    if (cf_sliding_init(&sliding, name, x.values, extents_from(weights.values, 2), window) != CF_OK)
-        return cf_poison_last();
-    cf_tensor *windows = cf_windows(name, x.values, &sliding, x.zero);
-    int first_position = 2 + sliding.rank;
-    cf_tensor *patches =
-        merge_axes(merge_axes(windows, first_position, CF_MAX_RANK), 1, first_position);
-    cf_tensor *y = cf_matmul_integer(merge_axes(weights.values, 1, CF_MAX_RANK),
-                                     cf_along_axis(weights.zero, 0, 2), patches, x.zero);
-    return split_axis(y, 2, extents_from(windows, first_position));
-}
-
 static cf_tensor *convolve(const char *name, cf_quantized x, cf_quantized weights, int64_t groups,
                            const cf_window *window) {
     if (check_bytes(name, "the input", x, 1) != CF_OK ||
         check_bytes(name, "the weights", weights, extent_of(weights.values, 0)) != CF_OK)
         return cf_poison_last();
-    if (groups == 1 && extent_of(x.values, 1) == extent_of(weights.values, 1))
-        return multiply_patches(name, x, weights, window);
     return cf_conv(centred(x), centred(weights), NULL, groups, window);
 }
 
