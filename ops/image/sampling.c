@@ -164,7 +164,7 @@ static cf_status check_deformation(deformation *d, const cf_window *window) {
     if (d->sets < 1 || extent_of(d->x, 1) % d->sets)
         return cf_fail(CF_ERR_SHAPE, "%s: the offset groups do not divide the channels of %s", name,
                        cf_describe(d->x).text);
-    CF_TRY(cf_read_window(name, d->x, extents_from(d->weights, 2), window, &d->window));
+    CF_TRY(cf_check_window(name, d->x, extents_from(d->weights, 2), window, &d->window));
     CF_TRY(cf_windowed_shape(name, d->x, extent_of(d->weights, 0), &d->window, &d->result));
     d->outputs = cf_dims_of(d->result.at + 2, rank - 2);
     d->taps = cf_product_of(extents_from(d->weights, 2));

@@ -47,7 +47,7 @@ static cf_status check(convolution *c, cf_tensor *const in[3], int64_t groups,
         return cf_fail(CF_ERR_SHAPE, "%s: %s and its weights %s need the same rank, of 3 or more",
                        c->name, cf_describe(x).text, cf_describe(weights).text);
     const int64_t *w = weights->shape.at, channels = x->shape.at[1];
-    CF_TRY(cf_read_window(c->name, x, cf_dims_of(w + 2, x->shape.count - 2), window, &c->window));
+    CF_TRY(cf_check_window(c->name, x, cf_dims_of(w + 2, x->shape.count - 2), window, &c->window));
     if (groups < 1 || groups > cf_max64(1, w[0]) || channels % groups || w[0] % groups ||
         (c->transposed ? w[0] != channels : w[1] != channels / groups))
         return cf_fail(CF_ERR_SHAPE,

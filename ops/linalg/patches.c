@@ -24,7 +24,7 @@ static void drop_idle_taps(cf_padded_window *window, cf_dims spatial) {
 static cf_status check_pool(const char *name, cf_tensor *x, unsigned takes, cf_dims kernel,
                             const cf_window *window, cf_padded_window *sliding) {
     CF_TRY(cf_check_operand(name, "the input", x, takes, 3, CF_MAX_RANK));
-    return cf_read_window(name, x, kernel, window, sliding);
+    return cf_check_window(name, x, kernel, window, sliding);
 }
 
 /* [batch, channels, taps, positions...]. */
@@ -104,7 +104,7 @@ static cf_tensor *lay_back(const char *name, cf_tensor *columns, cf_dims spatial
     cf_tensor *pixels = cf_positions(columns->device, CF_I64, as_dims(&plane));
     cf_padded_window sliding;
     if (cf_tensor_status(pixels) != CF_OK ||
-        cf_read_window(name, pixels, kernel, window, &sliding) != CF_OK)
+        cf_check_window(name, pixels, kernel, window, &sliding) != CF_OK)
         return cf_poison_last();
     cf_tensor *targets = patches_of(name, pixels, &sliding, cf_int(pixels->size));
     if (targets->status != CF_OK) return targets;

@@ -37,7 +37,7 @@ cf_tensor *cf_max_pool(cf_tensor *x, cf_dims kernel, const cf_window *given) {
     cf_tensor *failed = cf_reject("max_pool", x, CF_TAKES_NUMBERS);
     if (failed) return failed;
     cf_padded_window window;
-    if (cf_read_window("max_pool", x, kernel, given, &window) != CF_OK) return cf_poison_last();
+    if (cf_check_window("max_pool", x, kernel, given, &window) != CF_OK) return cf_poison_last();
     cf_scope *scope = cf_scope_open();
     return cf_scope_return(scope, record_pool("max_pool", CF_POOL_MAX, x, lowest(x), &window));
 }
@@ -68,7 +68,8 @@ cf_tensor *cf_average_pool(cf_tensor *x, cf_dims kernel, const cf_window *given,
     cf_tensor *failed = cf_reject("average_pool", x, CF_TAKES_FLOAT);
     if (failed) return failed;
     cf_padded_window window;
-    if (cf_read_window("average_pool", x, kernel, given, &window) != CF_OK) return cf_poison_last();
+    if (cf_check_window("average_pool", x, kernel, given, &window) != CF_OK)
+        return cf_poison_last();
     cf_scope *scope = cf_scope_open();
     cf_tensor *sums = cf_sum_windows("average_pool", cf_accumulable(x, x->dtype), &window);
     cf_tensor *means = cf_div(sums, count_covered(x, &window, count_padding));

@@ -25,8 +25,8 @@ static cf_status read_entry(const char *name, int rank, int axis, window_list li
                    list.what, *list.to, list.least, largest_figure);
 }
 
-cf_status cf_read_window(const char *name, const cf_tensor *x, cf_dims kernel,
-                         const cf_window *given, cf_padded_window *window) {
+cf_status cf_check_window(const char *name, const cf_tensor *x, cf_dims kernel,
+                          const cf_window *given, cf_padded_window *window) {
     cf_window lists = CF_WINDOW_INIT;
     if (!cf_read_sized(&lists, given, CF_SIZE_THROUGH(cf_window, pad_after)))
         return cf_fail(CF_ERR_ARGUMENT, "%s: the window must start from CF_WINDOW_INIT", name);

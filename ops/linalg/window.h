@@ -11,8 +11,8 @@ typedef struct {
     int64_t after[CF_MAX_SPATIAL];
 } cf_padded_window;
 
-cf_status cf_read_window(const char *name, const cf_tensor *x, cf_dims kernel,
-                         const cf_window *given, cf_padded_window *window);
+cf_status cf_check_window(const char *name, const cf_tensor *x, cf_dims kernel,
+                          const cf_window *given, cf_padded_window *window);
 
 /* x's batch, then `channels`, and then how many positions the window has along each axis. */
 cf_status cf_windowed_shape(const char *name, const cf_tensor *x, int64_t channels,
