@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Compares the suite in the working tree with the suite at a git revision.
 
-Both are built alike, then run turn by turn, a row at a time. Each process gives one round, so the
+Both are built alike, then run alternately, a row at a time. Each process gives one round, so the
 interval covers what differs between processes too. Options that are not listed here, such as
 --fail-if-slower and --format, go to the comparison. Exits with 1 on a regression.
 """
@@ -82,8 +82,8 @@ def measure(programs: list[Path], options: argparse.Namespace) -> list[Report]:
     for done, name in enumerate(names):
         print(f"[{done + 1}/{len(names)}] {name}", file=sys.stderr)
         runs: list[list[Report]] = [[], []]
-        for turn in range(options.rounds):
-            for side in (turn % 2, 1 - turn % 2):
+        for number in range(options.rounds):
+            for side in (number % 2, 1 - number % 2):
                 runs[side].append(run_row(programs[side], name, options.time))
         for total, reports in zip(totals, runs, strict=True):
             total.update(reports[0], rows=[*total["rows"], pooled(reports)])

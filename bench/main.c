@@ -18,7 +18,7 @@ static struct suite {
 static const cli_help help = {
     "castfuse-bench [FILTER...] [OPTIONS]",
     "Runs the rows whose names match any FILTER, a regular expression, or else all of them.\n"
-    "Each row is timed turn by turn with its limit.",
+    "Each row is timed alternately with its limit.",
     "  castfuse-bench --list\n"
     "  castfuse-bench '^casts/f16-' reductions --time 100ms\n"
     "  castfuse-bench --plan-only --baseline bench/plans.json\n"};

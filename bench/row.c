@@ -13,7 +13,7 @@ enum { MOST_PORTS = 16, ALIGNMENT = 64, SMALLEST_SHARED_COPY = 128 << 10 };
 typedef struct {
     bench_fn *call;
     void *context;
-} job;
+} timed_call;
 
 struct bench_row {
     char name[256];
@@ -23,7 +23,7 @@ struct bench_row {
     cf_tensor *values[MOST_PORTS], *inputs[MOST_PORTS], *outputs[MOST_PORTS];
     void *in[MOST_PORTS], *out[MOST_PORTS];
     cf_function *function;
-    job subject, limit;
+    timed_call subject, limit;
     const char *limit_name, *unit;
     bool limit_has_own_threads, limit_agrees;
     double tolerance, work;
@@ -81,12 +81,12 @@ void bench_output(bench_row *row, cf_tensor *result) {
 }
 
 void bench_call(bench_row *row, bench_fn *call, void *context) {
-    row->subject = (job){call, context};
+    row->subject = (timed_call){call, context};
 }
 
 void bench_limit(bench_row *row, const char *name, bench_fn *call, void *context) {
     row->limit_name = name;
-    row->limit = (job){call, context};
+    row->limit = (timed_call){call, context};
 }
 
 static void copy_on_all_threads(const void *const *in, void *const *out, void *context) {
@@ -143,7 +143,7 @@ static void fill_memory(bench_row *row) {
 }
 
 static bool run_job(void *context) {
-    const job *work = context;
+    const timed_call *work = context;
     work->call((const void *const *)current.in, current.out, work->context);
     return true;
 }

@@ -58,7 +58,7 @@ typedef void bench_fn(const void *const *in, void *const *out, void *context);
 /* Times `call` in place of a function of the inputs and outputs. */
 void bench_call(bench_row *row, bench_fn *call, void *context);
 
-/* What the row stands beside. The two are timed turn by turn. */
+/* What the row stands beside. The two are timed alternately. */
 void bench_limit(bench_row *row, const char *name, bench_fn *call, void *context);
 /* The limit is a memcpy, on every thread, that moves as many bytes as the row reads and writes. */
 void bench_limit_memcpy(bench_row *row);

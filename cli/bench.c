@@ -37,7 +37,7 @@ static const cli_help help = {
 
 static const cli_option options[] = {
     {"against", 'a', "MODEL", cli_as_text, offsetof(bench, against),
-     "Time this model turn by turn with the one given, which is judged against it."},
+     "Time this model alternately with the one given, which is judged against it."},
     {0},
 };
 

@@ -7,14 +7,14 @@
 
 typedef struct {
     const char *at, *end;
-} cursor;
+} header_cursor;
 
-static void skip_spaces(cursor *c) {
+static void skip_spaces(header_cursor *c) {
     while (c->at < c->end && isspace((unsigned char)*c->at))
         c->at++;
 }
 
-static bool take(cursor *c, const char *token) {
+static bool take(header_cursor *c, const char *token) {
     skip_spaces(c);
     size_t length = strlen(token);
     if ((size_t)(c->end - c->at) < length || memcmp(c->at, token, length) != 0) return false;
@@ -22,16 +22,16 @@ static bool take(cursor *c, const char *token) {
     return true;
 }
 
-static bool take_string(cursor *c, cursor *content) {
+static bool take_string(header_cursor *c, header_cursor *content) {
     take(c, "u"); /* Python 2 wrote u'descr'. */
     if (!take(c, "'") && !take(c, "\"")) return false;
-    *content = (cursor){c->at, memchr(c->at, c->at[-1], c->end - c->at)};
+    *content = (header_cursor){c->at, memchr(c->at, c->at[-1], c->end - c->at)};
     if (!content->end) return false;
     c->at = content->end + 1;
     return true;
 }
 
-static bool take_number(cursor *c, int64_t *value) {
+static bool take_number(header_cursor *c, int64_t *value) {
     skip_spaces(c);
     const char *start = c->at;
     for (*value = 0; c->at < c->end && isdigit((unsigned char)*c->at); c->at++)
@@ -43,11 +43,11 @@ static bool take_number(cursor *c, int64_t *value) {
 
 static bool damaged(void) { return cli_fail("the .npy header is damaged"); }
 
-static bool take_descr(cursor *c, npy_header *header) {
+static bool take_descr(header_cursor *c, npy_header *header) {
     if (take(c, "[")) return cli_fail("it holds records with named fields, not a plain array");
-    cursor descr;
+    header_cursor descr;
     if (!take_string(c, &descr)) return damaged();
-    cursor whole = descr;
+    header_cursor whole = descr;
     header->big_endian = take(&descr, ">");
     if (!header->big_endian && !take(&descr, "<") && !take(&descr, "|")) take(&descr, "=");
     if (take(&descr, "O"))
@@ -63,12 +63,12 @@ static bool take_descr(cursor *c, npy_header *header) {
     return true;
 }
 
-static bool take_order(cursor *c, npy_header *header) {
+static bool take_order(header_cursor *c, npy_header *header) {
     header->fortran_order = take(c, "True");
     return header->fortran_order || take(c, "False") || damaged();
 }
 
-static bool take_shape(cursor *c, npy_header *header) {
+static bool take_shape(header_cursor *c, npy_header *header) {
     if (!take(c, "(")) return damaged();
     header->rank = 0;
     for (bool more = true; !take(c, ")"); more = take(c, ",")) {
@@ -79,15 +79,15 @@ static bool take_shape(cursor *c, npy_header *header) {
     return true;
 }
 
-static bool take_dictionary(cursor *c, npy_header *header) {
+static bool take_dictionary(header_cursor *c, npy_header *header) {
     static const struct {
         const char *key;
-        bool (*take)(cursor *, npy_header *);
+        bool (*take)(header_cursor *, npy_header *);
     } fields[] = {{"descr", take_descr}, {"fortran_order", take_order}, {"shape", take_shape}};
     unsigned seen = 0;
     if (!take(c, "{")) return damaged();
     for (bool more = true; !take(c, "}"); more = take(c, ",")) {
-        cursor key;
+        header_cursor key;
         if (!more || !take_string(c, &key) || !take(c, ":")) return damaged();
         size_t i = 0;
         while (i < CLI_COUNT(fields) && !take(&key, fields[i].key))
@@ -132,6 +132,6 @@ bool npy_read_header(const char *bytes, size_t size, npy_header *header) {
         length = length << 8 | raw[i];
     if (length > size - start) return cli_fail("it is cut off inside its header");
     header->data = bytes + start + length;
-    return take_dictionary(&(cursor){bytes + start, header->data}, header) &&
+    return take_dictionary(&(header_cursor){bytes + start, header->data}, header) &&
            check_data(header, size - start - length);
 }

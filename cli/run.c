@@ -27,7 +27,7 @@ typedef struct {
     const char *save_folder, *report_path;
     json_t *runs;
     size_t checked, mismatches;
-} run;
+} run_state;
 
 static const cli_help help = {
     "castfuse run MODEL [INPUT...] [OPTIONS]",
@@ -40,25 +40,25 @@ static const cli_help help = {
     "  castfuse run tests/my_model/\n"};
 
 static const cli_option options[] = {
-    {"output", 'o', "[NAME=]PATH", cli_as_list, offsetof(run, targets),
+    {"output", 'o', "[NAME=]PATH", cli_as_list, offsetof(run_state, targets),
      "A .npy or .pb file for an output (without a name, the next in the model's order); a folder "
      "(end a new one with /) for all of them, as output_0.npy and so on; or any other file for "
      "what would be printed."},
-    {"format", 'f', "text|json|npy|pb", cli_as_choice, offsetof(run, format),
+    {"format", 'f', "text|json|npy|pb", cli_as_choice, offsetof(run_state, format),
      "text shows the first few values, and json all of them. npy and pb choose the files in a "
      "folder, or write a model's only output to standard output."},
-    {"expect", 'e', "[NAME=]FILE", cli_as_list, offsetof(run, expectations),
+    {"expect", 'e', "[NAME=]FILE", cli_as_list, offsetof(run_state, expectations),
      "Check an output against this .npy or .pb."},
-    {"check", 0, "FOLDER", cli_as_text, offsetof(run, check_folder),
+    {"check", 0, "FOLDER", cli_as_text, offsetof(run_state, check_folder),
      "Check against a backend-test folder, or against one data set in it."},
     {0},
 };
 
-static bool is_binary(const run *r) { return r->format >= FORMAT_NPY; }
+static bool is_binary(const run_state *r) { return r->format >= FORMAT_NPY; }
 
-static bool checks(const run *r) { return r->check_folder || r->expectations.count; }
+static bool checks(const run_state *r) { return r->check_folder || r->expectations.count; }
 
-static bool assign_target(run *r, const char *target) {
+static bool assign_target(run_state *r, const char *target) {
     bool folder = cli_is_folder(target) || cli_ends_with(target, "/");
     if (cli_ends_with(target, ".npy") || cli_ends_with(target, ".pb") || (!folder && is_binary(r)))
         return cli_assign_file(&r->model, cf_session_output, "output", target, r->saved);
@@ -70,7 +70,7 @@ static bool assign_target(run *r, const char *target) {
     return true;
 }
 
-static bool assign_files(run *r) {
+static bool assign_files(run_state *r) {
     r->saved = cli_alloc(r->model.output_count, sizeof *r->saved);
     r->expected = cli_alloc(r->model.output_count, sizeof *r->expected);
     for (size_t i = 0; i < r->targets.count; i++)
@@ -87,7 +87,7 @@ static bool assign_files(run *r) {
     return true;
 }
 
-static bool save_output(const run *r, size_t index, json_t *entry) {
+static bool save_output(const run_state *r, size_t index, json_t *entry) {
     const char *path = r->saved[index];
     cf_tensor *value = r->model.outputs[index];
     cli_text in_folder;
@@ -105,7 +105,7 @@ static bool save_output(const run *r, size_t index, json_t *entry) {
     return cli_write_value(cf_session_output(r->model.session, index), value, as_npy, path);
 }
 
-static bool check_output(run *r, size_t index, const char *path, json_t *entry) {
+static bool check_output(run_state *r, size_t index, const char *path, json_t *entry) {
     cf_tensor *want;
     cli_match match;
     if (!cli_read_value(cf_session_device(r->model.session),
@@ -119,7 +119,7 @@ static bool check_output(run *r, size_t index, const char *path, json_t *entry) 
     return true;
 }
 
-static json_t *add_entry(const run *r, json_t *list, const cf_port *port, cf_tensor *value,
+static json_t *add_entry(const run_state *r, json_t *list, const cf_port *port, cf_tensor *value,
                          bool elements) {
     json_t *entry = json_pack("{ss}", "name", cli_printable(cf_port_name(port)).text);
     json_array_append_new(list, entry);
@@ -130,7 +130,7 @@ static json_t *add_entry(const run *r, json_t *list, const cf_port *port, cf_ten
     return json_object_update_new(entry, shown) == 0 ? entry : NULL;
 }
 
-static bool report_output(run *r, size_t index, const char *data_set, json_t *list) {
+static bool report_output(run_state *r, size_t index, const char *data_set, json_t *list) {
     char *in_data_set = data_set ? cli_data_set_file(data_set, "output", index) : NULL;
     const char *expected = r->expected[index] ? r->expected[index] : in_data_set;
     bool shows = !expected && !r->saved[index] && !r->save_folder;
@@ -144,7 +144,7 @@ static bool report_output(run *r, size_t index, const char *data_set, json_t *li
 }
 
 /* `data_set`, unless it is NULL, has the inputs and the outputs to expect. */
-static bool run_once(run *r, const char *data_set) {
+static bool run_once(run_state *r, const char *data_set) {
     cf_scope *scope = cf_scope_open();
     cli_feed_flags feeds = r->feeds;
     if (data_set) feeds.data_set = data_set;
@@ -169,7 +169,7 @@ static int is_data_set(const struct dirent *entry) {
     return strncmp(entry->d_name, "test_data_set_", 14) == 0;
 }
 
-static bool run_data_sets(run *r, const char *folder) {
+static bool run_data_sets(run_state *r, const char *folder) {
     struct dirent **sets;
     int count = scandir(folder, &sets, is_data_set, versionsort);
     if (count < 0) return cli_fail("cannot read the folder %s: %s", folder, strerror(errno));
@@ -203,7 +203,7 @@ static void print_entries(FILE *out, const char *role, const json_t *entries) {
     }
 }
 
-static void print_text(FILE *out, const run *r) {
+static void print_text(FILE *out, const run_state *r) {
     for (size_t i = 0; i < json_array_size(r->runs); i++) {
         if (i) fputc('\n', out);
         print_entries(out, "input", json_object_get(json_array_get(r->runs, i), "inputs"));
@@ -213,7 +213,7 @@ static void print_text(FILE *out, const run *r) {
         fprintf(out, "\n%zu of %zu outputs match\n", r->checked - r->mismatches, r->checked);
 }
 
-static void print_json(FILE *out, const run *r) {
+static void print_json(FILE *out, const run_state *r) {
     json_t *report = json_pack("{ss si sI sI sO}", "format", "castfuse-run", "version",
                                REPORT_VERSION, "checked", (json_int_t)r->checked, "mismatches",
                                (json_int_t)r->mismatches, "runs", r->runs);
@@ -222,7 +222,7 @@ static void print_json(FILE *out, const run *r) {
     json_decref(report);
 }
 
-static bool write_report(const run *r) {
+static bool write_report(const run_state *r) {
     for (size_t i = 0; i < r->model.output_count; i++) {
         if (!r->saved[i] || !cli_is_standard_output(r->saved[i])) continue;
         if (r->checked) print_text(stderr, r); /* Standard output holds the tensor. */
@@ -239,7 +239,7 @@ static bool write_report(const run *r) {
 }
 
 /* After the model come its inputs, or a folder to check against. */
-static bool take_operands(run *r, cli_list operands) {
+static bool take_operands(run_state *r, cli_list operands) {
     if (operands.count == 0) return cli_fail("run needs a MODEL; see `castfuse run --help`");
     for (size_t i = 1; i < operands.count; i++) {
         if (cli_is_folder(operands.at[i]) && !r->check_folder)
@@ -259,7 +259,7 @@ static bool take_operands(run *r, cli_list operands) {
 }
 
 int cli_run(int argc, char **argv) {
-    run r = {.format = CLI_UNSET, .runs = json_array()};
+    run_state r = {.format = CLI_UNSET, .runs = json_array()};
     const cli_group groups[] = {cli_feed_group(&r.feeds),
                                 {"Outputs", options, &r},
                                 cli_tolerance_group(&r.tolerance),

@@ -1,4 +1,4 @@
-"""Times single layers in castfuse and ONNX Runtime, turn by turn.
+"""Times single layers in castfuse and ONNX Runtime, alternately.
 
 Run it from the project's root, as `python -m bench.peers.layers [PATTERN]`.
 """

@@ -1,4 +1,4 @@
-"""What the benchmarks of ONNX models share: sessions, test data, and timing by turns."""
+"""What the benchmarks of ONNX models share: sessions, test data, and alternate timing."""
 
 import statistics
 import time
@@ -36,11 +36,11 @@ def time_by_turns(
 ) -> tuple[float, float, float]:
     """The seconds that each of two calls takes, and the second's over the first's."""
 
-    def turn(call: Callable[[], object]) -> float:
+    def time_one(call: Callable[[], object]) -> float:
         time.sleep(SETTLING_SECONDS)
         return typical_seconds(call, seconds)
 
-    times = [[turn(call) for call in calls] for _ in range(rounds)]
+    times = [[time_one(call) for call in calls] for _ in range(rounds)]
     first, second = map(statistics.median, zip(*times, strict=True))
     # Neighbours in time run at the same clock and load, so the ratio is taken round by round.
     return first, second, statistics.median(b / a for a, b in times)

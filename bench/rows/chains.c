@@ -8,48 +8,48 @@ enum { IN_CACHE = 1 << 18, IN_MEMORY = 1 << 24 };
 typedef struct {
     bench_row *row;
     int64_t rows, columns;
-} layout;
+} chain_layout;
 
 static cf_tensor *f32(cf_tensor *x) { return cf_cast(x, CF_F32); }
 static cf_tensor *times(cf_tensor *x, double factor) { return cf_mul(x, cf_float(factor)); }
 static cf_tensor *plus(cf_tensor *x, double term) { return cf_add(x, cf_float(term)); }
 
-static cf_tensor *matrix(layout at, cf_dtype dtype) {
+static cf_tensor *matrix(chain_layout at, cf_dtype dtype) {
     return f32(bench_input(at.row, bench_random(dtype, CF_DIMS(at.rows, at.columns))));
 }
 
-static cf_tensor *per_column(layout at) {
+static cf_tensor *per_column(chain_layout at) {
     return bench_input(at.row, plus(times(bench_random(CF_F32, CF_DIMS(at.columns)), 0.25), 1));
 }
 
-static cf_tensor *normalize(layout at) {
+static cf_tensor *normalize(chain_layout at) {
     cf_tensor *pixels = matrix(at, CF_U8), *mean = per_column(at), *scale = per_column(at);
     return cf_cast(cf_mul(cf_sub(times(pixels, 1.0 / 255), mean), scale), CF_F16);
 }
 
-static cf_tensor *bias_gelu(layout at) {
+static cf_tensor *bias_gelu(chain_layout at) {
     cf_tensor *x = matrix(at, CF_F16), *y = cf_add(x, per_column(at));
     cf_tensor *inner = times(cf_add(y, times(cf_mul(cf_mul(y, y), y), 0.044715)), 0.7978846);
     return cf_cast(cf_mul(times(y, 0.5), plus(cf_tanh(inner), 1)), CF_F16);
 }
 
-static cf_tensor *swiglu(layout at) {
+static cf_tensor *swiglu(chain_layout at) {
     cf_tensor *gate = matrix(at, CF_BF16), *up = matrix(at, CF_BF16);
     return cf_cast(cf_mul(cf_mul(gate, cf_sigmoid(gate)), up), CF_BF16);
 }
 
-static cf_tensor *requantize(layout at) {
+static cf_tensor *requantize(chain_layout at) {
     cf_tensor *sums = matrix(at, CF_I32), *level = plus(cf_round(cf_mul(sums, per_column(at))), 3);
     return cf_cast(cf_clamp(level, cf_float(0), cf_float(255)), CF_U8);
 }
 
-static cf_tensor *cast_ladder(layout at) {
+static cf_tensor *cast_ladder(chain_layout at) {
     cf_tensor *x = bench_input(at.row, bench_random(CF_I8, CF_DIMS(at.rows, at.columns)));
     cf_tensor *wide = f32(cf_cast(f32(cf_cast(x, CF_I32)), CF_F64));
     return cf_cast(f32(times(wide, 0.125)), CF_F16);
 }
 
-static cf_tensor *adam(layout at) {
+static cf_tensor *adam(chain_layout at) {
     cf_tensor *g = matrix(at, CF_F16), *m = matrix(at, CF_F32), *v = matrix(at, CF_F32);
     cf_tensor *weight = matrix(at, CF_F32);
     m = cf_add(times(m, 0.9), times(g, 0.1));
@@ -61,13 +61,13 @@ static cf_tensor *adam(layout at) {
     return cf_cast(weight, CF_F16);
 }
 
-static cf_tensor *add_rmsnorm(layout at) {
+static cf_tensor *add_rmsnorm(chain_layout at) {
     cf_tensor *x = matrix(at, CF_F16), *y = cf_add(x, matrix(at, CF_F16));
     cf_tensor *size = cf_sqrt(plus(cf_mean(cf_mul(y, y), CF_DIMS(-1), true), 1e-5));
     return cf_cast(cf_mul(cf_div(y, size), per_column(at)), CF_F16);
 }
 
-static cf_tensor *masked_softmax(layout at) {
+static cf_tensor *masked_softmax(chain_layout at) {
     cf_tensor *scores = matrix(at, CF_F16);
     cf_tensor *mask =
         bench_input(at.row, cf_cast(bench_random(CF_BOOL, CF_DIMS(at.columns)), CF_I64));
@@ -78,7 +78,7 @@ static cf_tensor *masked_softmax(layout at) {
 /* Each adds its inputs in order, and returns its last output. */
 static const struct {
     const char *name;
-    cf_tensor *(*record)(layout at);
+    cf_tensor *(*record)(chain_layout at);
 } chains[CHAIN_COUNT] = {
     [CHAIN_NORMALIZE] = {"normalize", normalize},
     [CHAIN_BIAS_GELU] = {"bias_gelu", bias_gelu},
@@ -107,7 +107,7 @@ static void run_twin(const void *const *in, void *const *out, void *context) {
 static void add_chain(chain_id id, const char *variant, int64_t elements, int64_t columns) {
     bench_row *row = bench_begin("chains/%s/%s", chains[id].name, variant);
     if (!row) return;
-    layout at = {row, elements / columns, columns};
+    chain_layout at = {row, elements / columns, columns};
     bench_output(row, chains[id].record(at));
     const twin_table *table = CF_ISA_PICK(cf_device_get(bench_device(), CF_SETTING_ISA), twins);
     twin_job job = {elements > IN_CACHE ? (*table)[id].in_memory : (*table)[id].in_cache, at.rows};

@@ -8,7 +8,7 @@
 /* Compares each row with its namesake in `baseline`. Fails if none has one. */
 bool compare_with_baseline(json_t *report, const json_t *baseline, double threshold);
 
-/* Compares two rows that were timed turn by turn. Two models differ in their plans as a matter of
+/* Compares two rows that were timed alternately. Two models differ in their plans as a matter of
  * course, so plans decide only where there are no times. */
 void compare_paired(json_t *row, const json_t *other, double threshold);
 

@@ -32,7 +32,7 @@ typedef struct {
 
 enum { MEASURE_MOST_SUBJECTS = 2 };
 
-/* Times the subjects turn by turn, and fills one of `rounds` for each. */
+/* Times the subjects alternately, and fills one of `rounds` for each. */
 bool measure(const measure_settings *settings, const measure_subject *subjects, size_t count,
              measure_rounds *rounds);
 

@@ -75,9 +75,9 @@ typedef struct {
     FILE *out;
     bool markdown;
     int widths[COLUMNS]; /* 0 for a column that is left out. */
-} page;
+} report_page;
 
-static cli_text escaped(const page *p, const char *text) {
+static cli_text escaped(const report_page *p, const char *text) {
     cli_text plain = cli_printable(text), result = {""};
     if (!p->markdown) return plain;
     char *out = result.text, *last = result.text + sizeof result.text - 3;
@@ -88,7 +88,7 @@ static cli_text escaped(const page *p, const char *text) {
     return result;
 }
 
-static cli_text cell(const page *p, size_t column, const json_t *row) {
+static cli_text cell(const report_page *p, size_t column, const json_t *row) {
     const json_t *member = report_at(row, columns[column].path);
     /* What an edit has left in place of a figure must not read as 0. */
     bool shows =
@@ -103,7 +103,7 @@ static int characters(const char *text) {
     return count;
 }
 
-static void fit_columns(page *p, const json_t *rows) {
+static void fit_columns(report_page *p, const json_t *rows) {
     for (size_t column = 0; column < COLUMNS; column++) {
         int *width = &p->widths[column], title = characters(columns[column].title);
         for (size_t i = 0; i < json_array_size(rows); i++) {
@@ -115,7 +115,7 @@ static void fit_columns(page *p, const json_t *rows) {
 }
 
 /* A NULL row is the heading. */
-static void print_line(const page *p, const json_t *row) {
+static void print_line(const report_page *p, const json_t *row) {
     int pending = 0; /* Spaces, which are printed only if something follows them. */
     for (size_t column = 0; column < COLUMNS; column++) {
         if (!p->widths[column]) continue;
@@ -136,7 +136,7 @@ static void print_line(const page *p, const json_t *row) {
     fputs(p->markdown ? "|\n" : "\n", p->out);
 }
 
-static void print_table(page *p, const json_t *rows) {
+static void print_table(report_page *p, const json_t *rows) {
     fit_columns(p, rows);
     print_line(p, NULL);
     if (p->markdown) {
@@ -149,15 +149,15 @@ static void print_table(page *p, const json_t *rows) {
         print_line(p, json_array_get(rows, i));
 }
 
-static void print_heading(const page *p, const char *text) {
+static void print_heading(const report_page *p, const char *text) {
     fprintf(p->out, p->markdown ? "\n**%s**\n\n" : "\n%s\n", escaped(p, text).text);
 }
 
-static void print_item(const page *p, const char *text) {
+static void print_item(const report_page *p, const char *text) {
     fprintf(p->out, p->markdown ? "- %s\n" : "  %s\n", escaped(p, text).text);
 }
 
-static void print_notes(const page *p, const json_t *row) {
+static void print_notes(const report_page *p, const json_t *row) {
     const json_t *notes = report_at(row, "comparison.notes");
     if (!json_array_size(notes)) return;
     const char *verdict = report_text(row, "comparison.verdict");
@@ -166,7 +166,7 @@ static void print_notes(const page *p, const json_t *row) {
         print_item(p, as_text(json_array_get(notes, i), row).text);
 }
 
-static void print_slowest_kernels(const page *p, const json_t *row) {
+static void print_slowest_kernels(const report_page *p, const json_t *row) {
     const json_t *kernels = report_at(row, "slowest_kernels");
     if (!json_array_size(kernels)) return;
     print_heading(p, cli_print("%s: slowest kernels", report_text(row, "name")).text);
@@ -193,7 +193,7 @@ static cli_text conditions(const json_t *report) {
 char *render_report(const json_t *report, bool markdown) {
     char *text = NULL;
     size_t size = 0;
-    page p = {cli_need(open_memstream(&text, &size)), markdown, {0}};
+    report_page p = {cli_need(open_memstream(&text, &size)), markdown, {0}};
     const json_t *rows = report_at(report, "rows");
     fprintf(p.out, "%s\n\n", escaped(&p, conditions(report).text).text);
     print_table(&p, rows);

@@ -20,7 +20,7 @@ typedef struct {
 time_finding verdict_calibrated(const measure_rounds *now, const measure_rounds *before,
                                 double threshold);
 
-/* For rounds that were taken turn by turn, and so met the same noise. */
+/* For rounds that were taken alternately, and so met the same noise. */
 time_finding verdict_paired(const measure_rounds *now, const measure_rounds *before,
                             double threshold);
 

@@ -1,5 +1,5 @@
-/** Drift: where half precision breaks a model. docs/debugging.md explains how to read a report, and
- *  docs/drift.md says what is measured and lists the fields of the JSON. */
+/** Drift: where half precision breaks a model. docs/drift.md explains how to read a report,
+ *  says what is measured and lists the fields of the JSON. */
 #ifndef CASTFUSE_DRIFT_H
 #define CASTFUSE_DRIFT_H
 
