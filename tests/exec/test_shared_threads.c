@@ -42,7 +42,8 @@ static bool all_come(atomic_int *arrived, int expected) {
 
 static bool has_a_whole_team(bool spinning) {
     allow(devices, spinning);
-    return all_come(&(atomic_int){0}, THREADS);
+    atomic_int arrived = 0;
+    return all_come(&arrived, THREADS);
 }
 
 static int count_threads(void) {
@@ -104,7 +105,8 @@ START_TEST(an_idle_team_passes_to_the_next_device) {
     ck_assert(has_a_whole_team(false));
     int before = count_threads();
     allow(devices + 1, false);
-    ck_assert(all_come(&(atomic_int){0}, THREADS));
+    atomic_int arrived = 0;
+    ck_assert(all_come(&arrived, THREADS));
     ck_assert_int_le(count_threads(), before);
 }
 END_TEST
