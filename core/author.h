@@ -1,4 +1,5 @@
-/* Who is recording ops on this thread. It decides which of them have headroom. */
+/* Who is recording ops on this thread. It decides which of them have headroom. A function that a
+ * model makes is a plan of a session, and shares its constants with the others. */
 #ifndef CF_CORE_AUTHOR_H
 #define CF_CORE_AUTHOR_H
 

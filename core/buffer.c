@@ -41,7 +41,7 @@ static void refund(cf_device *device, size_t bytes) {
  * kernel's streams would all compete for the same cache sets. */
 cf_buffer *cf_buffer_new(cf_device *device, size_t bytes) {
     if (!charge(device, bytes)) return NULL;
-    static atomic_uint turn;
+    static atomic_uint next_skip;
     size_t mapping = 0, skip = 0;
     cf_buffer *buffer;
     if (bytes > PTRDIFF_MAX) {
@@ -49,7 +49,7 @@ cf_buffer *cf_buffer_new(cf_device *device, size_t bytes) {
     } else if (cf_pool_suits(bytes)) {
         mapping = bytes + PAGE + sizeof *buffer + CF_ALIGNMENT;
         buffer = cf_pool_take(&mapping);
-        skip = atomic_fetch_add_explicit(&turn, STAGGER, memory_order_relaxed) % PAGE;
+        skip = atomic_fetch_add_explicit(&next_skip, STAGGER, memory_order_relaxed) % PAGE;
     } else {
         buffer = cf_malloc(sizeof *buffer + CF_ALIGNMENT + bytes);
     }
@@ -96,12 +96,26 @@ void cf_buffer_release(cf_buffer *buffer) {
     }
     cf_free(buffer->recipe);
     if (buffer->release) buffer->release(buffer->context);
-    refund(buffer->device, buffer->bytes);
-    cf_device_release(buffer->device);
+    cf_device *device = buffer->device;
+    refund(device, buffer->bytes);
     if (buffer->mapping)
         cf_pool_give(buffer, buffer->mapping);
     else
         cf_free(buffer);
+    cf_device_release(device); /* Last, since the end of a device empties the pool. */
+}
+
+uint64_t cf_buffer_serial(cf_buffer *buffer) {
+    static atomic_uint_least64_t last;
+    uint_least64_t none = 0;
+    if (!buffer->serial) atomic_compare_exchange_strong(&buffer->serial, &none, ++last);
+    return buffer->serial;
+}
+
+void cf_buffer_refund(cf_buffer *buffer) {
+    cf_device *device = buffer->device ? atomic_exchange(&buffer->device, NULL) : NULL;
+    refund(device, buffer->bytes);
+    cf_device_release(device);
 }
 
 static cf_buffer *find_locked(const cf_buffer *buffer, const void *key, size_t key_bytes) {

@@ -13,12 +13,14 @@ typedef struct cf_buffer {
     atomic_int_least64_t refs;
     void *data;
     size_t bytes;
-    unsigned flags;    /* CF_BORROW_ flags. */
-    size_t mapping;    /* The size of its pages in the pool, or 0. */
-    cf_device *device; /* Where its bytes are counted, or NULL. */
+    unsigned flags;              /* CF_BORROW_ flags. */
+    size_t mapping;              /* The size of its pages in the pool, or 0. */
+    _Atomic(cf_device *) device; /* Where its bytes are counted, or NULL. */
     cf_release_fn release;
     void *context;
+    atomic_uint_least64_t serial; /* 0 until it is asked for. */
     cf_derived *derived;
+    atomic_int_least64_t folded_shares; /* See ops/shared_constants.c. */
     /* These belong to core/residence.c. */
     atomic_int_least64_t residence;
     struct cf_restorer *recipe; /* While it is evicted. */
@@ -35,6 +37,12 @@ cf_buffer *cf_buffer_borrow(const void *data, size_t bytes, unsigned flags, cf_r
 
 cf_buffer *cf_buffer_retain(cf_buffer *buffer);
 void cf_buffer_release(cf_buffer *buffer);
+
+/* A number that, unlike its address, no other buffer will ever have. */
+uint64_t cf_buffer_serial(cf_buffer *buffer);
+
+/* From now on its bytes do not count against a device's limit. */
+void cf_buffer_refund(cf_buffer *buffer);
 
 /* A form that is derived from a buffer's bytes, such as packed weights, belongs to that buffer, so
  * every plan shares it. `key` describes it. The result is borrowed from `buffer`, or NULL. */

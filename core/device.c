@@ -125,5 +125,7 @@ cf_device *cf_device_retain(cf_device *device) {
 }
 
 void cf_device_release(cf_device *device) {
-    if (device && cf_refs_drop(&device->refs)) cf_free(device);
+    if (!device || !cf_refs_drop(&device->refs)) return;
+    cf_free(device);
+    cf_trim_memory();
 }

@@ -22,6 +22,11 @@ static void *reallocate(void *memory, size_t bytes) { return je_rallocx(memory, 
 void cf_free(void *memory) {
     if (memory) je_dallocx(memory, 0);
 }
+
+void cf_purge_allocator(void) {
+    _Static_assert(MALLCTL_ARENAS_ALL == 4096, "the name below stands for all arenas");
+    je_mallctl("arena.4096.purge", NULL, NULL, NULL, 0);
+}
 #else
 const char *cf_allocator_name(void) { return "libc"; }
 
@@ -33,6 +38,7 @@ static void *allocate_aligned(size_t bytes) {
 static void *reallocate(void *memory, size_t bytes) { return realloc(memory, bytes); }
 
 void cf_free(void *memory) { free(memory); }
+void cf_purge_allocator(void) {}
 #endif
 
 static atomic_int_least64_t until_failure;

@@ -12,6 +12,10 @@ void *cf_calloc(size_t count, size_t size);
 void *cf_malloc_aligned(size_t bytes); /* To CF_ALIGNMENT. */
 void *cf_realloc(void *memory, size_t bytes);
 
+/* Returns to the system what our own allocator keeps of freed memory. The C library's is the
+ * host's. */
+void cf_purge_allocator(void);
+
 /* Makes room for `needed` items in the array at *items (a T **), doubling *capacity as it goes. */
 cf_status cf_reserve(void *items, size_t *capacity, size_t needed, size_t item_size);
 

@@ -94,4 +94,5 @@ void cf_trim_memory(void) {
     shrink(0);
     pool.peak_bytes = pool.used_bytes;
     cf_unlock(CF_LOCK_POOL);
+    cf_purge_allocator();
 }

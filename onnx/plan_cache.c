@@ -2,9 +2,9 @@
 
 #include "core/integers.h"
 
-/* Costs count nodes, each of which takes about a kilobyte of a plan. So a session keeps up to 512
- * proven plans of a small model, and 8 of the largest. */
-enum { BUDGET = 64 << 10, LEAST_COST = BUDGET / 512, MOST_COST = BUDGET / 8 };
+/* Proven plans take at most BUDGET bytes. A small one counts as up to SMALL_WEIGHT times its size,
+ * so a small model, which is quick to plan again, keeps only that fraction of them. */
+enum { BUDGET = 64 << 20, SMALL_WEIGHT = 8, LARGEST_SMALL = 1 << 20 };
 enum { MOST_RECENT = 4, MOST_SEEN = 1024, LONG_KEY_BYTES = 16 << 10 };
 
 static void retain_function(void *function) { cf_function_retain(function); }
@@ -30,22 +30,25 @@ void cf_plan_cache_clear(cf_plan_cache *cache) {
     cf_cache_clear(&cache->seen);
 }
 
+static void add_proven(cf_plan_cache *cache, const void *key, size_t key_bytes, cf_function *plan) {
+    int64_t bytes = (int64_t)(cf_function_bytes(plan) + key_bytes);
+    int64_t cost = cf_max64(bytes, cf_min64(SMALL_WEIGHT * bytes, LARGEST_SMALL));
+    cf_cache_add(&cache->proven, key, key_bytes, plan, (size_t)cost);
+}
+
 cf_function *cf_plan_cache_find(cf_plan_cache *cache, const void *key, size_t key_bytes) {
     cf_function *plan = cf_cache_find(&cache->proven, key, key_bytes);
     if (!plan && (plan = cf_cache_find(&cache->recent, key, key_bytes)))
-        cf_cache_add(&cache->proven, key, key_bytes, plan,
-                     atomic_load_explicit(&cache->cost, memory_order_relaxed));
+        add_proven(cache, key, key_bytes, plan);
     return plan;
 }
 
-void cf_plan_cache_add(cf_plan_cache *cache, const void *key, size_t key_bytes, cf_function *plan,
-                       size_t nodes) {
-    size_t cost = (size_t)cf_max64(LEAST_COST, cf_min64((int64_t)nodes, MOST_COST));
-    atomic_store_explicit(&cache->cost, cost, memory_order_relaxed);
-    if (cf_cache_find(&cache->seen, key, key_bytes)) {
-        cf_cache_add(&cache->proven, key, key_bytes, plan, cost);
-    } else {
-        cf_cache_add(&cache->recent, key, key_bytes, plan, 1);
+/* The recent plans take at most BUDGET bytes too, but the latest stays whatever its size. */
+void cf_plan_cache_add(cf_plan_cache *cache, const void *key, size_t key_bytes, cf_function *plan) {
+    int64_t places = cf_ceil_div((int64_t)cf_function_bytes(plan), BUDGET / MOST_RECENT);
+    cf_cache_add(&cache->recent, key, key_bytes, plan, (size_t)cf_min64(places, MOST_RECENT));
+    if (cf_cache_find(&cache->seen, key, key_bytes))
+        add_proven(cache, key, key_bytes, plan);
+    else
         cf_cache_add(&cache->seen, key, key_bytes, cache, 1 + key_bytes / LONG_KEY_BYTES);
-    }
 }

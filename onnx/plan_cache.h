@@ -7,13 +7,10 @@
 #include "castfuse/function.h"
 #include "core/cache.h"
 
-#include <stdatomic.h>
-
 typedef struct {
     cf_cache proven;
     cf_cache recent;
-    cf_cache seen;      /* Keys alone, of many more plans than `recent` holds. */
-    atomic_size_t cost; /* Of a plan. Those of one model differ little. */
+    cf_cache seen; /* Keys alone, of many more plans than `recent` holds. */
 } cf_plan_cache;
 
 /* For a zeroed cache. */
@@ -23,8 +20,6 @@ void cf_plan_cache_clear(cf_plan_cache *cache);
 /* Returns a new reference, or NULL. */
 cf_function *cf_plan_cache_find(cf_plan_cache *cache, const void *key, size_t key_bytes);
 
-/* `nodes` is how many of the model's nodes recorded ops for the plan. */
-void cf_plan_cache_add(cf_plan_cache *cache, const void *key, size_t key_bytes, cf_function *plan,
-                       size_t nodes);
+void cf_plan_cache_add(cf_plan_cache *cache, const void *key, size_t key_bytes, cf_function *plan);
 
 #endif

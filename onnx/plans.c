@@ -1,5 +1,6 @@
 #include "onnx/plans.h"
 
+#include "core/author.h"
 #include "core/dtype.h"
 #include "core/memory.h"
 
@@ -59,7 +60,11 @@ static cf_status record_function(cf_recorder *recorder, cf_tensor *const *inputs
         results[result_count++] = results[i];
     }
     if (parameter_count + result_count == 0) return cannot_plan("it takes and gives nothing");
-    return cf_function_new(parameters, parameter_count, results, result_count, function);
+    cf_author author = cf_author_swap(CF_BY_MODEL);
+    cf_status status =
+        cf_function_new(parameters, parameter_count, results, result_count, function);
+    cf_author_swap(author);
+    return status;
 }
 
 static cf_status record_plan(cf_recorder *recorder, cf_tensor *const *inputs, cf_input_set pinned,
@@ -162,7 +167,7 @@ static bool write_key(key *k, const cf_model *model, cf_tensor *const *inputs, c
 
 /* Looks a plan up, or keeps `plan` if that is not NULL. */
 static cf_function *use_cache(cf_session *session, cf_tensor *const *inputs, const bool *wanted,
-                              cf_input_set pinned, cf_function *plan, size_t nodes) {
+                              cf_input_set pinned, cf_function *plan) {
     int64_t on_stack[STACK_WORDS];
     key k = {on_stack, 0, STACK_WORDS};
     if (!write_key(&k, &session->model, inputs, wanted, pinned)) return NULL;
@@ -172,7 +177,7 @@ static cf_function *use_cache(cf_session *session, cf_tensor *const *inputs, con
         write_key(&k, &session->model, inputs, wanted, pinned);
     }
     if (plan)
-        cf_plan_cache_add(&session->plans, k.words, k.count * sizeof *k.words, plan, nodes);
+        cf_plan_cache_add(&session->plans, k.words, k.count * sizeof *k.words, plan);
     else
         plan = cf_plan_cache_find(&session->plans, k.words, k.count * sizeof *k.words);
     if (k.words != on_stack) cf_free(k.words);
@@ -182,9 +187,9 @@ static cf_function *use_cache(cf_session *session, cf_tensor *const *inputs, con
 cf_status cf_find_plan(cf_session *session, cf_tensor *const *inputs, const bool *wanted,
                        cf_function **function) {
     cf_input_set pinned = atomic_load_explicit(&session->pinned, memory_order_relaxed);
-    if ((*function = use_cache(session, inputs, wanted, pinned, NULL, 0))) return CF_OK;
+    if ((*function = use_cache(session, inputs, wanted, pinned, NULL))) return CF_OK;
     cf_recorder recorder = {.model = &session->model, .wanted = wanted};
     CF_TRY(plan_with_pins(session, &recorder, inputs, &pinned, function));
-    use_cache(session, inputs, wanted, pinned, *function, recorder.recorded_nodes);
+    use_cache(session, inputs, wanted, pinned, *function);
     return CF_OK;
 }

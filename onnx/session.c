@@ -49,6 +49,7 @@ void cf_session_close(cf_session *session) {
     cf_plan_cache_clear(&session->plans);
     cf_model_free(&session->model);
     cf_free(session);
+    cf_trim_memory();
 }
 
 cf_status cf_session_file(const cf_session *session, size_t index, const char **path,

@@ -1,6 +1,7 @@
 /* Making a function. */
 #include "ops/function.h"
 
+#include "core/author.h"
 #include "core/error.h"
 #include "core/float_mode.h"
 #include "core/lock.h"
@@ -25,6 +26,15 @@ void cf_function_release(cf_function *function) {
     cf_compiled_release(function->compiled);
     cf_device_release(function->device);
     cf_free(function);
+}
+
+size_t cf_function_bytes(const cf_function *function) {
+    if (!function) return 0;
+    size_t bytes = cf_compiled_bytes(function->compiled);
+    for (int i = 0; i < function->constant_count; i++)
+        if (function->constants[i]->refs == 1)
+            bytes += sizeof(cf_buffer) + function->constants[i]->bytes;
+    return bytes;
 }
 
 static cf_signature *signatures_of(cf_arena *arena, cf_tensor *const *tensors, int count) {
@@ -101,6 +111,9 @@ static cf_status bind_constants(cf_function *function, const cf_snapshot *snapsh
         node->slot = function->input_count + function->constant_count;
         function->constants[function->constant_count++] =
             cf_buffer_retain(cf_tensor_buffer(tensor));
+        /* A session bounds its plans itself. Were they charged, old ones could fail a new request.
+         */
+        if (cf_current_author() == CF_BY_MODEL) cf_buffer_refund(cf_tensor_buffer(tensor));
         if (fold) CF_TRY(note_scalar(keep, node, cf_tensor_buffer(tensor)));
     }
     return CF_OK;

@@ -1,56 +1,83 @@
 #include "exec/matmul/slab.h"
 
+#include "core/error.h"
 #include "core/lock.h"
 #include "core/memory.h"
+#include "core/pages.h"
+#include "core/pool.h"
+
+#include <sys/mman.h>
 
 /* The part of a slab that no buffer has reached is never touched, and so is not resident. */
-enum { SLAB_BYTES = 32 << 20, SMALLEST_PART = 64 << 10, LARGEST_PART = SLAB_BYTES / 4 };
+enum { SLAB_BYTES = 32 << 20, LARGEST_PART = SLAB_BYTES / 4 };
 
-/* It is freed with its last part. */
+/* It is freed with its last part. Its pages are not the pool's, which would take them for a peak of
+ * the workspaces, and keep as much again idle. */
 typedef struct {
-    cf_buffer *memory;
-    size_t used, parts;
+    char *memory;
+    size_t bytes, used, parts;
 } slab;
+
+typedef struct {
+    slab *owner;
+    char *start;
+    size_t bytes;
+} part;
 
 /* The slab that is being filled, or NULL. It and the counts belong to CF_LOCK_DERIVED. */
 static slab *open_slab;
 
 static void release_part(void *context) {
-    slab *owner = context;
+    part *gone = context;
+    slab *owner = gone->owner;
+    cf_pages_drop(gone->start, gone->bytes); /* The rest may be another session's. */
+    cf_free(gone);
     cf_lock(CF_LOCK_DERIVED);
     bool last = --owner->parts == 0;
     if (last && open_slab == owner) open_slab = NULL;
     cf_unlock(CF_LOCK_DERIVED);
     if (!last) return;
-    cf_buffer_release(owner->memory);
+    munmap(owner->memory, owner->bytes);
     cf_free(owner);
 }
 
-/* Takes a part of `fresh`, which becomes the open slab; or else of the open one, if it has room. */
-static slab *take_part(slab *fresh, size_t bytes, size_t *offset) {
+static slab *new_slab(size_t bytes) {
+    slab *fresh = cf_malloc(sizeof *fresh);
+    if (!fresh) return NULL;
+    *fresh = (slab){.memory = cf_pages_map(bytes, 0), .bytes = bytes};
+    if (fresh->memory) return fresh;
+    cf_free(fresh);
+    cf_fail(CF_ERR_MEMORY, "out of memory: cannot map %zu bytes", bytes);
+    return NULL;
+}
+
+/* Places a part in `fresh`, or with NULL in the open slab if that has room. */
+static bool place(part *wanted, slab *fresh) {
     cf_lock(CF_LOCK_DERIVED);
-    if (fresh) open_slab = fresh;
-    slab *owner = open_slab && open_slab->used + bytes <= SLAB_BYTES ? open_slab : NULL;
-    if (owner) {
-        *offset = owner->used;
-        owner->used += cf_align(bytes);
+    slab *owner = fresh ? fresh : open_slab;
+    bool fits = owner && owner->used + wanted->bytes <= owner->bytes;
+    if (fits) {
+        wanted->owner = owner;
+        wanted->start = owner->memory + owner->used;
+        owner->used += cf_align(wanted->bytes);
         owner->parts++;
+        if (wanted->bytes <= LARGEST_PART) open_slab = owner;
     }
     cf_unlock(CF_LOCK_DERIVED);
-    return owner;
+    return fits;
 }
 
 cf_buffer *cf_slab_buffer(size_t bytes) {
-    if (bytes < SMALLEST_PART || bytes > LARGEST_PART) return cf_buffer_new(NULL, bytes);
-    size_t offset = 0;
-    slab *owner = take_part(NULL, bytes, &offset);
-    if (!owner) {
-        owner = cf_calloc(1, sizeof *owner);
-        if (!owner || !(owner->memory = cf_buffer_new(NULL, SLAB_BYTES))) {
-            cf_free(owner);
+    if (!cf_pool_suits(bytes)) return cf_buffer_new(NULL, bytes);
+    part *taken = cf_malloc(sizeof *taken);
+    if (!taken) return NULL;
+    *taken = (part){.bytes = bytes};
+    if (!place(taken, NULL)) {
+        slab *fresh = new_slab(bytes > LARGEST_PART ? bytes : SLAB_BYTES);
+        if (!fresh || !place(taken, fresh)) {
+            cf_free(taken);
             return NULL;
         }
-        take_part(owner, bytes, &offset);
     }
-    return cf_buffer_borrow((char *)owner->memory->data + offset, bytes, 0, release_part, owner);
+    return cf_buffer_borrow(taken->start, bytes, 0, release_part, taken);
 }

@@ -31,6 +31,10 @@ CF_API cf_function *cf_function_retain(cf_function *function);
 /** Drops a reference. The outputs of earlier calls stay valid. NULL is ignored. */
 CF_API void cf_function_release(cf_function *function);
 
+/** About how much memory its last release would free: its plan, and the constants that nothing else
+ *  holds. 0 for NULL. */
+CF_API size_t cf_function_bytes(const cf_function *function);
+
 /** Calls it on tensors, evaluating them first. The two lists are as long as cf_function_new's, and
  *  may be one array. The outputs are evaluated, and owned as an op's result is. Each has memory of
  *  its own, so a caller that holds the only reference may write to its cf_data.
