@@ -17,6 +17,8 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.c)
 add_library(castfuse_python MODULE ${sources})
 castfuse_configure(castfuse_python)
 castfuse_make_loadable(castfuse_python PyInit__core)
+include(OpTable.cmake)
+target_include_directories(castfuse_python PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(castfuse_python PRIVATE Py_LIMITED_API=0x030B0000)
 target_include_directories(castfuse_python SYSTEM PRIVATE
   ${Python_INCLUDE_DIRS} ${numpy_include} ${CASTFUSE_dlpack_INCLUDE})

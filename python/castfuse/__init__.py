@@ -14,8 +14,10 @@ from castfuse._drift import *
 from castfuse._dump import *
 from castfuse._elementwise import *
 from castfuse._function import *
+from castfuse._image import *
 from castfuse._indexing import *
 from castfuse._linalg import *
+from castfuse._nn import *
 from castfuse._onnxruntime import *
 from castfuse._options import *
 from castfuse._reductions import *

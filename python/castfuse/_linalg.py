@@ -6,38 +6,79 @@ one integer, or one for each spatial axis. `padding` may also be a (before, afte
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from castfuse._arrays import dtype_code
-from castfuse._tensor import Operand, Tensor, as_dims, record
+from castfuse import _core
+from castfuse._arrays import choice_code, dtype_code
+from castfuse._reductions import Indexed
+from castfuse._tensor import (
+    Operand,
+    Tensor,
+    as_dims,
+    as_tensor,
+    device_among,
+    is_bare_number,
+    record,
+    record_in_order,
+)
+from castfuse.errors import ArgumentError
 
 __all__ = [
-    "attention", "average_pool", "conv", "conv_transpose", "dequantize", "matmul", "matmul_blocks",
-    "matmul_integer", "max_pool", "quantize",
+    "Quantized", "attention", "attention_scores", "average_pool", "conv", "conv_integer",
+    "conv_quantized", "conv_transpose", "dequantize", "det", "dft", "einsum", "lp_pool", "matmul",
+    "matmul_blocks", "matmul_integer", "max_pool", "max_pool_with_indices", "quantize",
+    "quantize_dynamic", "requantize",
 ]  # fmt: skip
 
 PerAxis: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = PerAxis | Sequence[tuple[int, int]]
+Stage = Literal["scaled", "capped", "masked", "weights"]
 
 
-def _shape(x: Any) -> tuple[int, ...]:
+class Quantized(NamedTuple):
+    """Integers that stand for (values - zero) * scale."""
+
+    values: Tensor
+    scale: Tensor
+    zero: Tensor
+
+
+def shape_of(x: Any) -> tuple[int, ...]:
     """NumPy's own function would evaluate a tensor."""
     return x.shape if isinstance(x, Tensor) else np.shape(x)
 
 
-def _per_axis(x: Any, values: Any) -> tuple[int, ...]:
-    """One integer stands for every spatial axis of `x`."""
-    return as_dims(values) * (1 if np.ndim(values) else len(_shape(x)) - 2)
+def per_axis(count: int, values: Any) -> tuple[int, ...]:
+    """One integer stands for all `count` spatial axes."""
+    return as_dims(values) * (1 if np.ndim(values) else count)
 
 
-def _window(x: Operand, strides: PerAxis, dilations: PerAxis, padding: Any) -> list[Any]:
+def window_lists(count: int, strides: PerAxis, dilations: PerAxis, padding: Any) -> list[Any]:
     """Return the four lists of a cf_window."""
     before, after = zip(*padding, strict=True) if np.ndim(padding) == 2 else (padding, padding)
-    return [_per_axis(x, values) for values in (strides, dilations, before, after)]
+    return [per_axis(count, values) for values in (strides, dilations, before, after)]
+
+
+def _per_axis(x: Operand, values: PerAxis) -> tuple[int, ...]:
+    return per_axis(len(shape_of(x)) - 2, values)
+
+
+def _window(x: Operand, strides: PerAxis, dilations: PerAxis, padding: Padding) -> list[Any]:
+    return window_lists(len(shape_of(x)) - 2, strides, dilations, padding)
+
+
+def _scalar(value: Any, dtype: DTypeLike) -> Any:
+    """A Python number as a scalar of `dtype`, for a parameter that must be a tensor."""
+    return np.array(value, dtype) if is_bare_number(value) else value
+
+
+def _dtype(x: Any) -> Any:
+    return x.dtype if isinstance(x, Tensor) else np.asarray(x).dtype
 
 
 def matmul(a: Operand, b: Operand, /) -> Tensor:
@@ -69,15 +110,105 @@ def matmul_blocks(
     return record("matmul_blocks", [a, packed, scales, zeros], bits, block)
 
 
+def einsum(equation: str, /, *operands: Operand) -> Tensor:
+    """Return NumPy's einsum, worked as matrix products from left to right."""
+    device = device_among(operands)
+    handles = tuple(as_tensor(x, device)._handle for x in operands)
+    return Tensor(_core.record("einsum", equation, handles), device)
+
+
+def det(x: Operand, /) -> Tensor:
+    """Return the determinant of each matrix in the last two axes."""
+    return record("det", [x])
+
+
+def dft(
+    x: Operand,
+    axis: int = -2,
+    length: int | None = None,
+    *,
+    inverse: bool = False,
+    onesided: bool = False,
+) -> Tensor:
+    """Return the Fourier transform along `axis`. The last axis holds a number's 1 or 2 parts.
+
+    The signal is cut or padded to `length`. With `onesided`, a spectrum has only its first
+    length // 2 + 1 bins, and its inverse is real.
+    """
+    shape = shape_of(x)
+    if length is None:
+        length = shape[axis] if -len(shape) <= axis < len(shape) else 1
+        length = 2 * (length - 1) if inverse and onesided else length
+    return record("dft", [x], axis, length, bool(inverse), bool(onesided))
+
+
+def _attention_options(
+    mask: Operand | None,
+    scale: float | None,
+    *,
+    bias: Operand | None = None,
+    causal: bool = False,
+    window: tuple[int | None, int | None] = (None, None),
+    lengths: Operand | None = None,
+    query_offset: Operand | None = None,
+    softcap: float = 0,
+    sink: Operand | None = None,
+) -> list[Any]:
+    """Return the fields of a cf_attention_options."""
+    if mask is not None and _dtype(mask) != np.bool_:
+        if bias is not None:
+            raise ArgumentError("attention: beside a bias, the mask must be bool")
+        mask, bias = None, mask
+    reach = [-1 if distance is None else distance for distance in window]
+    operands = [bias, mask, lengths, query_offset]
+    return [math.nan if scale is None else scale, softcap, operands, bool(causal), *reach, [sink]]
+
+
 def attention(
-    q: Operand, k: Operand, v: Operand, mask: Operand | None = None, scale: float | None = None
+    q: Operand,
+    k: Operand,
+    v: Operand,
+    mask: Operand | None = None,
+    scale: float | None = None,
+    *,
+    bias: Operand | None = None,
+    causal: bool = False,
+    window: tuple[int | None, int | None] = (None, None),
+    lengths: Operand | None = None,
+    query_offset: Operand | None = None,
+    softcap: float = 0,
+    sink: Operand | None = None,
 ) -> Tensor:
     """Return softmax(q @ k.mT * scale + mask) @ v, without ever storing all the scores.
 
     The operands are [batch, heads, positions, d], and k and v may have fewer heads than q. A bool
-    `mask` is True to attend. `scale` is 1 / sqrt(d) by default.
+    `mask` is True to attend, and may have a float `bias` beside it. `scale` is 1 / sqrt(d) by
+    default. A positive `softcap` bounds the scores first, and `sink` is one more for each head.
+
+    Query i has the position i + query_offset. `causal` hides the keys after it, `window` those more
+    than so far (before, after) it, and `lengths` those from each sequence's length on. These take
+    no memory. A query that sees no key gives zeros.
     """
-    return record("attention", [q, k, v, mask], _shape(q)[-1] ** -0.5 if scale is None else scale)
+    options = _attention_options(
+        mask, scale, bias=bias, causal=causal, window=window, lengths=lengths,
+        query_offset=query_offset, softcap=softcap, sink=sink,
+    )  # fmt: skip
+    return record_in_order("attention_with", [q, k, v], *options)[0]
+
+
+def attention_scores(
+    q: Operand,
+    k: Operand,
+    mask: Operand | None = None,
+    scale: float | None = None,
+    *,
+    stage: Stage = "weights",
+    **options: Any,
+) -> Tensor:
+    """Return the [batch, heads, queries, keys] scores of `attention`, with its options, at a stage."""
+    code = choice_code("stage", stage, get_args(Stage))
+    fields = _attention_options(mask, scale, **options)
+    return record_in_order("attention_scores", [q, k], code, *fields)[0]
 
 
 def conv(
@@ -124,6 +255,32 @@ def max_pool(
     return record("max_pool", [x], _per_axis(x, kernel), *_window(x, strides, dilations, padding))
 
 
+def max_pool_with_indices(
+    x: Operand,
+    kernel: PerAxis,
+    *,
+    strides: PerAxis = 1,
+    dilations: PerAxis = 1,
+    padding: Padding = 0,
+) -> Indexed:
+    """Return `max_pool`, and where in the flattened `x` each maximum first stands."""
+    window = _window(x, strides, dilations, padding)
+    return Indexed(*record_in_order("max_pool_with_indices", [x], _per_axis(x, kernel), *window))
+
+
+def lp_pool(
+    x: Operand,
+    kernel: PerAxis,
+    p: float = 2,
+    *,
+    strides: PerAxis = 1,
+    dilations: PerAxis = 1,
+    padding: Padding = 0,
+) -> Tensor:
+    """Return the p-norm of each window."""
+    return record("lp_pool", [x], p, _per_axis(x, kernel), *_window(x, strides, dilations, padding))
+
+
 def average_pool(
     x: Operand,
     kernel: PerAxis,
@@ -148,3 +305,52 @@ def quantize(
 def dequantize(q: Operand, scale: Operand, zero: Operand | None = None) -> Tensor:
     """Return (q - zero) * scale, in the dtype of `scale`."""
     return record("dequantize", [q, scale, zero])
+
+
+def quantize_dynamic(x: Operand) -> Quantized:
+    """Return `x` as uint8, over the smallest range that holds its values and 0."""
+    return Quantized(*record_in_order("quantize_dynamic", [x]))
+
+
+def requantize(sums: Operand, scale: Operand, zero: Operand | None = None) -> Tensor:
+    """Return integers times `scale`, rounded to even, plus `zero`, saturated into zero's dtype.
+
+    That is uint8 for None or a Python number.
+    """
+    return record("requantize", [sums, _scalar(scale, np.float32), _scalar(zero, np.uint8)])
+
+
+def conv_integer(
+    x: Operand,
+    weights: Operand,
+    x_zero: Operand | None = None,
+    weight_zero: Operand | None = None,
+    *,
+    strides: PerAxis = 1,
+    dilations: PerAxis = 1,
+    padding: Padding = 0,
+    groups: int = 1,
+) -> Tensor:
+    """Return `conv` of x - x_zero and weights - weight_zero, of bytes, exactly, as int32."""
+    operands = [x, _scalar(x_zero, _dtype(x)), weights, _scalar(weight_zero, _dtype(weights))]
+    return record("conv_integer", operands, groups, *_window(x, strides, dilations, padding))
+
+
+def conv_quantized(
+    x: tuple[Operand, Operand, Operand | None],
+    weights: tuple[Operand, Operand, Operand | None],
+    bias: Operand | None = None,
+    *,
+    scale: Operand,
+    zero: Operand | None = None,
+    strides: PerAxis = 1,
+    dilations: PerAxis = 1,
+    padding: Padding = 0,
+    groups: int = 1,
+) -> Tensor:
+    """Convolve two (values, scale, zero), add an integer `bias`, and `requantize` to `scale`."""
+    operands: list[Operand | None] = []
+    for values, step, offset in (x, weights):
+        operands += [values, _scalar(step, np.float32), _scalar(offset, _dtype(values))]
+    operands += [bias, _scalar(scale, np.float32), _scalar(zero, np.uint8)]
+    return record("conv_quantized", operands, groups, *_window(x[0], strides, dilations, padding))

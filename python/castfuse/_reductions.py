@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from numpy.typing import DTypeLike
 
-from castfuse import _core
 from castfuse._arrays import is_float
-from castfuse._tensor import Axes, Operand, Tensor, as_dims, as_tensor, record, record_along
+from castfuse._tensor import Axes, Operand, Tensor, as_dims, as_tensor, record, record_along, record_in_order
 
 __all__ = [
     "Indexed", "all", "any", "argmax", "argmin", "argsort", "cummax", "cummin", "cumprod", "cumsum",
@@ -27,9 +26,7 @@ class Indexed(NamedTuple):
 
 
 def _indexed(op: str, x: Operand, *parameters: Any) -> Indexed:
-    tensor = as_tensor(x)
-    handles = _core.record(op, tensor._handle, *parameters)
-    return Indexed(*(Tensor(handle, tensor.device) for handle in handles))
+    return Indexed(*record_in_order(op, [as_tensor(x)], *parameters))
 
 
 def _reduction(x: Operand, axis: Axes, keepdims: bool) -> tuple[Tensor, tuple[int, ...], bool]:

@@ -309,3 +309,13 @@ def record_along(
     first = as_tensor(x, device_among([x, *operands]))
     handles = [operand_handle(other, first.device) for other in operands]
     return Tensor(_core.record(op, first._handle, axis, *handles, *parameters), first.device)
+
+
+def record_in_order(op: str, *arguments: Any) -> list[Tensor]:
+    """Record any op of the C API, and return its results. Each list is a run of its operands."""
+    device = device_among(x for run in arguments if isinstance(run, list) for x in run)
+    flat: list[Any] = []
+    for run in arguments:
+        flat += [operand_handle(x, device) for x in run] if isinstance(run, list) else [run]
+    result = _core.record(op, *flat)
+    return [Tensor(handle, device) for handle in (result if isinstance(result, list) else [result])]

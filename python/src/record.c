@@ -1,10 +1,11 @@
-/* record(name, *arguments): calls any op of the C API, by one table. */
+/* record(name, *arguments): calls any op of the C API, by the table that OpTable.cmake writes. */
 #include "module.h"
 
 /* The letters of a signature:
  *   t  a tensor, a Python number or None      T  a list of tensors
  *   i  an int, an enum or a bool              l  an int64_t        u  a uint64_t
- *   d  a double                               D  a list of dims    v  a device */
+ *   d  a double                               D  a list of dims    v  a device
+ *   s  a string      F  a list of doubles     A  a list of activations; either is NULL if empty */
 typedef struct argument {
     cf_tensor *t, **T;
     size_t count;
@@ -13,98 +14,63 @@ typedef struct argument {
     uint64_t u;
     double d;
     cf_dims D;
-    int64_t dims[CF_MAX_RANK];
     cf_device *v;
+    const char *s;
+    const double *F;
+    const cf_activation *A;
+    union {
+        int64_t dims[CF_MAX_RANK];
+        double doubles[2 * CF_MAX_RANK];
+        cf_activation activations[3];
+    } room;
 } argument;
 
-enum { MOST_ARGUMENTS = 8 };
+enum { MOST_ARGUMENTS = 20, MOST_RESULTS = 3 };
 
-#define UNARY(X, name) X(name, "t", a[0].t)
-#define BINARY(X, name) X(name, "tt", a[0].t, a[1].t)
-#define TERNARY(X, name) X(name, "ttt", a[0].t, a[1].t, a[2].t)
-#define ALONG(X, name) X(name, "ti", a[0].t, a[1].i)
-#define ALONG_BY(X, name) X(name, "tii", a[0].t, a[1].i, a[2].i)
-#define REDUCE(X, name) X(name, "tDi", a[0].t, a[1].D, a[2].i)
-#define VIEW(X, name) X(name, "tD", a[0].t, a[1].D)
-#define MAKE(X, name, signature, ...) X(name, "viD" signature, a[0].v, a[1].i, a[2].D __VA_ARGS__)
-#define WINDOW(n) (&(cf_window){sizeof(cf_window), a[n].D, a[n + 1].D, a[n + 2].D, a[n + 3].D})
-#define CONVOLVE(X, name) X(name, "tttlDDDD", a[0].t, a[1].t, a[2].t, a[3].l, WINDOW(4))
-
+/* A struct, from an argument for each of its fields. OpTable.cmake has their letters. */
 // clang-format off
-#define OPS(X)                                                                                     \
-    UNARY(X, neg) UNARY(X, abs) UNARY(X, sign) UNARY(X, floor) UNARY(X, ceil) UNARY(X, round)      \
-    UNARY(X, trunc) UNARY(X, sqrt) UNARY(X, rsqrt) UNARY(X, reciprocal) UNARY(X, exp)              \
-    UNARY(X, expm1) UNARY(X, log) UNARY(X, log1p) UNARY(X, log2) UNARY(X, log10) UNARY(X, erf)     \
-    UNARY(X, sin) UNARY(X, cos) UNARY(X, tan) UNARY(X, asin) UNARY(X, acos) UNARY(X, atan)         \
-    UNARY(X, sinh) UNARY(X, cosh) UNARY(X, tanh) UNARY(X, asinh) UNARY(X, acosh) UNARY(X, atanh)   \
-    UNARY(X, relu) UNARY(X, sigmoid) UNARY(X, silu) UNARY(X, softplus) UNARY(X, mish)              \
-    UNARY(X, gelu) UNARY(X, gelu_tanh) UNARY(X, is_nan) UNARY(X, is_inf) UNARY(X, logical_not)     \
-    UNARY(X, bitwise_not)                                                                          \
-    BINARY(X, add) BINARY(X, sub) BINARY(X, mul) BINARY(X, div) BINARY(X, remainder)               \
-    BINARY(X, fmod) BINARY(X, pow) BINARY(X, minimum) BINARY(X, maximum) BINARY(X, atan2)          \
-    BINARY(X, equal) BINARY(X, not_equal) BINARY(X, less) BINARY(X, less_equal)                    \
-    BINARY(X, greater) BINARY(X, greater_equal) BINARY(X, logical_and) BINARY(X, logical_or)       \
-    BINARY(X, logical_xor) BINARY(X, bitwise_and) BINARY(X, bitwise_or) BINARY(X, bitwise_xor)     \
-    BINARY(X, shift_left) BINARY(X, shift_right) BINARY(X, matmul)                                 \
-    TERNARY(X, clamp) TERNARY(X, where) TERNARY(X, mask_fill) TERNARY(X, dequantize)               \
-    ALONG(X, softmax) ALONG(X, log_softmax) ALONG(X, cumsum) ALONG(X, cumprod) ALONG(X, cummin)    \
-    ALONG(X, cummax) ALONG(X, bitcast)                                                             \
-    ALONG_BY(X, cast_with) ALONG_BY(X, cast_e8m0) ALONG_BY(X, sort) ALONG_BY(X, argsort)           \
-    ALONG_BY(X, swap_dims)                                                                         \
-    REDUCE(X, sum) REDUCE(X, prod) REDUCE(X, mean) REDUCE(X, min) REDUCE(X, max)                   \
-    REDUCE(X, max_abs) REDUCE(X, any) REDUCE(X, all) REDUCE(X, argmin) REDUCE(X, argmax)           \
-    VIEW(X, reshape) VIEW(X, permute) VIEW(X, flip) VIEW(X, expand)                                \
-    MAKE(X, placeholder, "") MAKE(X, empty, "") MAKE(X, zeros, "") MAKE(X, ones, "")               \
-    MAKE(X, full, "t", , a[3].t)                                                                   \
-    MAKE(X, random, "u", , a[3].u)                                                                 \
-    MAKE(X, random_uniform, "ttu", , a[3].t, a[4].t, a[5].u)                                       \
-    MAKE(X, random_normal, "ddu", , a[3].d, a[4].d, a[5].u)                                        \
-    MAKE(X, random_bernoulli, "tu", , a[3].t, a[4].u)                                              \
-    X(arange, "vittt", a[0].v, a[1].i, a[2].t, a[3].t, a[4].t)                                     \
-    X(to_device, "tv", a[0].t, a[1].v)                                                             \
-    X(leaky_relu, "td", a[0].t, a[1].d)                                                            \
-    X(elu, "td", a[0].t, a[1].d)                                                                   \
-    X(hard_sigmoid, "tdd", a[0].t, a[1].d, a[2].d)                                                 \
-    X(layer_norm, "tittd", a[0].t, a[1].i, a[2].t, a[3].t, a[4].d)                                 \
-    X(rms_norm, "titd", a[0].t, a[1].i, a[2].t, a[3].d)                                            \
-    X(slice, "tilll", a[0].t, a[1].i, a[2].l, a[3].l, a[4].l)                                      \
-    X(unfold, "till", a[0].t, a[1].i, a[2].l, a[3].l)                                              \
-    X(as_strided, "tDDl", a[0].t, a[1].D, a[2].D, a[3].l)                                          \
-    X(repeat_dim, "til", a[0].t, a[1].i, a[2].l)                                                   \
-    X(cat, "Ti", a[0].T, a[0].count, a[1].i)                                                       \
-    X(pad, "tDDt", a[0].t, a[1].D, a[2].D, a[3].t)                                                 \
-    X(slice_assign, "tDDDt", a[0].t, a[1].D, a[2].D, a[3].D, a[4].t)                               \
-    X(gather, "tit", a[0].t, a[1].i, a[2].t)                                                       \
-    X(select, "tit", a[0].t, a[1].i, a[2].t)                                                       \
-    X(scatter, "titti", a[0].t, a[1].i, a[2].t, a[3].t, a[4].i)                                    \
-    X(select_add, "titt", a[0].t, a[1].i, a[2].t, a[3].t)                                          \
-    X(gather_nd, "tti", a[0].t, a[1].t, a[2].i)                                                    \
-    X(scatter_nd, "ttti", a[0].t, a[1].t, a[2].t, a[3].i)                                          \
-    X(matmul_integer, "tttt", a[0].t, a[1].t, a[2].t, a[3].t)                                      \
-    X(matmul_blocks, "ttttil", a[0].t, a[1].t, a[2].t, a[3].t, a[4].i, a[5].l)                     \
-    X(attention, "ttttd", a[0].t, a[1].t, a[2].t, a[3].t, a[4].d)                                  \
-    X(quantize, "ttti", a[0].t, a[1].t, a[2].t, a[3].i)                                            \
-    X(max_pool, "tDDDDD", a[0].t, a[1].D, WINDOW(2))                                               \
-    X(average_pool, "tDDDDDi", a[0].t, a[1].D, WINDOW(2), a[6].i)                                  \
-    CONVOLVE(X, conv) CONVOLVE(X, conv_transpose)
+#define SIZED(type, ...) (&(type){sizeof(type), __VA_ARGS__})
+#define QUANTIZED(a) ((cf_quantized){(a)[0].t, (a)[1].t, (a)[2].t})
+#define ACTIVATION(a) ((cf_activation){(a)[0].i, (a)[1].d, (a)[2].d})
+#define WINDOW(a) SIZED(cf_window, (a)[0].D, (a)[1].D, (a)[2].D, (a)[3].D)
+#define ATTENTION_OPTIONS(a)                                                                       \
+    SIZED(cf_attention_options, (a)[0].d, (a)[1].d, (a)[2].t, (a)[3].t, (a)[4].t, (a)[5].t,        \
+          (a)[6].i, (a)[7].l, (a)[8].l, (a)[9].t)
+#define RECURRENT_OPTIONS(a)                                                                       \
+    SIZED(cf_recurrent_options, (a)[0].t, (a)[1].t, (a)[2].t, (a)[3].t, (a)[4].t, (a)[5].A,        \
+          (a)[6].d, (a)[7].i, (a)[8].i, (a)[9].i, (a)[10].t, (a)[11].t, (a)[12].t, (a)[13].t)
+#define RESIZE_OPTIONS(a)                                                                          \
+    SIZED(cf_resize_options, (a)[0].i, (a)[1].i, (a)[2].i, (a)[3].i, (a)[4].i, (a)[5].d,           \
+          (a)[6].F, (a)[7].F, (a)[8].d)
+#define ROI_OPTIONS(a) SIZED(cf_roi_options, (a)[0].d, (a)[1].i, (a)[2].i, (a)[3].l)
+// clang-format on
 
-#define INDEXED_OPS(X)                                                                             \
-    REDUCE(X, min_with_indices) REDUCE(X, max_with_indices) ALONG_BY(X, sort_with_indices)         \
-    X(topk_with_indices, "tlii", a[0].t, a[1].l, a[2].i, a[3].i)
+/* An op's results, and then NULLs. */
+typedef struct {
+    cf_tensor *at[MOST_RESULTS];
+} results;
 
-#define CALL(name, signature, ...)                                                                 \
-    static cf_indexed call_##name(const argument *a) { return (cf_indexed){cf_##name(__VA_ARGS__), NULL}; }
-#define CALL_INDEXED(name, signature, ...)                                                         \
-    static cf_indexed call_##name(const argument *a) { return cf_##name(__VA_ARGS__); }
-#define ROW(name, signature, ...) {#name, signature, call_##name},
-OPS(CALL)
-INDEXED_OPS(CALL_INDEXED)
+static results of_cf_tensor(cf_tensor *y) { return (results){{y}}; }
+static results of_cf_indexed(cf_indexed y) { return (results){{y.values, y.indices}}; }
+static results of_cf_quantized(cf_quantized y) { return (results){{y.values, y.scale, y.zero}}; }
+static results of_cf_recurrent_result(cf_recurrent_result y) {
+    return (results){{y.outputs, y.state, y.memory}};
+}
+
+#define OP(result, name, signature, ...)                                                           \
+    static results call_##name(const argument *a) { return of_##result(cf_##name(__VA_ARGS__)); }  \
+    _Static_assert(sizeof(signature) - 1 <= MOST_ARGUMENTS, #name " has too many arguments");
+#include "op_table.def"
+#undef OP
 
 static const struct op {
     const char *name, *signature;
-    cf_indexed (*call)(const argument *a);
-} ops[] = {OPS(ROW) INDEXED_OPS(ROW)};
-// clang-format on
+    results (*call)(const argument *a);
+} ops[] = {
+#define OP(result, name, signature, ...) {#name, signature, call_##name},
+#include "op_table.def"
+#undef OP
+};
 
 enum { OP_COUNT = sizeof ops / sizeof *ops };
 
@@ -133,9 +99,24 @@ static void parse_dims(PyObject *object, argument *into) {
         raise_message(CF_ERR_LIMIT, PyUnicode_FromFormat("%zd axes are more than the limit of %d",
                                                          count, CF_MAX_RANK));
     for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++)
-        into->dims[i] = PyLong_AsLongLong(PyTuple_GetItem(items, i));
-    into->D = cf_dims_of(into->dims, (int)count);
+        into->room.dims[i] = PyLong_AsLongLong(PyTuple_GetItem(items, i));
+    into->D = cf_dims_of(into->room.dims, (int)count);
     Py_XDECREF(items);
+}
+
+static void parse_doubles(PyObject *items, argument *into) {
+    Py_ssize_t count = PyTuple_Size(items);
+    if (count > 2 * CF_MAX_RANK) PyErr_SetString(PyExc_ValueError, "too many numbers");
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++)
+        into->room.doubles[i] = PyFloat_AsDouble(PyTuple_GetItem(items, i));
+    if (count > 0) into->F = into->room.doubles;
+}
+
+static void parse_activations(PyObject *items, argument *into) {
+    cf_activation *f = into->room.activations;
+    PyArg_ParseTuple(items, "|(idd)(idd)(idd)", &f[0].kind, &f[0].a, &f[0].b, &f[1].kind, &f[1].a,
+                     &f[1].b, &f[2].kind, &f[2].a, &f[2].b);
+    if (PyTuple_Size(items) > 0) into->A = f;
 }
 
 static bool parse(char letter, PyObject *object, argument *into) {
@@ -147,6 +128,9 @@ static bool parse(char letter, PyObject *object, argument *into) {
     case 'u': into->u = PyLong_AsUnsignedLongLongMask(object); break;
     case 'd': into->d = PyFloat_AsDouble(object); break;
     case 'D': parse_dims(object, into); break;
+    case 's': PyArg_Parse(object, "s", &into->s); break;
+    case 'F': parse_doubles(object, into); break;
+    case 'A': parse_activations(object, into); break;
     default: as_device(object, &into->v);
     }
     return !PyErr_Occurred();
@@ -161,12 +145,17 @@ static const struct op *find_op(PyObject *name, Py_ssize_t argument_count) {
     return NULL;
 }
 
-static PyObject *wrap_result(cf_indexed result) {
-    PyObject *values = wrap_tensor(checked(result.values));
-    if (!result.indices) return values;
-    if (values) return Py_BuildValue("NN", values, wrap_tensor(checked(result.indices)));
-    cf_release(owned(result.indices));
-    return NULL;
+/* A handle, or a list of them for an op with several results. */
+static PyObject *wrap_results(results y) {
+    if (!y.at[1]) return wrap_tensor(checked(y.at[0]));
+    PyObject *handles = PyList_New(0);
+    for (int i = 0; i < MOST_RESULTS && y.at[i]; i++) {
+        if (!handles)
+            cf_release(owned(y.at[i]));
+        else if (!append_new(handles, wrap_tensor(checked(y.at[i]))))
+            Py_CLEAR(handles);
+    }
+    return handles;
 }
 
 static PyObject *record(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -174,12 +163,14 @@ static PyObject *record(PyObject *Py_UNUSED(module), PyObject *args) {
     const struct op *op = name ? find_op(name, PyTuple_Size(args) - 1) : NULL;
     if (!op) return NULL;
 
-    argument arguments[MOST_ARGUMENTS] = {0};
+    argument arguments[MOST_ARGUMENTS];
+    size_t count = strlen(op->signature);
+    memset(arguments, 0, count * sizeof *arguments);
     bool parsed = true;
-    for (int i = 0; parsed && op->signature[i]; i++)
-        parsed = parse(op->signature[i], PyTuple_GetItem(args, i + 1), &arguments[i]);
-    PyObject *result = parsed ? wrap_result(op->call(arguments)) : NULL;
-    for (int i = 0; i < MOST_ARGUMENTS; i++) {
+    for (size_t i = 0; parsed && i < count; i++)
+        parsed = parse(op->signature[i], PyTuple_GetItem(args, (Py_ssize_t)i + 1), &arguments[i]);
+    PyObject *result = parsed ? wrap_results(op->call(arguments)) : NULL;
+    for (size_t i = 0; i < count; i++) {
         cf_release(arguments[i].t);
         PyMem_Free(arguments[i].T);
     }
