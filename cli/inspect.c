@@ -19,7 +19,7 @@ int cli_inspect(int argc, char **argv, const cli_inspector *inspector) {
     cli_model model = {0};
     cf_scope *scope = cf_scope_open();
     ok = ok && cli_device_new(&device_flags, &device) &&
-         cli_model_open(device, operands.at[0], &model) && cli_feed(&model, &feeds);
+         cli_model_open_once(device, operands.at[0], &model) && cli_feed(&model, &feeds);
     int status = ok ? inspector->inspect(&model, inspector->options.values) : CLI_BAD_INPUT;
     cf_scope_close(scope);
     cli_model_close(&model);

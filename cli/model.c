@@ -6,6 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+bool cli_model_open_once(cf_device *device, const char *path, cli_model *model) {
+    if (!getenv("CASTFUSE_MAP_FILES")) cf_device_set(device, CF_SETTING_MAP_FILES, 1);
+    return cli_model_open(device, path, model);
+}
+
 bool cli_model_open(cf_device *device, const char *path, cli_model *model) {
     *model = (cli_model){0};
     cli_text inside = cli_join_path(path, "model.onnx");

@@ -16,6 +16,8 @@ typedef struct {
 
 /* `path` is an ONNX file, or a folder that holds model.onnx. Close it even if this fails. */
 bool cli_model_open(cf_device *device, const char *path, cli_model *model);
+/* For a verb that ends after a run or a few. It maps the files, and so reads only what it needs. */
+bool cli_model_open_once(cf_device *device, const char *path, cli_model *model);
 void cli_model_close(cli_model *model);
 
 /* Runs it on its inputs, which sets its outputs. */

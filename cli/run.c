@@ -269,7 +269,7 @@ int cli_run(int argc, char **argv) {
     cf_device *device = NULL;
     bool ok = cli_parse(argc, argv, &help, groups, &operands) && take_operands(&r, operands) &&
               cli_device_new(&r.device_flags, &device) &&
-              cli_model_open(device, operands.at[0], &r.model) &&
+              cli_model_open_once(device, operands.at[0], &r.model) &&
               cli_settle_tolerance(&r.tolerance, checks(&r) ? r.model.folder : NULL) &&
               assign_files(&r) &&
               (r.check_folder ? run_data_sets(&r, r.check_folder) : run_once(&r, NULL)) &&

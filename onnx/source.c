@@ -22,6 +22,9 @@ enum { LARGEST_SMALL = 1 << 20 };
  * little of a file that the model shares with others. */
 enum { BLOCK = 16 * CF_HUGE_PAGE };
 
+/* Of all the sources that are open. */
+static atomic_size_t all_fetched_bytes;
+
 typedef struct cf_source_loan {
     size_t start, end;
     cf_tensor *tensor; /* With a reference. */
@@ -50,6 +53,7 @@ void cf_source_release(void *source) {
     cf_onnx_source *self = source;
     if (!self || !cf_refs_drop(&self->refs)) return;
     stop_reading(self);
+    all_fetched_bytes -= self->fetched_bytes;
     if (self->kind == CF_SOURCE_READ || self->kind == CF_SOURCE_MAPPED)
         munmap((void *)self->bytes.at, self->bytes.size);
     if (self->release) self->release(self->context);
@@ -90,12 +94,13 @@ static bool is_as_opened(const cf_onnx_source *source) {
 static cf_status read_range(cf_onnx_source *source, size_t start, size_t end) {
     if (end > source->bytes.size) end = source->bytes.size;
     source->fetched_bytes += end - start;
+    size_t total = all_fetched_bytes += end - start;
     /* The system would grant the pages, and kill the process when it wrote to them. */
-    if (source->fetched_bytes > BLOCK &&
-        source->fetched_bytes > (uint64_t)cf_machine_memory_bytes())
+    if (source->kind == CF_SOURCE_READ && total > BLOCK &&
+        total > (uint64_t)cf_machine_memory_bytes())
         return cf_fail(
             CF_ERR_MEMORY,
-            "out of memory: %s is larger than the %" PRId64
+            "out of memory: reading %s would pass the %" PRId64
             " bytes that this process may use. It can be mapped instead, with CASTFUSE_MAP_FILES=1",
             source->path, cf_machine_memory_bytes());
     int error = cf_read_range(source->file, (uint8_t *)source->bytes.at, start, end - start,

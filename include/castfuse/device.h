@@ -43,8 +43,8 @@ typedef enum cf_setting {
      *  precision of the ops that a program records, and the nodes of a model have headroom. */
     CF_SETTING_PRECISION = 4,
     /** The most bytes that tensors and workspaces may hold at once. 0, the default, for the
-     *  machine's memory, or the cgroup's limit if that is lower. Borrowed buffers, mapped files and
-     *  the packed copies of weights do not count. */
+     *  machine's memory, or the cgroup's limit if that is lower. Borrowed buffers, packed weights,
+     *  and a session's weights and plans do not count. */
     CF_SETTING_MEMORY_LIMIT = 5,
     /** With 1, mixing dtypes in an op is CF_ERR_DTYPE. With 0, the default, they promote. */
     CF_SETTING_STRICT_DTYPES = 6,
@@ -81,7 +81,7 @@ CF_API cf_status cf_device_set(cf_device *device, cf_setting setting, int64_t va
 CF_API int64_t cf_device_get(const cf_device *device, cf_setting setting);
 
 /** Returns to the system the freed buffers that castfuse keeps mapped for reuse, those of every
- *  device. Any thread may call it at any time. */
+ *  device. Any thread may call it at any time. The end of a session or a device does so too. */
 CF_API void cf_trim_memory(void);
 
 CF_END_DECLS

@@ -1,8 +1,9 @@
 /** Running ONNX models: open a session, ask it about its inputs and outputs, and run it.
  *
- *  A session records its model for each new set of input shapes, and keeps the plan. Any number of
- *  threads may use one at once, and it stays usable after any error. Plans keep the settings that
- *  they were made with, so set the device up before opening a session on it.
+ *  A session records its model for each new set of input shapes, and keeps the plan in a cache of
+ *  bounded size. Any number of threads may use one at once, and it stays usable after any error.
+ * Plans keep the settings that they were made with, so set the device up before opening a session
+ * on it.
  *
  *  Text that comes from a model lasts as long as its session, and need not be valid UTF-8. Asked
  *  about a NULL session or port, a function answers 0, false or NULL.
@@ -32,11 +33,12 @@ CF_API cf_status cf_session_open(cf_device *device, const char *path, cf_session
 
 /** Opens a model in memory, which can have no external data. The bytes must stay unchanged until
  *  `release(context)` is called: exactly once, on any thread, even when this call fails. `release`
- *  may be NULL. */
+ *  may be NULL. The bytes are the caller's, so packed weights are kept beside them. */
 CF_API cf_status cf_session_open_memory(cf_device *device, const void *bytes, size_t size,
                                         cf_release_fn release, void *context, cf_session **session);
 
-/** No other thread may be using it. Tensors that it gave stay valid. NULL is ignored. */
+/** No other thread may be using it. Tensors that it gave stay valid. It also does what
+ *  cf_trim_memory does. NULL is ignored. */
 CF_API void cf_session_close(cf_session *session);
 
 /* Describing the model */
