@@ -41,7 +41,7 @@ static cf_tensor *refuse(ranking *how) {
                      (long long)*how->k, how->axis, cf_describe(how->x).text);
 }
 
-/* The routine sorts rows, so the axis is swapped to the end and back. */
+/* The library kernel sorts rows, so the axis is swapped to the end and back. */
 static cf_tensor *record_sort(const ranking *how, bool indices) {
     cf_tensor *rows = cf_widened(cf_swap_dims(how->x, how->axis, -1));
     if (rows->status != CF_OK) return rows;

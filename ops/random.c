@@ -1,4 +1,4 @@
-/* Random tensors. The routine only draws words; shaping them is elementwise, and fuses. */
+/* Random tensors. A library kernel draws words; shaping them is elementwise, and fuses. */
 #include "core/float_mode.h"
 #include "core/numeral.h"
 #include "ops/compose.h"

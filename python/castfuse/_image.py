@@ -73,14 +73,14 @@ def grid_sample(
     edges: Edges = "zeros",
     align_corners: bool = False,
 ) -> Tensor:
-    """Read `x` at the points of [batch, outputs..., spatial axes], from -1 to 1, last axis first."""
+    """Read `x` at points of [batch, outputs..., spatial axes], from -1 to 1, last axis first."""
     kind = choice_code("filter", filter, get_args(Filter))
     rule = choice_code("edges", edges, get_args(Edges))
     return record("grid_sample", [x, grid], kind, rule, bool(align_corners))
 
 
 def affine_grid(theta: Operand, size: Shape, *, align_corners: bool = False) -> Tensor:
-    """Return the grid of the maps [batch, n, n + 1] over an image of the n spatial extents `size`."""
+    """Return the grid of the maps [batch, n, n + 1] over an image of the n extents `size`."""
     return record("affine_grid", [theta], as_dims(size), bool(align_corners))
 
 

@@ -205,7 +205,7 @@ def attention_scores(
     stage: Stage = "weights",
     **options: Any,
 ) -> Tensor:
-    """Return the [batch, heads, queries, keys] scores of `attention`, with its options, at a stage."""
+    """Return the [batch, heads, queries, keys] scores that `attention` has at a stage."""
     code = choice_code("stage", stage, get_args(Stage))
     fields = _attention_options(mask, scale, **options)
     return record_in_order("attention_scores", [q, k], code, *fields)[0]

@@ -44,7 +44,7 @@ def group_norm(
     bias: Operand | None = None,
     epsilon: float = 1e-5,
 ) -> Tensor:
-    """Normalise each group of channels of [batch, channels, ...]. `scale` and `bias` go by channel."""
+    """Normalise each group of channels of [batch, channels, ...], and scale each channel."""
     return record_along("group_norm", x, groups, [scale, bias], epsilon)
 
 

@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 from numpy.typing import DTypeLike
 
 from castfuse._arrays import is_float
-from castfuse._tensor import Axes, Operand, Tensor, as_dims, as_tensor, record, record_along, record_in_order
+from castfuse._tensor import (
+    Axes,
+    Operand,
+    Tensor,
+    as_dims,
+    as_tensor,
+    record,
+    record_along,
+    record_in_order,
+)
 
 __all__ = [
     "Indexed", "all", "any", "argmax", "argmin", "argsort", "cummax", "cummin", "cumprod", "cumsum",

@@ -145,12 +145,16 @@ def test_a_deformable_convolution_with_whole_offsets_is_a_shifted_one():
     w, mask = floats(3, 4, 2, 2), floats(2, 4, 4, 6)
     offsets = np.tile(f32([0, 1])[:, None, None], (2, 4, 4, 6))
     shifted = np.pad(IMAGE[..., 1:], [(0, 0)] * 3 + [(0, 1)])
-    want = np.einsum("ncyxij,ocij,nijyx->noyx", windows(shifted, (2, 2)), w, mask.reshape(2, 2, 2, 4, 6))
+    want = np.einsum(
+        "ncyxij,ocij,nijyx->noyx", windows(shifted, (2, 2)), w, mask.reshape(2, 2, 2, 4, 6)
+    )
     assert_close(cf.deform_conv(IMAGE, w, offsets, mask=mask), want)
 
 
 def test_col2im_undoes_windows_that_do_not_overlap():
-    columns = windows(IMAGE, (3, 3), 1)[:, :, ::3, ::3].transpose(0, 1, 4, 5, 2, 3).reshape(2, 36, 6)
+    columns = (
+        windows(IMAGE, (3, 3), 1)[:, :, ::3, ::3].transpose(0, 1, 4, 5, 2, 3).reshape(2, 36, 6)
+    )
     assert_close(cf.col2im(columns, (5, 7), 3, strides=3, padding=1), IMAGE)
 
 
@@ -217,7 +221,12 @@ def test_quantised_convolution(groups):
 def test_into_bytes():
     values, scale, zero = map(np.asarray, cf.quantize_dynamic(f32([-10, 0.9, 500])))
     assert (values.tolist(), scale, zero) == ([0, 5, 255], 2, 5)
-    assert np.asarray(cf.requantize(np.int32([-99, 5, 7, 999]), 0.5, 10)).tolist() == [0, 12, 14, 255]
+    assert np.asarray(cf.requantize(np.int32([-99, 5, 7, 999]), 0.5, 10)).tolist() == [
+        0,
+        12,
+        14,
+        255,
+    ]
 
 
 def test_einsum_and_determinants():
