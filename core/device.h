@@ -26,6 +26,7 @@ struct cf_device {
     /* An f16 result has overflowed under headroom, so later runs are likely to as well. */
     atomic_bool needs_headroom;
     bool strict_dtypes, map_files;
+    uint8_t isa_ceiling, allowed_features; /* As they were asked for. */
     int64_t memory_limit;
     atomic_int_least64_t memory_used;
     char *dump_folder; /* CASTFUSE_DUMP, or NULL. */

@@ -10,13 +10,19 @@
 /* A panel stays in the second cache, and spans whole microkernel tiles. */
 enum { PANEL_BYTES = 384 << 10, PANEL_UNIT = 64 };
 
+struct cf_panels_plan {
+    const cf_matmul_plan *whole, *last; /* The products of a whole panel, and of the last one. */
+    int64_t width, tasks, nanoseconds;
+    bool in_turn; /* Panels take so long that the threads share each one's product. */
+    int threads;  /* That share the panels. */
+    size_t panel_bytes, thread_bytes; /* A thread has a panel, and then its product's scratch. */
+};
+
 typedef struct {
     cf_run *run;
     const cf_step *step;
+    const cf_panels_plan *plan;
     const cf_matmul_call *product;
-    int64_t width;
-    size_t panel_bytes;
-    char *panels;
     atomic_bool failed;
     char error[256]; /* The first failure's, which may be on any thread. */
 } job;
@@ -35,65 +41,91 @@ static void finish_tile(void *shared, int thread, const cf_tile *tile) {
     cf_kernel_run_tile(at->all->run, at->all->step->kernel, at->thread + thread, &placed, NULL);
 }
 
-static cf_status multiply_panel(const job *all, int thread, int64_t task,
-                                const cf_context *context) {
-    panel at = {all, thread, task * all->width};
-    cf_matmul_call part = *all->product;
-    part.n = cf_min64(all->width, part.n - at.first);
-    bool rows_of_k = cf_walk_step(part.b.inner) == 1;
-    cf_tile source = rows_of_k ? (cf_tile){.row = at.first, .rows = part.n, .cols = part.k}
-                               : (cf_tile){.rows = part.k, .col = at.first, .cols = part.n};
-    char *values = all->panels + (size_t)thread * all->panel_bytes;
-    cf_kernel_run_tile(all->run, all->step->prologue, thread, &source, values);
+static bool has_rows_of_k(const cf_matmul_call *product) {
+    return cf_walk_step(product->b.inner) == 1;
+}
 
-    cf_axis n = {part.n, rows_of_k ? part.k : 1}, k = {part.k, rows_of_k ? 1 : part.n};
-    part.b = (cf_matrix){
-        .data = values, .dtype = part.b.dtype, .outer = {part.n > 1, &n}, .inner = {1, &k}};
-    return cf_matmul_run(&part, &(cf_epilogue){.finish = finish_tile, .shared = &at}, context);
+/* The product of a panel of `cols` columns. Its walks point into `axes`. */
+static cf_matmul_call part_of(const cf_matmul_call *product, int64_t cols, cf_axis axes[2]) {
+    cf_matmul_call part = *product;
+    part.n = cols;
+    axes[0] = (cf_axis){cols, has_rows_of_k(product) ? part.k : 1};
+    axes[1] = (cf_axis){part.k, has_rows_of_k(product) ? 1 : cols};
+    part.b =
+        (cf_matrix){.dtype = part.b.dtype, .outer = {cols > 1, &axes[0]}, .inner = {1, &axes[1]}};
+    return part;
+}
+
+static cf_context context_of_panel(const cf_panels_plan *plan, cf_context context) {
+    if (!plan->in_turn) context.threads = 1;
+    return context;
+}
+
+const cf_panels_plan *cf_panels_prepare(const cf_step *step, const cf_matmul_call *product,
+                                        const cf_context *context, cf_arena *arena,
+                                        size_t *scratch_bytes) {
+    cf_panels_plan *plan = CF_NEW(arena, cf_panels_plan, 1);
+    if (!plan) return NULL;
+    int64_t n = product->n, column_bytes = product->k * cf_dtypes[product->b.dtype].size;
+    int64_t width = cf_min64(PANEL_BYTES / column_bytes, cf_ceil_div(n, context->threads));
+    plan->width = cf_min64(n, cf_max64(1, width / PANEL_UNIT) * PANEL_UNIT);
+    plan->tasks = cf_ceil_div(n, plan->width);
+    plan->nanoseconds = cf_matmul_nanoseconds(product) + step->prologue->nanoseconds;
+    plan->in_turn = plan->nanoseconds / plan->tasks > CF_LONGEST_MATMUL_TASK;
+    plan->threads = plan->in_turn ? 1 : (int)cf_min64(context->threads, plan->tasks);
+    plan->panel_bytes = cf_align((size_t)(plan->width * column_bytes));
+
+    cf_context each = context_of_panel(plan, *context);
+    cf_axis axes[2];
+    size_t whole_bytes = 0, last_bytes = 0;
+    cf_matmul_call part = part_of(product, plan->width, axes);
+    plan->whole = plan->last = cf_matmul_prepare(&part, &each, arena, &whole_bytes);
+    if (plan->whole && n % plan->width) {
+        part = part_of(product, n % plan->width, axes);
+        plan->last = cf_matmul_prepare(&part, &each, arena, &last_bytes);
+    }
+    plan->thread_bytes = plan->panel_bytes + (whole_bytes > last_bytes ? whole_bytes : last_bytes);
+    *scratch_bytes = (size_t)plan->threads * plan->thread_bytes;
+    return plan->last ? plan : NULL;
+}
+
+static cf_status multiply_panel(const job *all, int thread, int64_t task) {
+    const cf_panels_plan *plan = all->plan;
+    panel at = {all, thread, task * plan->width};
+    cf_axis axes[2];
+    cf_matmul_call part =
+        part_of(all->product, cf_min64(plan->width, all->product->n - at.first), axes);
+    cf_tile source = has_rows_of_k(all->product)
+                         ? (cf_tile){.row = at.first, .rows = part.n, .cols = part.k}
+                         : (cf_tile){.rows = part.k, .col = at.first, .cols = part.n};
+    cf_context context = context_of_panel(plan, all->run->context);
+    char *values = context.scratch + (size_t)thread * plan->thread_bytes;
+    cf_kernel_run_tile(all->run, all->step->prologue, thread, &source, values);
+    part.b.data = values;
+    context.scratch = values + plan->panel_bytes;
+    return cf_matmul_run(task + 1 < plan->tasks ? plan->whole : plan->last, &part,
+                         &(cf_epilogue){.finish = finish_tile, .shared = &at}, &context);
 }
 
 static void multiply_alone(void *shared, int thread, int64_t task) {
     job *all = shared;
-    cf_context alone = all->run->context;
-    alone.threads = 1;
     cf_watch watch = cf_watch_swap((cf_watch){0}); /* A task may not ask it. */
-    if (multiply_panel(all, thread, task, &alone) != CF_OK && !atomic_exchange(&all->failed, true))
+    if (multiply_panel(all, thread, task) != CF_OK && !atomic_exchange(&all->failed, true))
         snprintf(all->error, sizeof all->error, "%s", cf_last_error());
     cf_watch_swap(watch);
 }
 
-static cf_status share_panels(job *all, int threads, int64_t tasks, int64_t nanoseconds) {
-    CF_TRY(cf_parallel_cancellable(threads, tasks, nanoseconds, multiply_alone, all));
-    return atomic_load(&all->failed) ? cf_fail(CF_ERR_MEMORY, "%s", all->error) : CF_OK;
-}
-
-/* For panels that each take long. */
-static cf_status share_each_panel(const job *all, int64_t tasks) {
-    for (int64_t task = 0; task < tasks; task++) {
-        CF_TRY(cf_check_cancelled());
-        CF_TRY(multiply_panel(all, 0, task, &all->run->context));
+cf_status cf_panels_run(const cf_panels_plan *plan, cf_run *run, const cf_step *step,
+                        const cf_matmul_call *product) {
+    job all = {.run = run, .step = step, .plan = plan, .product = product};
+    if (plan->in_turn) {
+        for (int64_t task = 0; task < plan->tasks; task++) {
+            CF_TRY(cf_check_cancelled());
+            CF_TRY(multiply_panel(&all, 0, task));
+        }
+        return CF_OK;
     }
-    return CF_OK;
-}
-
-cf_status cf_run_by_panels(cf_run *run, const cf_step *step, const cf_matmul_call *product) {
-    int threads = run->context.threads;
-    int64_t column_bytes = product->k * cf_dtypes[product->b.dtype].size;
-    int64_t width = cf_min64(PANEL_BYTES / column_bytes, cf_ceil_div(product->n, threads));
-    job all = {.run = run,
-               .step = step,
-               .product = product,
-               .width = cf_min64(product->n, cf_max64(1, width / PANEL_UNIT) * PANEL_UNIT)};
-    int64_t tasks = cf_ceil_div(product->n, all.width);
-    int64_t nanoseconds = cf_matmul_nanoseconds(product) + step->prologue->nanoseconds;
-    bool in_turn = nanoseconds / tasks > CF_LONGEST_MATMUL_TASK;
-    threads = in_turn ? 1 : (int)cf_min64(threads, tasks);
-    all.panel_bytes = cf_align((size_t)(all.width * column_bytes));
-    cf_buffer *panels = cf_buffer_new(run->context.device, all.panel_bytes * (size_t)threads);
-    if (!panels) return CF_ERR_MEMORY;
-    all.panels = panels->data;
-    cf_status status =
-        in_turn ? share_each_panel(&all, tasks) : share_panels(&all, threads, tasks, nanoseconds);
-    cf_buffer_release(panels);
-    return status;
+    CF_TRY(cf_parallel_cancellable(plan->threads, plan->tasks, plan->nanoseconds, multiply_alone,
+                                   &all));
+    return atomic_load(&all.failed) ? cf_fail(CF_ERR_MEMORY, "%s", all.error) : CF_OK;
 }

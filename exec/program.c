@@ -22,14 +22,21 @@ static cf_status compile_kernel(cf_program *program, const cf_kernel *kernel, bo
     return CF_OK;
 }
 
-static cf_status compile_steps(cf_program *program) {
-    const cf_plan *plan = program->plan;
+static cf_context context_of(const cf_settings *settings, char *scratch) {
+    return (cf_context){settings->isa, settings->cpu_features, settings->threads, scratch};
+}
+
+static cf_status prepare_steps(cf_program *program) {
+    cf_plan *plan = program->plan;
+    const cf_context context = context_of(&plan->settings, NULL);
+    program->prepared = CF_NEW(&plan->arena, union cf_prepared_step, plan->step_count);
     program->loops = cf_calloc((size_t)plan->loop_count, sizeof *program->loops);
-    if (!program->loops) return CF_ERR_MEMORY;
+    if (!program->prepared || !program->loops) return CF_ERR_MEMORY;
     for (const cf_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         CF_TRY(compile_kernel(program, step->prologue, true));
         CF_TRY(compile_kernel(program, step->weighing, true));
         CF_TRY(compile_kernel(program, step->kernel, step->call != NULL));
+        CF_TRY(cf_step_prepare(program, (int)(step - plan->steps), &context));
     }
     return CF_OK;
 }
@@ -37,7 +44,7 @@ static cf_status compile_steps(cf_program *program) {
 cf_status cf_program_init(cf_program *program, const cf_graph *recorded,
                           const cf_settings *settings) {
     *program = (cf_program){.plan = cf_plan_new(recorded, settings), .threads = 1};
-    cf_status status = program->plan ? compile_steps(program) : CF_ERR_MEMORY;
+    cf_status status = program->plan ? prepare_steps(program) : CF_ERR_MEMORY;
     if (status != CF_OK) cf_program_free(program);
     return status;
 }
@@ -55,7 +62,8 @@ enum { STACK_BYTES = 24 << 10 };
 
 cf_status cf_program_run_steps(const cf_program *program, const cf_frame *frame, int *failed_step) {
     const cf_plan *plan = program->plan;
-    size_t scratch_bytes = program->scratch_bytes * (size_t)program->threads;
+    size_t loop_bytes = program->scratch_bytes * (size_t)program->threads;
+    size_t scratch_bytes = loop_bytes + program->call_scratch_bytes;
     size_t bytes = scratch_bytes + (size_t)plan->workspace_bytes;
     _Alignas(CF_ALIGNMENT) char stack[STACK_BYTES];
     cf_buffer *heap = NULL;
@@ -63,7 +71,7 @@ cf_status cf_program_run_steps(const cf_program *program, const cf_frame *frame,
     char *memory = heap ? heap->data : stack;
     cf_run run = {.program = program,
                   .frame = frame,
-                  .context = {frame->device, plan->settings.isa, plan->settings.threads},
+                  .context = context_of(&plan->settings, memory + loop_bytes),
                   .scratch = memory,
                   .workspace = memory + scratch_bytes};
     cf_team_allow(frame->device, &plan->settings);
@@ -72,7 +80,7 @@ cf_status cf_program_run_steps(const cf_program *program, const cf_frame *frame,
     for (int s = 0; s < plan->step_count && status == CF_OK; s++) {
         int64_t start = frame->seconds ? cf_nanoseconds() : 0;
         *failed_step = s;
-        status = cf_step_run(&run, &plan->steps[s]);
+        status = cf_step_run(&run, s);
         if (frame->seconds) frame->seconds[s] += (double)(cf_nanoseconds() - start) * 1e-9;
         if (status == CF_OK && s + 1 < plan->step_count) status = cf_check_cancelled();
     }

@@ -1,4 +1,5 @@
-/* A plan with its loops compiled. Immutable, so any number of threads may run one at once. */
+/* A plan with its loops compiled and its steps prepared. Immutable, so any number of threads may
+ * run one at once. */
 #ifndef CF_EXEC_PROGRAM_H
 #define CF_EXEC_PROGRAM_H
 
@@ -8,9 +9,11 @@
 
 typedef struct {
     cf_plan *plan;
-    cf_loop **loops;      /* By cf_pass.loop. */
-    size_t scratch_bytes; /* For each thread. */
-    int threads;          /* The most that use scratch at once. */
+    cf_loop **loops;                  /* By cf_pass.loop. */
+    size_t scratch_bytes;             /* For each thread. */
+    int threads;                      /* The most that use scratch at once. */
+    union cf_prepared_step *prepared; /* By step, in the plan's arena. */
+    size_t call_scratch_bytes;        /* The most that a product or a library kernel needs. */
 } cf_program;
 
 /* `recorded` must outlive the program. On failure there is nothing to free. */

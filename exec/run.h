@@ -50,9 +50,24 @@ cf_status cf_kernel_run(cf_run *run, const cf_kernel *kernel);
 void cf_kernel_run_tile(cf_run *run, const cf_kernel *kernel, int thread, const cf_tile *tile,
                         void *weights);
 
-/* Runs a matmul step that has a prologue. Of product->b, only the dtype and the walks count. */
-cf_status cf_run_by_panels(cf_run *run, const cf_step *step, const cf_matmul_call *product);
+/* As cf_matmul_prepare and cf_matmul_run, for a step that has a prologue. Of product->b, only the
+ * dtype and the walks count. */
+typedef struct cf_panels_plan cf_panels_plan;
+const cf_panels_plan *cf_panels_prepare(const cf_step *step, const cf_matmul_call *product,
+                                        const cf_context *context, cf_arena *arena,
+                                        size_t *scratch_bytes);
+cf_status cf_panels_run(const cf_panels_plan *plan, cf_run *run, const cf_step *step,
+                        const cf_matmul_call *product);
 
-cf_status cf_step_run(cf_run *run, const cf_step *step);
+/* What a step with a product settles before it first runs. */
+union cf_prepared_step {
+    const cf_matmul_plan *matmul;
+    const cf_attention_plan *attention;
+    const cf_panels_plan *panels;
+};
+
+/* Sets the step's entry of program->prepared, and makes room for it in call_scratch_bytes. */
+cf_status cf_step_prepare(cf_program *program, int index, const cf_context *context);
+cf_status cf_step_run(cf_run *run, int index);
 
 #endif

@@ -1,57 +1,89 @@
-/* Hands a step to the part of the executor that runs it. */
+/* Hands a step to the part of the executor that prepares it, and then to the one that runs it. */
+#include "core/memory.h"
 #include "exec/library/library.h"
 #include "exec/run.h"
-
-static const cf_node *node_at(const cf_run *run, int node) {
-    return &run->program->plan->graph.nodes[node];
-}
 
 static char *source_address(const cf_run *run, const cf_source *source) {
     if (source->node < 0) return run->workspace; /* Empty, but a pointer is better than NULL. */
     return cf_run_address(run, source->node) +
-           source->offset * cf_dtypes[node_at(run, source->node)->dtype].size;
+           source->offset * cf_dtypes[run->program->plan->graph.nodes[source->node].dtype].size;
 }
 
-static cf_array array_of(const cf_node *node, void *data) {
-    return (cf_array){data, node->dtype, node->shape, node->size};
+static cf_array array_of(const cf_node *node) {
+    return (cf_array){NULL, node->dtype, node->shape, node->size};
+}
+
+/* With no data yet. */
+static cf_library_call library_call_of(const cf_plan *plan, const cf_call *call) {
+    const cf_node *node = &plan->graph.nodes[call->node];
+    cf_library_call described = {node->op, node->mode, node->attrs, .out = array_of(node)};
+    for (int i = 0; i < node->input_count; i++)
+        described.in[i] = array_of(&plan->graph.nodes[node->in[i]]);
+    return described;
 }
 
 static cf_status run_library_kernel(cf_run *run, const cf_call *call) {
-    const cf_node *node = node_at(run, call->node);
-    cf_library_call bound = {.op = node->op,
-                             .mode = node->mode,
-                             .attrs = node->attrs,
-                             .out = array_of(node, cf_run_address(run, call->node))};
-    for (int i = 0; i < node->input_count; i++)
-        bound.in[i] = array_of(node_at(run, node->in[i]), source_address(run, &call->in[i]));
+    const cf_plan *plan = run->program->plan;
+    cf_library_call bound = library_call_of(plan, call);
+    bound.out.data = cf_run_address(run, call->node);
+    for (int i = 0; i < plan->graph.nodes[call->node].input_count; i++)
+        bound.in[i].data = source_address(run, &call->in[i]);
     return cf_library_run(&bound, &run->context);
 }
 
-static cf_matrix matrix_of(const cf_run *run, const cf_source *source) {
-    bool stored = run->program->plan->places[source->node].storage != CF_IN_REGISTERS;
+/* Without a run, it has no data. */
+static cf_matrix matrix_of(const cf_plan *plan, const cf_run *run, const cf_source *source) {
+    bool stored = run && plan->places[source->node].storage != CF_IN_REGISTERS;
     return (cf_matrix){.data = stored ? source_address(run, source) : NULL,
-                       .dtype = node_at(run, source->node)->dtype,
+                       .dtype = plan->graph.nodes[source->node].dtype,
                        .batch = source->batch,
                        .outer = source->outer,
                        .inner = source->inner,
-                       .weight = cf_run_weight(run, source->node)};
+                       .weight = run ? cf_run_weight(run, source->node) : NULL};
 }
 
-static cf_matmul_call product_of(const cf_run *run, const cf_call *call) {
-    const cf_node *node = node_at(run, call->node);
+static cf_matmul_call product_of(const cf_plan *plan, const cf_run *run, const cf_call *call) {
+    const cf_node *node = &plan->graph.nodes[call->node];
     const int64_t *attrs = node->attrs.at;
     cf_matmul_call product = {.batch = attrs[0],
                               .m = attrs[1],
                               .n = attrs[2],
                               .k = attrs[3],
                               .dtype = node->dtype,
-                              .a = matrix_of(run, &call->in[0]),
-                              .b = matrix_of(run, &call->in[1]),
-                              .extra_count = node->input_count - 2,
+                              .a = matrix_of(plan, run, &call->in[0]),
+                              .b = matrix_of(plan, run, &call->in[1]),
+                              .op = node->op,
                               .attrs = cf_dims_of(attrs + 4, node->attrs.count - 4)};
-    for (int i = 0; i < product.extra_count; i++)
-        product.extras[i] = matrix_of(run, &call->in[2 + i]);
+    for (int i = 2; i < node->input_count; i++)
+        product.extras[i - 2] = matrix_of(plan, run, &call->in[i]);
     return product;
+}
+
+/* False for want of memory. */
+static bool prepare_product(cf_plan *plan, const cf_step *step, const cf_context *context,
+                            union cf_prepared_step *prepared, size_t *bytes) {
+    cf_arena *arena = &plan->arena;
+    cf_matmul_call product = product_of(plan, NULL, step->call);
+    if (step->prologue)
+        return (prepared->panels = cf_panels_prepare(step, &product, context, arena, bytes));
+    if (!step->scores)
+        return (prepared->matmul = cf_matmul_prepare(&product, context, arena, bytes));
+    cf_matmul_call scores = product_of(plan, NULL, step->scores);
+    return (prepared->attention = cf_attention_prepare(&scores, &product, context, arena, bytes));
+}
+
+cf_status cf_step_prepare(cf_program *program, int index, const cf_context *context) {
+    const cf_step *step = &program->plan->steps[index];
+    size_t bytes = 0;
+    if (step->kind == CF_STEP_ROUTINE) {
+        cf_library_call call = library_call_of(program->plan, step->call);
+        bytes = cf_library_scratch(&call, context);
+    } else if (step->kind != CF_STEP_KERNEL &&
+               !prepare_product(program->plan, step, context, &program->prepared[index], &bytes)) {
+        return CF_ERR_MEMORY;
+    }
+    if (bytes > program->call_scratch_bytes) program->call_scratch_bytes = cf_align(bytes);
+    return CF_OK;
 }
 
 typedef struct {
@@ -68,22 +100,25 @@ static void finish_tile(void *shared, int thread, const cf_tile *tile) {
     weigh_tile(shared, thread, tile, NULL);
 }
 
-static cf_status run_product(cf_run *run, const cf_step *step) {
+static cf_status run_product(cf_run *run, const cf_step *step, union cf_prepared_step prepared) {
+    const cf_plan *plan = run->program->plan;
     follower after = {run, step->kernel}, between = {run, step->weighing};
     cf_epilogue epilogue = step->kernel ? (cf_epilogue){.finish = finish_tile, .shared = &after}
                                         : (cf_epilogue){.out = cf_run_address(run, step->root)};
-    cf_matmul_call product = product_of(run, step->call);
-    if (step->prologue) return cf_run_by_panels(run, step, &product);
-    if (!step->scores) return cf_matmul_run(&product, &epilogue, &run->context);
-    cf_matmul_call scores = product_of(run, step->scores);
-    return cf_attention_run(&scores, &(cf_weighing){weigh_tile, &between}, &product, &epilogue,
-                            &run->context);
+    cf_matmul_call product = product_of(plan, run, step->call);
+    if (step->prologue) return cf_panels_run(prepared.panels, run, step, &product);
+    if (!step->scores) return cf_matmul_run(prepared.matmul, &product, &epilogue, &run->context);
+    cf_matmul_call scores = product_of(plan, run, step->scores);
+    return cf_attention_run(prepared.attention, &scores, &(cf_weighing){weigh_tile, &between},
+                            &product, &epilogue, &run->context);
 }
 
-cf_status cf_step_run(cf_run *run, const cf_step *step) {
-    cf_status status = step->kind == CF_STEP_KERNEL    ? cf_kernel_run(run, step->kernel)
-                       : step->kind == CF_STEP_ROUTINE ? run_library_kernel(run, step->call)
-                                                       : run_product(run, step);
+cf_status cf_step_run(cf_run *run, int index) {
+    const cf_step *step = &run->program->plan->steps[index];
+    cf_status status = step->kind == CF_STEP_KERNEL ? cf_kernel_run(run, step->kernel)
+                       : step->kind == CF_STEP_ROUTINE
+                           ? run_library_kernel(run, step->call)
+                           : run_product(run, step, run->program->prepared[index]);
     bool faulted = atomic_load_explicit(&run->faulted, memory_order_relaxed);
     return status == CF_OK && faulted ? CF_ERR_VALUE : status;
 }

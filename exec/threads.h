@@ -6,9 +6,10 @@
 
 /* What any piece of work needs to know about the run that it is part of. */
 typedef struct {
-    cf_device *device; /* For cf_buffer_new. */
     cf_isa isa;
+    unsigned features; /* cf_cpu_feature bits. */
     int threads;
+    char *scratch; /* As much as the step asked for when it was prepared, aligned. */
 } cf_context;
 
 /* `thread` is below the count given to cf_parallel, and no two tasks have the same one at once. */

@@ -321,7 +321,13 @@ static inline vec dot_pairs(vec a, vec b, vec sum) {
     vec_i32 x = (vec_i32)((vec_u32)a << 16) >> 16, y = (vec_i32)((vec_u32)b << 16) >> 16;
     vec_u32 dot = (vec_u32)(x * y) + (vec_u32)(((vec_i32)a >> 16) * ((vec_i32)b >> 16));
 #endif
+#ifdef X86
+    /* Left to itself, gcc adds into the product's register, and then moves or spills every sum. */
+    __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(dot));
+    return sum;
+#else
     return (vec)((vec_u32)sum + dot);
+#endif
 }
 
 /* The even or the odd bytes, as i16. */

@@ -139,7 +139,7 @@ cf_tensor *cf_strings_index(const cf_recipe *recipe) {
         const cf_tensor *x = recipe->in[i];
         call.in[i] = (cf_array){cf_tensor_buffer(x)->data, x->dtype, x->shape, x->size};
     }
-    cf_context context = {.device = result.device, .isa = CF_ISA_BASELINE, .threads = 1};
+    cf_context context = {.isa = CF_ISA_BASELINE, .threads = 1};
     return cf_library_run(&call, &context) == CF_OK ? finish(&result) : abandon(&result);
 }
 

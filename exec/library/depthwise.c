@@ -2,8 +2,6 @@
  * too, so bands and threads change no bit. */
 #include "exec/library/depthwise.h"
 
-#include "core/buffer.h"
-#include "core/error.h"
 #include "exec/library/parts.h"
 
 #include <string.h>
@@ -40,6 +38,8 @@ typedef struct {
     slide y, x;
     cf_staging staging;
     int64_t band_rows, bands_in_plane, bands, bands_per_task;
+    int64_t tasks, nanoseconds;
+    int threads;
     const int64_t *offsets;
     char *staged; /* `staged_bytes` for each thread. */
     size_t staged_bytes;
@@ -117,7 +117,7 @@ static void list_offsets(const job *all, int64_t *offsets) {
                          column_offset(&all->staging, x * all->x.dilation);
 }
 
-cf_status cf_run_depthwise(const cf_library_call *call, const cf_context *context) {
+static job plan_job(const cf_library_call *call, const cf_context *context) {
     job all = {.call = call,
                .kernels = CF_ISA_PICK(context->isa, cf_depthwise),
                .y = slide_along(call, 0),
@@ -128,18 +128,25 @@ cf_status cf_run_depthwise(const cf_library_call *call, const cf_context *contex
     /* About a nanosecond for each tap of each vector. */
     int64_t band_time = all.band_rows * cf_ceil_div(all.x.out, CF_DEPTHWISE_LANES) * (taps + 4);
     all.bands_per_task = cf_ceil_div(TASK_NANOSECONDS, band_time);
-    int64_t tasks = cf_ceil_div(all.bands, all.bands_per_task), time = all.bands * band_time;
-    int threads = (int)cf_min64(cf_threads_for(context, time), tasks);
+    all.tasks = cf_ceil_div(all.bands, all.bands_per_task);
+    all.nanoseconds = all.bands * band_time;
+    all.threads = (int)cf_min64(cf_threads_for(context, all.nanoseconds), all.tasks);
+    return all;
+}
 
-    size_t staged_bytes = (size_t)threads * all.staged_bytes;
-    cf_buffer *memory =
-        cf_buffer_new(context->device, staged_bytes + (size_t)taps * sizeof(int64_t));
-    if (!memory) return cf_last_status();
-    all.staged = memset(memory->data, 0, staged_bytes);
+/* Each thread's staged rows, and then the taps' offsets. */
+size_t cf_depthwise_scratch(const cf_library_call *call, const cf_context *context) {
+    job all = plan_job(call, context);
+    return (size_t)all.threads * all.staged_bytes +
+           (size_t)(all.y.kernel * all.x.kernel) * sizeof(int64_t);
+}
+
+cf_status cf_run_depthwise(const cf_library_call *call, const cf_context *context) {
+    job all = plan_job(call, context);
+    size_t staged_bytes = (size_t)all.threads * all.staged_bytes;
+    all.staged = memset(context->scratch, 0, staged_bytes);
     int64_t *offsets = (int64_t *)(all.staged + staged_bytes);
     list_offsets(&all, offsets);
     all.offsets = offsets;
-    cf_status status = cf_parallel_cancellable(threads, tasks, time, run_bands, &all);
-    cf_buffer_release(memory);
-    return status;
+    return cf_parallel_cancellable(all.threads, all.tasks, all.nanoseconds, run_bands, &all);
 }

@@ -26,6 +26,15 @@ void cf_spread(const cf_context *context, int64_t count, double nanoseconds, cf_
     cf_parallel(threads, cf_ceil_div(count, job.step), run_range, &job);
 }
 
+size_t cf_library_scratch(const cf_library_call *call, const cf_context *context) {
+    if (call->out.size == 0) return 0;
+    switch (call->op) {
+    case CF_OP_SORT: return cf_sort_scratch(call, context);
+    case CF_OP_DEPTHWISE: return cf_depthwise_scratch(call, context);
+    default: return 0;
+    }
+}
+
 cf_status cf_library_run(const cf_library_call *call, const cf_context *context) {
     if (call->out.size == 0 && !cf_op_is(call->op, CF_FAILS)) return CF_OK;
     switch (call->op) {
@@ -34,7 +43,7 @@ cf_status cf_library_run(const cf_library_call *call, const cf_context *context)
     case CF_OP_SCAN: cf_run_scan(call, context); return CF_OK;
     case CF_OP_GATHER: return cf_run_gather(call, context);
     case CF_OP_SCATTER: return cf_run_scatter(call, context);
-    case CF_OP_SORT: return cf_run_sort(call, context);
+    case CF_OP_SORT: cf_run_sort(call, context); return CF_OK;
     case CF_OP_DEPTHWISE: return cf_run_depthwise(call, context);
     default: return cf_fail(CF_ERR_ARGUMENT, "%s has no library kernel", cf_ops[call->op].name);
     }

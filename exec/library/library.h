@@ -25,6 +25,9 @@ typedef struct {
     cf_array out;
 } cf_library_call;
 
+/* How much of the context's scratch memory a run needs. It reads no data. */
+size_t cf_library_scratch(const cf_library_call *call, const cf_context *context);
+
 /* Sets the error on the calling thread, and the same one at any thread count. */
 cf_status cf_library_run(const cf_library_call *call, const cf_context *context);
 

@@ -2,9 +2,6 @@
  * sorted order, so neither threads nor the instruction set can change a result. */
 #include "exec/library/sort.h"
 
-#include "core/buffer.h"
-#include "core/error.h"
-
 #include <string.h>
 
 enum { NANOSECONDS_PER_KEY = 5, MOST_PIECES = 256, PIECES_PER_THREAD = 8, SMALLEST_GROUP = 16 };
@@ -266,13 +263,14 @@ typedef struct {
     const cf_library_call *call;
     row first;
     int64_t k, rows, rows_per_task;
+    int threads;
     int64_t *scratch, scratch_words; /* So many for each thread. */
 } sorting;
 
 static void sort_rows(void *shared, int thread, int64_t task) {
     const sorting *job = shared;
     const cf_array *result = &job->call->out;
-    int64_t *scratch = job->scratch ? job->scratch + thread * job->scratch_words : NULL;
+    int64_t *scratch = job->scratch_words ? job->scratch + thread * job->scratch_words : NULL;
     int64_t end = cf_min64((task + 1) * job->rows_per_task, job->rows);
     for (int64_t i = task * job->rows_per_task; i < end; i++) {
         row in = job->first;
@@ -291,7 +289,7 @@ static void sort_rows(void *shared, int thread, int64_t task) {
     }
 }
 
-cf_status cf_run_sort(const cf_library_call *call, const cf_context *context) {
+static sorting plan_sorting(const cf_library_call *call, const cf_context *context) {
     const cf_array *x = &call->in[0];
     int64_t count = x->shape.at[x->shape.count - 1];
     sorting job = {.call = call,
@@ -309,15 +307,18 @@ cf_status cf_run_sort(const cf_library_call *call, const cf_context *context) {
         threads = 1;
     }
     job.rows_per_task = cf_ceil_div(job.rows, threads * PIECES_PER_THREAD);
-    cf_buffer *scratch = NULL;
-    if (job.k < count) {
-        job.scratch_words = few ? sieve_words(plan_sieve(job.k, count)) : count;
-        scratch =
-            cf_buffer_new(context->device, (size_t)(threads * job.scratch_words) * sizeof(int64_t));
-        if (!scratch) return cf_last_status();
-        job.scratch = scratch->data;
-    }
-    cf_parallel(threads, cf_ceil_div(job.rows, job.rows_per_task), sort_rows, &job);
-    cf_buffer_release(scratch);
-    return CF_OK;
+    job.threads = threads;
+    if (job.k < count) job.scratch_words = few ? sieve_words(plan_sieve(job.k, count)) : count;
+    return job;
+}
+
+size_t cf_sort_scratch(const cf_library_call *call, const cf_context *context) {
+    sorting job = plan_sorting(call, context);
+    return (size_t)(job.threads * job.scratch_words) * sizeof(int64_t);
+}
+
+void cf_run_sort(const cf_library_call *call, const cf_context *context) {
+    sorting job = plan_sorting(call, context);
+    job.scratch = (int64_t *)context->scratch;
+    cf_parallel(job.threads, cf_ceil_div(job.rows, job.rows_per_task), sort_rows, &job);
 }

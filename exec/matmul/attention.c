@@ -12,10 +12,11 @@ enum {
 
 /* One of the two products. Offsets are into a thread's memory. */
 typedef struct {
-    cf_product product;
+    cf_blocking blockings[2];
     int64_t stride; /* Of its sums, in elements. */
     size_t sums_at;
-    /* Every block of a head reads the same right operand, so a thread lays it out once. */
+    /* Every block of a head reads the same right operand, so a thread lays it out once, unless it
+     * is a packed weight. */
     bool keeps_panels;
     size_t panels_at;
 } stage;
@@ -25,15 +26,22 @@ typedef struct {
     int64_t kept[2]; /* The distinct entry that each stage's panels hold, or -1. */
 } thread_state;
 
-typedef struct {
-    const cf_matmul_call *second;
-    const cf_weighing *weighing;
-    const cf_epilogue *epilogue;
+struct cf_attention_plan {
     stage stages[2];
     cf_axis weights_axes[2];
     int64_t rows, blocks; /* In a block, and in a batch entry. */
-    char *memory;
+    int64_t nanoseconds;
+    int threads;
     size_t scratch_at, weights_at, thread_bytes;
+};
+
+typedef struct {
+    const cf_attention_plan *plan;
+    const cf_matmul_call *second;
+    const cf_weighing *weighing;
+    const cf_epilogue *epilogue;
+    cf_product products[2];
+    char *memory;
 } job;
 
 static void keep_panels(cf_matmul_operand *right, int64_t entry, char *panels, int64_t *kept) {
@@ -50,9 +58,9 @@ static void keep_panels(cf_matmul_operand *right, int64_t entry, char *panels, i
 
 /* Computes the rows of `block` for one stage, and leaves the block describing them. */
 static void run_stage(const job *j, int index, char *memory, cf_tile *block) {
-    const stage *s = &j->stages[index];
-    cf_product product = s->product;
-    if (s->keeps_panels)
+    const stage *s = &j->plan->stages[index];
+    cf_product product = j->products[index];
+    if (s->keeps_panels && !product.right.packed)
         keep_panels(&product.right, block->batch, memory + s->panels_at,
                     &((thread_state *)memory)->kept[index]);
     block->cols = product.right.extent;
@@ -60,89 +68,105 @@ static void run_stage(const job *j, int index, char *memory, cf_tile *block) {
     block->stride = s->stride;
     cf_tile part = *block;
     if (index == 1) {
-        product.left.matrix.data = memory + j->weights_at;
+        product.left.matrix.data = memory + j->plan->weights_at;
         part.row = 0;
     }
-    cf_product_block(&product, &part, (cf_k_range){0, product.left.depth}, memory + j->scratch_at);
+    cf_product_block(&product, &part, (cf_k_range){0, product.left.depth},
+                     memory + j->plan->scratch_at);
 }
 
 static void run_block(void *shared, int thread, int64_t task) {
     const job *j = shared;
-    char *memory = j->memory + (size_t)thread * j->thread_bytes;
-    cf_tile block = {.batch = cf_quotient(task, j->blocks)};
-    block.row = (task - block.batch * j->blocks) * j->rows;
-    block.rows = cf_min64(j->rows, j->second->m - block.row);
+    char *memory = j->memory + (size_t)thread * j->plan->thread_bytes;
+    cf_tile block = {.batch = cf_quotient(task, j->plan->blocks)};
+    block.row = (task - block.batch * j->plan->blocks) * j->plan->rows;
+    block.rows = cf_min64(j->plan->rows, j->second->m - block.row);
     run_stage(j, 0, memory, &block);
-    j->weighing->weigh(j->weighing->shared, thread, &block, memory + j->weights_at);
+    j->weighing->weigh(j->weighing->shared, thread, &block, memory + j->plan->weights_at);
     run_stage(j, 1, memory, &block);
     cf_finish_tile(j->epilogue, j->second, thread, &block);
 }
 
-static void cut_rows(job *j, const cf_matmul_call *first, int threads) {
+static void cut_rows(cf_attention_plan *plan, const cf_matmul_call *first, int threads) {
     int64_t fitting = cf_quotient(SCORES_BYTES / sizeof(float), first->n);
     int64_t rows = cf_max64(FEWEST_ROWS, cf_min64(CF_BLOCK_ROWS, fitting));
     int64_t blocks = cf_ceil_div(first->m, rows);
     /* With few heads, each is shared among the threads. */
     if (first->batch * blocks < 4 * (int64_t)threads && first->batch % threads)
         blocks = cf_round_up(blocks, threads);
-    j->rows = cf_min64(first->m, cf_round_up(cf_ceil_div(first->m, blocks), CF_TILE_ROWS));
-    j->blocks = cf_ceil_div(first->m, j->rows);
+    plan->rows = cf_min64(first->m, cf_round_up(cf_ceil_div(first->m, blocks), CF_TILE_ROWS));
+    plan->blocks = cf_ceil_div(first->m, plan->rows);
 }
 
-static size_t reserve(job *j, int64_t bytes) {
-    size_t at = j->thread_bytes;
-    j->thread_bytes += cf_align((size_t)bytes);
+static size_t reserve(cf_attention_plan *plan, int64_t bytes) {
+    size_t at = plan->thread_bytes;
+    plan->thread_bytes += cf_align((size_t)bytes);
     return at;
 }
 
-static cf_status init_stage(job *j, stage *s, const cf_matmul_call *matmul,
-                            const cf_context *context) {
-    CF_TRY(cf_product_init(&s->product, matmul, false, context));
-    const cf_matmul_operand *right = &s->product.right;
+/* The second's left operand is a block's weights. */
+static void init_products(const cf_attention_plan *plan, const cf_matmul_call *first,
+                          const cf_matmul_call *second, cf_isa isa, cf_product products[2]) {
+    cf_matmul_call weighted = *second;
+    weighted.a = (cf_matrix){.dtype = second->a.dtype,
+                             .outer = {plan->rows > 1, &plan->weights_axes[0]},
+                             .inner = {second->k > 1, &plan->weights_axes[1]}};
+    cf_product_init(&products[0], first, false, isa);
+    cf_product_init(&products[1], &weighted, false, isa);
+}
+
+/* Returns the scratch memory that its blocks need. */
+static int64_t prepare_stage(cf_attention_plan *plan, stage *s, const cf_product *product,
+                             const cf_context *context) {
+    const cf_matmul_operand *right = &product->right;
     int64_t columns = cf_round_up(right->extent, right->width);
     int64_t stride = cf_line_stride(columns, CF_F32);
     s->stride = stride / (int64_t)sizeof(float);
-    s->sums_at = reserve(j, j->rows * stride);
-    s->keeps_panels =
-        j->blocks > 1 && !right->packed && !s->product.bits && right->depth <= KEPT_BYTES / stride;
-    if (s->keeps_panels) s->panels_at = reserve(j, right->depth * stride + CF_MAX_PANEL_BYTES);
-    cf_product_fit(&s->product, j->rows, columns);
-    return CF_OK;
+    s->sums_at = reserve(plan, plan->rows * stride);
+    s->keeps_panels = plan->blocks > 1 && !product->bits && right->depth <= KEPT_BYTES / stride;
+    if (s->keeps_panels) s->panels_at = reserve(plan, right->depth * stride + CF_MAX_PANEL_BYTES);
+    return (int64_t)cf_product_fit(product, plan->rows, columns, context, s->blockings);
 }
 
-cf_status cf_attention_run(const cf_matmul_call *first, const cf_weighing *weighing,
-                           const cf_matmul_call *second, const cf_epilogue *epilogue,
-                           const cf_context *context) {
-    job j = {.second = second, .weighing = weighing, .epilogue = epilogue};
-    int64_t nanoseconds = cf_matmul_nanoseconds(first) + cf_matmul_nanoseconds(second);
-    int threads = cf_threads_for(context, nanoseconds);
-    cut_rows(&j, first, threads);
-    threads = (int)cf_min64(threads, first->batch * j.blocks);
+const cf_attention_plan *cf_attention_prepare(const cf_matmul_call *first,
+                                              const cf_matmul_call *second,
+                                              const cf_context *context, cf_arena *arena,
+                                              size_t *scratch_bytes) {
+    cf_attention_plan *plan = CF_NEW(arena, cf_attention_plan, 1);
+    if (!plan) return NULL;
+    plan->nanoseconds = cf_matmul_nanoseconds(first) + cf_matmul_nanoseconds(second);
+    int threads = cf_threads_for(context, plan->nanoseconds);
+    cut_rows(plan, first, threads);
+    plan->threads = (int)cf_min64(threads, first->batch * plan->blocks);
+    plan->weights_axes[0] = (cf_axis){plan->rows, second->k};
+    plan->weights_axes[1] = (cf_axis){second->k, 1};
 
-    cf_matmul_call weighted = *second;
-    j.weights_axes[0] = (cf_axis){j.rows, second->k};
-    j.weights_axes[1] = (cf_axis){second->k, 1};
-    weighted.a = (cf_matrix){.dtype = second->a.dtype,
-                             .outer = {j.rows > 1, &j.weights_axes[0]},
-                             .inner = {second->k > 1, &j.weights_axes[1]}};
-    reserve(&j, sizeof(thread_state));
-    CF_TRY(init_stage(&j, &j.stages[0], first, context));
-    CF_TRY(init_stage(&j, &j.stages[1], &weighted, context));
-    j.weights_at = reserve(&j, j.rows * second->k * cf_dtypes[second->a.dtype].size);
-    j.scratch_at = reserve(&j, cf_max64((int64_t)cf_product_scratch(&j.stages[0].product),
-                                        (int64_t)cf_product_scratch(&j.stages[1].product)));
+    cf_product products[2];
+    init_products(plan, first, second, context->isa, products);
+    reserve(plan, sizeof(thread_state));
+    int64_t scratch = 0;
+    for (int i = 0; i < 2; i++)
+        scratch = cf_max64(scratch, prepare_stage(plan, &plan->stages[i], &products[i], context));
+    plan->weights_at = reserve(plan, plan->rows * second->k * cf_dtypes[second->a.dtype].size);
+    plan->scratch_at = reserve(plan, scratch);
+    *scratch_bytes = (size_t)plan->threads * plan->thread_bytes;
+    return plan;
+}
 
-    cf_buffer *memory = cf_buffer_new(context->device, (size_t)threads * j.thread_bytes);
-    if (!memory) return cf_last_status();
-    j.memory = memory->data;
-    for (int i = 0; i < threads; i++)
-        *(thread_state *)(j.memory + (size_t)i * j.thread_bytes) = (thread_state){{-1, -1}};
-    for (size_t i = 0; i < CF_COUNT(j.stages); i++)
-        cf_product_pin(&j.stages[i].product);
-    cf_status status =
-        cf_parallel_cancellable(threads, first->batch * j.blocks, nanoseconds, run_block, &j);
-    for (size_t i = 0; i < CF_COUNT(j.stages); i++)
-        cf_product_unpin(&j.stages[i].product);
-    cf_buffer_release(memory);
+cf_status cf_attention_run(const cf_attention_plan *plan, const cf_matmul_call *first,
+                           const cf_weighing *weighing, const cf_matmul_call *second,
+                           const cf_epilogue *epilogue, const cf_context *context) {
+    job j = {plan, second, weighing, epilogue, .memory = context->scratch};
+    init_products(plan, first, second, context->isa, j.products);
+    for (int i = 0; i < plan->threads; i++)
+        *(thread_state *)(j.memory + (size_t)i * plan->thread_bytes) = (thread_state){{-1, -1}};
+    CF_TRY(cf_product_begin(&j.products[0], plan->stages[0].blockings, context));
+    cf_status status = cf_product_begin(&j.products[1], plan->stages[1].blockings, context);
+    if (status == CF_OK) {
+        status = cf_parallel_cancellable(plan->threads, first->batch * plan->blocks,
+                                         plan->nanoseconds, run_block, &j);
+        cf_product_end(&j.products[1]);
+    }
+    cf_product_end(&j.products[0]);
     return status;
 }

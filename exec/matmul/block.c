@@ -5,11 +5,13 @@
 enum { STREAM_AHEAD_BYTES = 4096, SWEEP_AHEAD_LINES = 16 };
 
 /* The parts of a thread's scratch memory. */
+enum { ROWS, OFFSETS, PANEL, WORDS, SCALES, ZEROS, LEFT, PARTS };
+_Static_assert((int)PARTS <= CF_MOST_SCRATCH_PARTS, "each part has an offset");
+
 typedef struct {
     const char **rows;
     int64_t *offsets;
     char *panel, *coded[3], *left;
-    size_t bytes;
 } workspace;
 
 /* Widened, the left operand has a line for each k if that is how it is stored. */
@@ -22,28 +24,29 @@ static bool is_read_in_place(const cf_matmul_operand *left) {
     return left->matrix.dtype == left->wide && !is_column_major(&left->matrix);
 }
 
-static int64_t left_stride(const cf_product *product) {
-    int64_t count = is_column_major(&product->left.matrix) ? product->max_rows : product->slice;
+static int64_t left_stride(const cf_product *product, const cf_blocking *blocking) {
+    int64_t count = is_column_major(&product->left.matrix) ? blocking->max_rows : blocking->slice;
     return cf_line_stride(count, product->dtype) + CF_SPARE_BYTES;
 }
 
-static workspace divide(const cf_product *product, char *memory) {
-    workspace w = {0};
-    int64_t panel = product->chunk * product->tiles->panel_bytes;
-    w.rows = cf_carve(memory, &w.bytes, product->max_rows * (int64_t)sizeof *w.rows);
-    w.offsets = cf_carve(memory, &w.bytes,
-                         cf_max64(product->slice, product->max_rows) * (int64_t)sizeof *w.offsets);
-    w.panel = cf_carve(memory, &w.bytes, panel + CF_SPARE_BYTES);
-    for (size_t i = 0; product->bits && i < CF_COUNT(w.coded); i++)
-        w.coded[i] = cf_carve(memory, &w.bytes, panel / 4 + CF_SPARE_BYTES);
-    int64_t lines = is_column_major(&product->left.matrix) ? product->slice : product->max_rows;
-    if (!is_read_in_place(&product->left))
-        w.left = cf_carve(memory, &w.bytes, lines * left_stride(product));
-    return w;
+void cf_block_divide_scratch(const cf_product *product, cf_blocking *blocking) {
+    int64_t rows = blocking->max_rows, panel = blocking->chunk * product->panel_bytes;
+    cf_add_part(blocking, ROWS, rows * (int64_t)sizeof(char *));
+    cf_add_part(blocking, OFFSETS, cf_max64(blocking->slice, rows) * (int64_t)sizeof(int64_t));
+    cf_add_part(blocking, PANEL, panel + CF_SPARE_BYTES);
+    for (int part = WORDS; part <= ZEROS; part++)
+        cf_add_part(blocking, part, product->bits ? panel / 4 + CF_SPARE_BYTES : 0);
+    int64_t lines = is_column_major(&product->left.matrix) ? blocking->slice : rows;
+    cf_add_part(blocking, LEFT,
+                is_read_in_place(&product->left) ? 0 : lines * left_stride(product, blocking));
 }
 
-size_t cf_product_scratch(const cf_product *product) {
-    return product->on_bytes ? cf_bytes_scratch(product) : divide(product, NULL).bytes;
+static workspace workspace_in(char *scratch, const uint32_t *parts) {
+    return (workspace){(const char **)(scratch + parts[ROWS]),
+                       (int64_t *)(scratch + parts[OFFSETS]),
+                       scratch + parts[PANEL],
+                       {scratch + parts[WORDS], scratch + parts[SCALES], scratch + parts[ZEROS]},
+                       scratch + parts[LEFT]};
 }
 
 /* Sets the workspace's rows and offsets to lead to a patch of the left operand. */
@@ -59,7 +62,7 @@ static void address_left(const cf_product *product, cf_patch patch, const worksp
         return;
     }
     bool by_k = is_column_major(&left->matrix);
-    int64_t stride = left_stride(product);
+    int64_t stride = left_stride(product, product->blocking);
     (by_k ? cf_read_columns : cf_read_rows)(left, patch, w->left, stride);
     for (int64_t i = 0; i < patch.count; i++)
         w->rows[i] = w->left + i * (by_k ? size : stride);
@@ -91,8 +94,7 @@ static void stream_coded(const cf_product *product, cf_patch patch, cf_strip str
                          const workspace *w) {
     cf_coded_panel coded = coded_panel(product, patch, w);
     strip.coded = &coded;
-    strip.b.dtype = CF_U4;
-    product->tiles->stream(&strip);
+    cf_multiply_strip(product->blocking->streaming, &strip);
 }
 
 static const char *right_panel(const cf_product *product, cf_patch patch, const workspace *w) {
@@ -104,16 +106,16 @@ static const char *right_panel(const cf_product *product, cf_patch patch, const 
 
 /* With one tile, nothing is read twice, so the panel goes from memory straight into registers. */
 static bool try_streaming(const cf_product *product, cf_patch patch, cf_strip *strip) {
-    if (strip->rows > CF_TILE_ROWS || product->dtype != CF_F32 || product->bits) return false;
+    const cf_microkernel *kernel = product->blocking->streaming;
+    if (!kernel || strip->rows > CF_TILE_ROWS) return false;
     cf_lines stored = cf_stored_panel(&product->right, patch);
-    if (!stored.data) return false;
-    if (stored.dtype != CF_F32 && stored.dtype != CF_F16 && stored.dtype != CF_BF16) return false;
+    if (!stored.data || stored.dtype != kernel->b) return false;
     int64_t line_bytes = product->right.width * cf_dtypes[stored.dtype].size;
     strip->b = stored;
     strip->depth = patch.depth;
     strip->ahead.step =
         stored.stride == line_bytes ? STREAM_AHEAD_BYTES : SWEEP_AHEAD_LINES * stored.stride;
-    product->tiles->stream(strip);
+    cf_multiply_strip(kernel, strip);
     return true;
 }
 
@@ -122,23 +124,22 @@ static void multiply_panel(const cf_product *product, cf_patch patch, cf_patch n
                            cf_strip *strip, const workspace *w) {
     strip->a_offsets = w->offsets;
     strip->resume = patch.k > 0;
-    if (cf_streams_codes(product)) {
+    if (product->bits && product->blocking->streaming) {
         stream_coded(product, patch, *strip, w);
         return;
     }
     if (try_streaming(product, patch, strip)) return;
     const int64_t end = patch.k + patch.depth, tiles = cf_ceil_div(strip->rows, CF_TILE_ROWS);
     while (patch.k < end) {
-        patch.depth = strip->depth = cf_min64(product->chunk, end - patch.k);
-        strip->b =
-            (cf_lines){right_panel(product, patch, w), product->tiles->panel_bytes, product->dtype};
+        patch.depth = strip->depth = cf_min64(product->blocking->chunk, end - patch.k);
+        strip->b = (cf_lines){right_panel(product, patch, w), product->panel_bytes, product->dtype};
         patch.k += patch.depth;
         cf_patch coming = patch.k < end ? patch : next;
-        coming.depth = cf_min64(product->chunk, product->left.depth - coming.k);
+        coming.depth = cf_min64(product->blocking->chunk, product->left.depth - coming.k);
         /* Dequantising does its own prefetching. */
         if (!product->bits)
             strip->ahead = cf_panel_ahead(&product->right, coming, tiles, strip->depth);
-        product->tiles->multiply(strip);
+        cf_multiply_strip(cf_kernel_for(product, patch.count), strip);
         strip->a_offsets += strip->depth;
         strip->resume = true;
     }
@@ -165,17 +166,17 @@ void cf_product_block(const cf_product *product, const cf_tile *block, cf_k_rang
         cf_bytes_block(product, block, range, scratch);
         return;
     }
-    const workspace w = divide(product, scratch);
+    const workspace w = workspace_in(scratch, product->blocking->parts);
     const int64_t size = cf_dtypes[product->dtype].size, width = product->right.width;
     cf_strip strip = {.a_rows = w.rows, .rows = block->rows};
-    for (int64_t k = range.first; k < range.end; k += product->slice) {
-        int64_t depth = cf_min64(product->slice, product->left.depth - k);
+    for (int64_t k = range.first; k < range.end; k += product->blocking->slice) {
+        int64_t depth = cf_min64(product->blocking->slice, product->left.depth - k);
         address_left(product, (cf_patch){block->batch, block->row, block->rows, k, depth}, &w);
         for (int64_t j = 0; j < block->cols; j += width) {
-            strip.cols = cf_min64(width, block->cols - j);
+            int64_t cols = cf_min64(width, block->cols - j);
             strip.c =
                 (cf_target){(char *)block->data + j * size, block->stride * size, product->dtype};
-            cf_patch patch = {block->batch, block->col + j, strip.cols, k, depth};
+            cf_patch patch = {block->batch, block->col + j, cols, k, depth};
             multiply_panel(product, patch, panel_after(product, block, patch), &strip, &w);
         }
     }

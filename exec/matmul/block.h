@@ -3,14 +3,29 @@
 #define CF_EXEC_MATMUL_BLOCK_H
 
 #include "core/memory.h"
+#include "exec/matmul/microkernel.h"
 #include "exec/matmul/operand.h"
+
+enum { CF_MOST_SCRATCH_PARTS = 9 };
+
+/* How a thread works through blocks of whole panels. It follows from shapes and dtypes alone. */
+typedef struct {
+    /* For a whole panel; for the last one; and for one tile under a panel that comes straight from
+     * memory, or NULL. */
+    const cf_microkernel *kernel, *edge, *streaming;
+    int32_t max_rows;
+    int32_t slice; /* The length of k whose part of `left` stays in the second-level cache. */
+    int32_t chunk; /* The length of k whose part of a panel stays in the first. */
+    uint32_t parts[CF_MOST_SCRATCH_PARTS]; /* Where each part of the thread's scratch starts. */
+    uint32_t scratch_bytes;                /* A multiple of CF_ALIGNMENT. */
+} cf_blocking;
 
 /* A product, ready to be computed a block at a time. It points into itself, so a copy is valid only
  * as long as the original. */
 typedef struct {
     cf_matmul_operand left, right;
     cf_dtype dtype;
-    const cf_tile_kernels *tiles;
+    int panel_bytes;
     /* With `bits` not 0, `right` holds words of quantised weights. */
     int bits;
     int64_t block_length;
@@ -19,35 +34,29 @@ typedef struct {
     bool on_bytes;
     cf_lines zero_points[2];
     cf_buffer *zero_point_weights[2];
-    cf_axis axes[2][3]; /* For the operands that come with no walks. */
-    /* Set by cf_product_fit: */
-    int64_t max_rows, max_cols;
-    int64_t slice; /* The length of k whose part of `left` stays in the second-level cache. */
-    int64_t chunk; /* The length of k whose part of a panel stays in the first. */
+    cf_axis axes[2][3];          /* For the operands that come with no walks. */
+    const cf_blocking *blocking; /* Set by cf_product_begin. */
 } cf_product;
 
-/* With `swapped`, it is the transpose of `matmul`. */
-cf_status cf_product_init(cf_product *product, const cf_matmul_call *matmul, bool swapped,
-                          const cf_context *context);
-
-/* Blocks are computed between these two, which keep the weights that are not packed in memory. */
-void cf_product_pin(const cf_product *product);
-void cf_product_unpin(const cf_product *product);
+/* With `swapped`, it is the transpose of `matmul`. It reads no data. */
+void cf_product_init(cf_product *product, const cf_matmul_call *matmul, bool swapped, cf_isa isa);
 
 enum { CF_BLOCK_ROWS = 32 * CF_TILE_ROWS };
-_Static_assert(CF_BLOCK_ROWS <= 1 << CF_OUTLIER_ROW_BITS,
-               "an outlier must be able to name its row");
 
-/* Sizes the steps along k for blocks of whole panels. Of bytes, CF_BLOCK_ROWS is the most. */
-void cf_product_fit(cf_product *product, int64_t max_rows, int64_t max_cols);
+/* A blocking for a right operand that is read where it lies, and one for when it is packed. Returns
+ * the scratch memory that a thread needs for either. */
+size_t cf_product_fit(const cf_product *product, int64_t max_rows, int64_t max_cols,
+                      const cf_context *context, cf_blocking blockings[2]);
 
-/* Whether 4-bit weights go straight into registers. A chunk is then a whole slice. */
-static inline bool cf_streams_codes(const cf_product *product) {
-    return product->bits == 4 && product->max_rows <= CF_TILE_ROWS;
+/* Blocks are computed between these two. The first finds the packed weights, and keeps the others
+ * in memory. If it fails, there is nothing to end. */
+cf_status cf_product_begin(cf_product *product, const cf_blocking blockings[2],
+                           const cf_context *context);
+void cf_product_end(const cf_product *product);
+
+static inline const cf_microkernel *cf_kernel_for(const cf_product *product, int64_t cols) {
+    return cols < product->right.width ? product->blocking->edge : product->blocking->kernel;
 }
-
-/* The scratch memory that a thread needs; a multiple of CF_ALIGNMENT. */
-size_t cf_product_scratch(const cf_product *product);
 
 /* Whole slices of k, but for the last of all. */
 typedef struct {
@@ -59,16 +68,18 @@ typedef struct {
 void cf_product_block(const cf_product *product, const cf_tile *block, cf_k_range range,
                       char *scratch);
 
-/* What the two above call for a product of bytes. */
-size_t cf_bytes_scratch(const cf_product *product);
+/* The same for a product of bytes. */
 void cf_bytes_block(const cf_product *product, const cf_tile *block, cf_k_range range,
                     char *scratch);
 
-/* The next part of `memory`, of which *used bytes are taken. With NULL memory, it only counts. */
-static inline void *cf_carve(char *memory, size_t *used, int64_t bytes) {
-    char *part = memory ? memory + *used : NULL;
-    *used += cf_align((size_t)bytes);
-    return part;
+/* These set the parts of scratch memory that cf_product_block and cf_bytes_block use. */
+void cf_block_divide_scratch(const cf_product *product, cf_blocking *blocking);
+void cf_bytes_divide_scratch(const cf_product *product, int64_t unpacked_cols,
+                             cf_blocking *blocking);
+
+static inline void cf_add_part(cf_blocking *blocking, int part, int64_t bytes) {
+    blocking->parts[part] = blocking->scratch_bytes;
+    blocking->scratch_bytes += (uint32_t)cf_align((size_t)bytes);
 }
 
 /* Hands a finished block to the epilogue, or copies it into the result. */

@@ -1,70 +1,60 @@
-/* Exact products of 8-bit integers, four at a time in each 32-bit lane.
+/* Exact products of 8-bit integers, four of k at a time in each 32-bit lane.
  *
- * The right operand becomes unsigned bytes, b' = b + bias, and the left signed ones, a' = a -
- * centre, about the mean of each row. With zero points za and zb,
+ * The right operand becomes signed bytes, b' = b + bias_b, and the left one what its microkernel
+ * takes, a' = a + bias_a. With zero points za and zb,
  *
- *     sum (a - za)(b - zb) = sum a'b' + (centre - za) sum b' - (bias + zb) sum (a - za).
- *
- * Without VNNI, the instruction for a'b' adds neighbouring products in 16 bits, and saturates. It
- * cannot if the neighbours' a' add up to 128 or less either way, which for centred data is nearly
- * always. The rest, the outliers, are set to 0 and their products added one by one. */
+ *     sum (a - za)(b - zb) = sum a'b' - (za + bias_a) sum b' - (zb + bias_b) sum (a - za). */
 #include "core/memory.h"
 #include "exec/matmul/block.h"
 #include "exec/matmul/weights.h"
 
 #include <string.h>
 
-enum { SATURATING_PAIR_LIMIT = 128, NO_PAIR_LIMIT = 1024 };
-
-/* Lines of the right operand are widened this many at a time, on their way to being quads. */
+/* Lines of the right operand are widened this many at a time, on their way to the VNNI layout. */
 enum { STAGED_LINES = 64 };
 
-/* Rows of the left operand are padded to this, which is a multiple of every vector's length. */
-enum { ROW_MULTIPLE = 16 };
+/* The parts of a thread's scratch memory. */
+enum { ROWS, OFFSETS, WIDE_ROW, NARROW_ROW, ROW_ZEROS, ROW_SUMS, LEFT, PANEL, COLUMN_SUMS, PARTS };
+_Static_assert((int)PARTS <= CF_MOST_SCRATCH_PARTS, "each part has an offset");
 
-typedef struct {
-    const char **rows;
-    int64_t *offsets;
-    int32_t *row, *centres;
-    uint32_t *row_terms[2]; /* centre - za, and the sum of a - za. */
-    int8_t *left;
-    char *quads, *column_sums;
-    cf_outlier *outliers;
-    size_t bytes;
-} workspace;
-
-static workspace divide(const cf_product *product, char *memory) {
-    workspace w = {0};
-    int64_t rows = product->max_rows, lines = product->slice / 4;
-    w.rows = cf_carve(memory, &w.bytes, rows * (int64_t)sizeof *w.rows);
-    w.offsets = cf_carve(memory, &w.bytes, lines * (int64_t)sizeof *w.offsets);
-    w.row = cf_carve(memory, &w.bytes, 4 * product->slice + CF_SPARE_BYTES);
-    w.centres = cf_carve(memory, &w.bytes, 4 * rows);
-    for (int i = 0; i < 2; i++)
-        w.row_terms[i] = cf_carve(memory, &w.bytes, 4 * rows + CF_SPARE_BYTES);
-    w.left = cf_carve(memory, &w.bytes, rows * cf_line_stride(product->slice, CF_I8));
-    if (!product->right.packed) {
-        w.quads = cf_carve(memory, &w.bytes, lines * product->tiles->panel_bytes);
-        w.column_sums = cf_carve(memory, &w.bytes, 4 * product->max_cols);
-    }
-    w.outliers = cf_carve(memory, &w.bytes, rows * product->slice * (int64_t)sizeof *w.outliers);
-    return w;
+static int64_t left_stride(const cf_blocking *blocking) {
+    return cf_line_stride(cf_round_up(blocking->slice, CF_CACHE_LINE), blocking->kernel->a);
 }
 
-size_t cf_bytes_scratch(const cf_product *product) { return divide(product, NULL).bytes; }
-
-static int32_t bias_of(const cf_matmul_operand *right) {
-    return cf_dtype_has(right->matrix.dtype, CF_HAS_SIGN) ? 128 : 0;
+void cf_bytes_divide_scratch(const cf_product *product, int64_t unpacked_cols,
+                             cf_blocking *blocking) {
+    int64_t rows = blocking->max_rows, lines = blocking->slice / 4;
+    cf_add_part(blocking, ROWS, rows * (int64_t)sizeof(char *));
+    cf_add_part(blocking, OFFSETS, lines * (int64_t)sizeof(int64_t));
+    cf_add_part(blocking, WIDE_ROW, 4 * blocking->slice + CF_SPARE_BYTES);
+    cf_add_part(blocking, NARROW_ROW, blocking->slice);
+    cf_add_part(blocking, ROW_ZEROS, 4 * rows + CF_SPARE_BYTES);
+    cf_add_part(blocking, ROW_SUMS, 4 * rows);
+    cf_add_part(blocking, LEFT, rows * left_stride(blocking));
+    cf_add_part(blocking, PANEL, unpacked_cols ? lines * product->panel_bytes : 0);
+    cf_add_part(blocking, COLUMN_SUMS, 4 * unpacked_cols);
 }
 
 void cf_read_vnni(const cf_matmul_operand *right, cf_patch patch, char *to) {
     _Alignas(CF_ALIGNMENT) char staged[STAGED_LINES * CF_MAX_PANEL_BYTES + CF_SPARE_BYTES];
+    const int32_t bias = cf_vnni_bias(right->matrix.dtype);
     for (int64_t end = patch.k + patch.depth; patch.k < end; patch.k += STAGED_LINES) {
         patch.depth = cf_min64(STAGED_LINES, end - patch.k);
         CF_ISA_PICK(right->isa, cf_bytes)
-            ->pack_quads(to, cf_wide_panel(right, patch, staged), patch.depth, bias_of(right));
+            ->pack_panel(to, cf_wide_panel(right, patch, staged), patch.depth, bias);
         to += STAGED_LINES * right->width;
     }
+}
+
+/* One thread's block. */
+typedef struct {
+    const cf_product *product;
+    const cf_byte_kernels *kernels;
+    char *scratch;
+} work;
+
+static void *part(const work *w, int which) {
+    return w->scratch + w->product->blocking->parts[which];
 }
 
 /* `count` zero points from number `first`; `to` has room for whole vectors. */
@@ -80,72 +70,105 @@ static void read_zeros(const cf_product *product, cf_lines zeros, int64_t first,
         to[i] = to[0];
 }
 
-/* Fills in the workspace's rows, and returns the number of outliers. */
-static int64_t narrow_left(const cf_product *product, cf_patch patch, const workspace *w) {
-    const cf_byte_kernels *kernels = CF_ISA_PICK(product->left.isa, cf_bytes);
-    int64_t stride = cf_line_stride(product->slice, CF_I8);
-    cf_byte_row row = {.values = w->row,
-                       .count = cf_round_up(patch.depth, ROW_MULTIPLE),
-                       .pair_limit =
-                           product->tiles->saturates() ? SATURATING_PAIR_LIMIT : NO_PAIR_LIMIT};
-    cf_outlier *end = w->outliers;
-    for (int64_t i = 0; i < patch.count; i++) {
-        cf_patch one = {patch.entry, patch.outer + i, 1, patch.k, patch.depth};
-        cf_read_rows(&product->left, one, (char *)w->row, 4 * product->slice + CF_SPARE_BYTES);
-        int32_t sum = kernels->sum_row(w->row, patch.depth);
-        if (patch.k == 0) {
-            uint32_t zero = w->row_terms[0][i];
-            w->centres[i] = sum / (int32_t)patch.depth;
-            w->row_terms[0][i] = (uint32_t)w->centres[i] - zero;
-            w->row_terms[1][i] = 0 - zero * (uint32_t)product->left.depth;
-        }
-        w->row_terms[1][i] += (uint32_t)sum;
-        for (int64_t k = patch.depth; k < row.count; k++)
-            w->row[k] = w->centres[i];
-        row.index = (unsigned)i;
-        row.centre = w->centres[i];
-        row.bytes = w->left + i * stride;
-        w->rows[i] = (const char *)row.bytes;
-        end = kernels->narrow_row(&row, end);
-    }
-    return end - w->outliers;
+/* A left operand that is stored wider holds values of its zero points' dtype. */
+static bool left_is_signed(const cf_product *product) {
+    cf_dtype stored = product->left.matrix.dtype;
+    return cf_dtype_has(cf_dtypes[stored].size == 1 ? stored : product->zero_points[0].dtype,
+                        CF_HAS_SIGN);
 }
 
-/* A panel of quads over one slice, with its column sums up to that slice's end or beyond. */
-typedef struct {
-    const char *quads, *sums;
-} quad_panel;
+static bool has_rows_of_bytes(const cf_matrix *matrix) {
+    return (matrix->dtype == CF_U8 || matrix->dtype == CF_I8) && cf_walk_is_dense(matrix->inner);
+}
 
-static quad_panel right_panel(const cf_product *product, cf_patch patch, int64_t column,
-                              const workspace *w) {
-    const cf_matmul_operand *right = &product->right;
-    const int64_t line = product->tiles->panel_bytes;
+/* The bytes of the patch's first row. */
+static const char *left_row(const work *w, cf_patch patch) {
+    const cf_matmul_operand *left = &w->product->left;
+    if (has_rows_of_bytes(&left->matrix))
+        return cf_matmul_operand_entry(left, patch.entry) +
+               cf_walk_offset(left->matrix.outer, patch.outer) + patch.k;
+    patch.count = 1;
+    cf_read_rows(left, patch, part(w, WIDE_ROW), 4 * w->product->blocking->slice + CF_SPARE_BYTES);
+    w->kernels->narrow_row(part(w, NARROW_ROW), part(w, WIDE_ROW), patch.depth);
+    return part(w, NARROW_ROW);
+}
+
+/* Points ROWS at a slice of the left operand, and adds to ROW_SUMS. */
+static void address_left(const work *w, cf_patch patch) {
+    const cf_blocking *blocking = w->product->blocking;
+    const cf_matrix *matrix = &w->product->left.matrix;
+    /* A microkernel reads whole groups of four. */
+    bool in_place =
+        has_rows_of_bytes(matrix) && matrix->dtype == blocking->kernel->a && patch.depth % 4 == 0;
+    cf_byte_row row = {.count = patch.depth, .is_signed = left_is_signed(w->product)};
+    const char **rows = part(w, ROWS);
+    uint32_t *sums = part(w, ROW_SUMS);
+    char *packed = part(w, LEFT);
+    const int64_t stride = left_stride(blocking);
+    for (int64_t i = 0; i < patch.count; i++, patch.outer++, packed += stride) {
+        row.bytes = left_row(w, patch);
+        rows[i] = in_place ? row.bytes : packed;
+        sums[i] += w->kernels->pack_row(in_place ? NULL : packed, blocking->kernel->a, row);
+    }
+}
+
+/* Starts ROW_SUMS as sums of a - za, and sets ROW_ZEROS to -(za + bias_a). */
+static void start_rows(const work *w, const cf_tile *block) {
+    const cf_product *product = w->product;
+    uint32_t *zeros = part(w, ROW_ZEROS), *sums = part(w, ROW_SUMS);
+    int32_t bias = 128 * (left_is_signed(product) - (product->blocking->kernel->a == CF_I8));
+    read_zeros(product, product->zero_points[0], block->batch * product->left.extent + block->row,
+               block->rows, zeros);
+    for (int64_t i = 0; i < block->rows; i++) {
+        sums[i] = 0 - zeros[i] * (uint32_t)product->left.depth;
+        zeros[i] = 0 - zeros[i] - (uint32_t)bias;
+    }
+}
+
+static void list_offsets(const work *w) {
+    const cf_blocking *blocking = w->product->blocking;
+    const int64_t vector = CF_ISA_PICK(w->product->left.isa, cf_microkernels)->vector_bytes;
+    const int64_t odd_vectors = blocking->kernel->a == CF_I16 ? -vector : 0;
+    int64_t *offsets = part(w, OFFSETS);
+    for (int64_t k = 0; k < blocking->slice; k += 4)
+        *offsets++ = k + (k & odd_vectors);
+}
+
+/* A panel over one slice, with its column sums up to that slice's end or beyond. */
+typedef struct {
+    const char *lines, *sums;
+} vnni_panel;
+
+static vnni_panel right_panel(const work *w, cf_patch patch, int64_t column) {
+    const cf_matmul_operand *right = &w->product->right;
+    const int64_t line = w->product->panel_bytes;
     if (right->packed) {
         int64_t lines = cf_vnni_lines(right->depth);
         const char *start = right->packed + cf_packed_column(right, patch) * lines * 4;
-        return (quad_panel){start + patch.k / 4 * line, start + (lines - 1) * line};
+        return (vnni_panel){start + patch.k / 4 * line, start + (lines - 1) * line};
     }
-    char *sums = w->column_sums + 4 * column;
+    char *sums = (char *)part(w, COLUMN_SUMS) + 4 * column;
     if (patch.k == 0) memset(sums, 0, (size_t)line);
-    cf_read_vnni(right, patch, w->quads);
-    CF_ISA_PICK(right->isa, cf_bytes)->sum_columns(sums, w->quads, cf_ceil_div(patch.depth, 4));
-    return (quad_panel){w->quads, sums};
+    cf_read_vnni(right, patch, part(w, PANEL));
+    w->kernels->sum_columns(sums, part(w, PANEL), cf_ceil_div(patch.depth, 4));
+    return (vnni_panel){part(w, PANEL), sums};
 }
 
-static void add_zero_terms(const cf_product *product, cf_patch patch, const cf_strip *strip,
-                           const char *column_sums, const workspace *w) {
+static void add_zero_terms(const work *w, cf_patch patch, const cf_strip *strip,
+                           const char *column_sums) {
+    const cf_product *product = w->product;
     uint32_t zeros[CF_MAX_PANEL_BYTES / 4] = {0};
     read_zeros(product, product->zero_points[1], patch.entry * product->right.extent + patch.outer,
                patch.count, zeros);
     for (size_t i = 0; i < CF_COUNT(zeros); i++)
-        zeros[i] = 0 - zeros[i] - (uint32_t)bias_of(&product->right);
-    CF_ISA_PICK(product->right.isa, cf_bytes)
-        ->add_outer(strip->c, strip->rows, (const uint32_t *const *)w->row_terms,
-                    (const char *[]){column_sums, (const char *)zeros});
+        zeros[i] = 0 - zeros[i] - (uint32_t)cf_vnni_bias(product->right.matrix.dtype);
+    w->kernels->add_outer(strip->c, strip->rows,
+                          (const uint32_t *[]){part(w, ROW_ZEROS), part(w, ROW_SUMS)},
+                          (const char *[]){column_sums, (const char *)zeros});
 }
 
-/* Packed quads are prefetched as one stream, which runs on into the next panel. */
-static cf_ahead quads_ahead(const cf_product *product, const cf_strip *strip) {
+/* Packed panels are prefetched as one stream, which runs on into the next panel. */
+static cf_ahead panel_ahead(const cf_product *product, const cf_strip *strip) {
     if (!product->right.packed) return (cf_ahead){0};
     int64_t tiles = cf_ceil_div(strip->rows, CF_TILE_ROWS),
             step = cf_ceil_div(strip->b.stride, tiles);
@@ -156,31 +179,27 @@ static cf_ahead quads_ahead(const cf_product *product, const cf_strip *strip) {
 
 void cf_bytes_block(const cf_product *product, const cf_tile *block, cf_k_range range,
                     char *scratch) {
-    const workspace w = divide(product, scratch);
+    const work w = {product, CF_ISA_PICK(product->left.isa, cf_bytes), scratch};
     const int64_t width = product->right.width, total = product->left.depth;
-    if (range.first == 0)
-        read_zeros(product, product->zero_points[0],
-                   block->batch * product->left.extent + block->row, block->rows, w.row_terms[0]);
-    for (int64_t i = 0; i < product->slice / 4; i++)
-        w.offsets[i] = 4 * i;
-    cf_strip strip = {.a_rows = w.rows, .a_offsets = w.offsets, .rows = block->rows};
-    for (int64_t k = range.first; k < range.end; k += product->slice) {
-        int64_t depth = cf_min64(product->slice, total - k);
-        int64_t outliers =
-            narrow_left(product, (cf_patch){block->batch, block->row, block->rows, k, depth}, &w);
+    const int64_t slice = product->blocking->slice;
+    if (range.first == 0) start_rows(&w, block);
+    list_offsets(&w);
+    cf_strip strip = {
+        .a_rows = part(&w, ROWS), .a_offsets = part(&w, OFFSETS), .rows = block->rows};
+    for (int64_t k = range.first; k < range.end; k += slice) {
+        int64_t depth = cf_min64(slice, total - k);
+        address_left(&w, (cf_patch){block->batch, block->row, block->rows, k, depth});
         strip.depth = cf_ceil_div(depth, 4);
         strip.resume = k > 0;
         for (int64_t j = 0; j < block->cols; j += width) {
-            strip.cols = cf_min64(width, block->cols - j);
-            cf_patch patch = {block->batch, block->col + j, strip.cols, k, depth};
-            quad_panel panel = right_panel(product, patch, j, &w);
-            strip.b = (cf_lines){panel.quads, product->tiles->panel_bytes, CF_U8};
+            int64_t cols = cf_min64(width, block->cols - j);
+            cf_patch patch = {block->batch, block->col + j, cols, k, depth};
+            vnni_panel panel = right_panel(&w, patch, j);
+            strip.b = (cf_lines){panel.lines, product->panel_bytes, CF_I8};
             strip.c = (cf_target){(char *)block->data + 4 * j, 4 * block->stride, CF_I32};
-            strip.ahead = quads_ahead(product, &strip);
-            product->tiles->multiply(&strip);
-            CF_ISA_PICK(product->right.isa, cf_bytes)
-                ->add_outliers(strip.c, panel.quads, w.outliers, outliers);
-            if (k + depth == total) add_zero_terms(product, patch, &strip, panel.sums, &w);
+            strip.ahead = panel_ahead(product, &strip);
+            cf_multiply_strip(cf_kernel_for(product, cols), &strip);
+            if (k + depth == total) add_zero_terms(&w, patch, &strip, panel.sums);
         }
     }
 }

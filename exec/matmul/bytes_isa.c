@@ -1,105 +1,66 @@
-/* The steps around the kernel for bytes. bytes.c says how they fit together. */
+/* The steps around the microkernels for bytes. bytes.c says how they fit together. */
 #include "exec/matmul/panel.h"
 
-static void pack_quads(char *to, const char *panel, int64_t depth, int32_t bias) {
+static void pack_panel(char *to, const char *panel, int64_t depth, int32_t bias) {
     for (int64_t k = 0; k < depth; k += 4, to += PANEL_BYTES) {
         for (int at = 0; at < PANEL_BYTES; at += VECTOR_BYTES) {
-            vec_u32 quad = {0};
+            vec_u32 group = {0};
             UNROLLED for (int i = 0; i < 4; i++) {
-                if (k + i < depth)
-                    quad |= (vec_u32)((vec_i32)load(panel + (k + i) * PANEL_BYTES + at) + bias)
-                            << 8 * i;
+                if (k + i >= depth) continue;
+                vec_i32 values = (vec_i32)load(panel + (k + i) * PANEL_BYTES + at) + bias;
+                group |= ((vec_u32)values & 0xff) << 8 * i;
             }
-            store(to + at, (vec)quad);
+            store(to + at, (vec)group);
         }
     }
 }
 
-static void sum_columns(char *sums, const char *quads, int64_t lines) {
+/* Adds each lane's four bytes to its sum. */
+SPECIALISED vec add_bytes(vec sums, vec bytes, bool is_signed) {
+    vec_i16 pairs = (vec_i16)spread_bytes(bytes, false, is_signed) +
+                    (vec_i16)spread_bytes(bytes, true, is_signed);
+    return dot_pairs((vec)pairs, (vec)((vec_i16){0} + 1), sums);
+}
+
+static void sum_columns(char *sums, const char *panel, int64_t lines) {
     for (int at = 0; at < PANEL_BYTES; at += VECTOR_BYTES) {
-        vec_u32 sum = (vec_u32)load(sums + at);
-        for (int64_t i = 0; i < lines; i++) {
-            vec_u32 quad = (vec_u32)load(quads + i * PANEL_BYTES + at);
-            vec_u32 pairs = (quad & 0xff00ff) + (quad >> 8 & 0xff00ff);
-            sum += (pairs & 0xffff) + (pairs >> 16);
-        }
-        store(sums + at, (vec)sum);
+        vec sum = load(sums + at);
+        for (int64_t i = 0; i < lines; i++)
+            sum = add_bytes(sum, load(panel + i * PANEL_BYTES + at), true);
+        store(sums + at, sum);
     }
 }
 
-static int32_t sum_row(const int32_t *row, int64_t count) {
-    int32_t sum = 0;
+static void narrow_row(char *restrict to, const int32_t *restrict row, int64_t count) {
     for (int64_t i = 0; i < count; i++)
-        sum += row[i];
-    return sum;
+        to[i] = (char)row[i];
 }
 
-/* A bit for each lane that is outside [-limit, limit]. */
-SPECIALISED unsigned beyond(vec_i32 values, int32_t limit) {
-    vec_u32 shifted = (vec_u32)(values + limit), bound = (vec_u32){0} + 2 * (uint32_t)limit;
-#if defined(__AVX512F__)
-    return _mm512_cmpgt_epu32_mask((native_int)shifted, (native_int)bound);
-#elif defined(__AVX2__)
-    return (unsigned)_mm256_movemask_ps((vec)(shifted > bound));
-#else
-    vec_i32 bits = (shifted > bound) & (vec_i32){1, 2, 4, 8};
-    return (unsigned)(bits[0] | bits[1] | bits[2] | bits[3]);
-#endif
+/* Stores the vector of unsigned bytes that starts at `k`. */
+SPECIALISED void store_as(cf_dtype as, char *to, int64_t k, vec bytes) {
+    if (as == CF_I16) {
+        store(to + 2 * k, spread_bytes(bytes, false, false));
+        store(to + 2 * k + VECTOR_BYTES, spread_bytes(bytes, true, false));
+    } else {
+        store(to + k, (vec)((vec_u32)bytes ^ (as == CF_I8 ? 0x80808080 : 0)));
+    }
 }
 
-SPECIALISED void store_bytes(int8_t *to, vec_i32 values) {
-#if defined(__AVX512F__)
-    _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((native_int)values));
-#elif defined(__AVX2__)
-    __m128i words = _mm_packs_epi32(_mm256_castsi256_si128((native_int)values),
-                                    _mm256_extracti128_si256((native_int)values, 1));
-    _mm_storeu_si64(to, _mm_packs_epi16(words, words));
-#else
+static uint32_t pack_row(char *to, cf_dtype as, cf_byte_row row) {
+    const uint32_t to_unsigned = row.is_signed ? 0x80808080 : 0;
+    vec sums = {0};
+    int64_t k = 0;
+    for (; k < row.count; k += VECTOR_BYTES) {
+        int64_t left = row.count - k;
+        vec bytes = left >= VECTOR_BYTES ? load(row.bytes + k) : load_part(row.bytes + k, left);
+        bytes = (vec)((vec_u32)bytes ^ to_unsigned);
+        sums = add_bytes(sums, bytes, false);
+        if (to) store_as(as, to, k, bytes);
+    }
+    uint32_t sum = row.is_signed ? 0 - 128 * (uint32_t)k : 0;
     for (int i = 0; i < LANES; i++)
-        to[i] = (int8_t)values[i];
-#endif
-}
-
-static cf_outlier *narrow_row(const cf_byte_row *row, cf_outlier *outliers) {
-    const int32_t *from = row->values, centre = row->centre, pair_limit = row->pair_limit;
-    int8_t *to = row->bytes;
-    for (int64_t k = 0, count = row->count; k < count; k += LANES) {
-        vec_i32 values = (vec_i32)load((const char *)(from + k)) - centre;
-        vec_u64 pairs = (vec_u64)values;
-        vec_i32 pair_sums = values + (vec_i32)(pairs << 32 | pairs >> 32);
-        store_bytes(to + k, values);
-        /* One of a pair is enough: what is left fits alone, or is taken out on its own account. */
-        unsigned large = beyond(values, INT8_MAX) | (beyond(pair_sums, pair_limit) & 0x5555);
-        for (; large; large &= large - 1) {
-            int64_t at = k + __builtin_ctz(large);
-            *outliers++ = (cf_outlier){row->index, (unsigned)at, from[at] - centre};
-            to[at] = 0;
-        }
-    }
-    return outliers;
-}
-
-/* For factors that both fit 16 bits, of which `small` is not negative. */
-SPECIALISED vec_u32 multiply_short(vec_u32 small, int32_t factor) {
-#ifdef X86
-    return (vec_u32)X86(madd_epi16)((native_int)small, X86(set1_epi32)(factor));
-#else
-    return small * (uint32_t)factor;
-#endif
-}
-
-static void add_outliers(cf_target c, const char *quads, const cf_outlier *outliers,
-                         int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
-        cf_outlier outlier = outliers[i];
-        const char *line = quads + outlier.k / 4 * PANEL_BYTES;
-        char *sums = c.data + outlier.row * c.stride;
-        UNROLLED for (int at = 0; at < PANEL_BYTES; at += VECTOR_BYTES) {
-            vec_u32 bytes = (vec_u32)load(line + at) >> outlier.k % 4 * 8 & 0xff;
-            store(sums + at,
-                  (vec)((vec_u32)load(sums + at) + multiply_short(bytes, outlier.value)));
-        }
-    }
+        sum += ((vec_u32)sums)[i];
+    return sum;
 }
 
 static void add_outer(cf_target c, int64_t rows, const uint32_t *const by_row[2],
@@ -114,5 +75,5 @@ static void add_outer(cf_target c, int64_t rows, const uint32_t *const by_row[2]
     }
 }
 
-const cf_byte_kernels CF_ISA_NAME(cf_bytes) = {pack_quads, sum_columns,  sum_row,
-                                               narrow_row, add_outliers, add_outer};
+const cf_byte_kernels CF_ISA_NAME(cf_bytes) = {pack_panel, sum_columns, narrow_row, pack_row,
+                                               add_outer};

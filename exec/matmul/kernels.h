@@ -1,4 +1,5 @@
-/* The inner loops of the matrix product, which are built once for each instruction set.
+/* The loops that lay operands out for the microkernels. They are built once for each instruction
+ * set.
  *
  * A panel is a strip of the right operand a few vectors wide, stored as one line for each k. A tile
  * is a few rows of the result under one panel, and stays in registers while k runs. */
@@ -43,31 +44,6 @@ typedef struct {
     int64_t depth;
 } cf_coded_panel;
 
-/* c = a * b, or c += a * b, for part of one panel. Element (i, k) of a is at a_rows[i] +
- * a_offsets[k]. Both b and c have room for a whole panel's width. */
-typedef struct {
-    const char *const *a_rows;
-    const int64_t *a_offsets;
-    cf_lines b;
-    cf_target c;
-    int64_t rows, cols, depth;
-    bool resume;
-    cf_ahead ahead;
-    const cf_coded_panel *coded; /* In place of b, if b's dtype is u4. */
-} cf_strip;
-
-typedef struct {
-    int panel_bytes;
-    /* For a b that is in cache, or soon will be. Its dtype is c's; or else u8, and then each step
-     * of k is a quad: four signed bytes of a times four unsigned ones in each lane of b. */
-    void (*multiply)(const cf_strip *strip);
-    /* For one f32 tile, and an f32, f16, bf16 or u4 b that comes straight from memory. It
-     * prefetches the line `ahead.step` bytes past each one of b that it reads. */
-    void (*stream)(const cf_strip *strip);
-    /* Whether the sum of the first two products of a quad, or of the last two, stops at 16 bits. */
-    bool (*saturates)(void);
-} cf_tile_kernels;
-
 /* These convert exactly. They round each line that they write up to whole vectors, with zeros. */
 typedef struct {
     void (*widen)(cf_target to, cf_lines from, int64_t lines, int64_t count);
@@ -77,38 +53,30 @@ typedef struct {
     void (*dequantize)(char *to, const cf_coded_panel *from);
 } cf_widen_kernels;
 
-enum { CF_OUTLIER_ROW_BITS = 8, CF_OUTLIER_K_BITS = 11 };
-
-/* An element of the left operand that the kernel for quads cannot take. */
+/* A row of the left operand, on its way to a microkernel that takes bytes. */
 typedef struct {
-    unsigned row : CF_OUTLIER_ROW_BITS, k : CF_OUTLIER_K_BITS;
-    signed value : 13;
-} cf_outlier;
-
-typedef struct {
-    const int32_t *values;
-    int8_t *bytes; /* Gets each value less `centre`, or 0 for an outlier. */
-    int64_t count; /* A whole number of vectors. */
-    unsigned index;
-    int32_t centre, pair_limit;
+    const char *bytes;
+    int64_t count;
+    bool is_signed;
 } cf_byte_row;
 
-/* Panels here are of i32, or of quads. Sums wrap. */
+/* Sums wrap. */
 typedef struct {
-    void (*pack_quads)(char *to, const char *panel, int64_t depth, int32_t bias);
+    /* From a panel of i32, which `bias` brings into i8's range, to the VNNI layout. */
+    void (*pack_panel)(char *to, const char *panel, int64_t depth, int32_t bias);
     /* Adds to the line `sums`. */
-    void (*sum_columns)(char *sums, const char *quads, int64_t lines);
-    int32_t (*sum_row)(const int32_t *row, int64_t count);
-    /* Appends the row's outliers, and returns their end. */
-    cf_outlier *(*narrow_row)(const cf_byte_row *row, cf_outlier *outliers);
-    void (*add_outliers)(cf_target c, const char *quads, const cf_outlier *outliers, int64_t count);
+    void (*sum_columns)(char *sums, const char *panel, int64_t lines);
+    /* Keeps the low byte of each. */
+    void (*narrow_row)(char *to, const int32_t *row, int64_t count);
+    /* Returns the row's sum. Unless `to` is NULL, it also writes whole vectors of the row `as` a
+     * microkernel's left operand, with 128 added or taken away if that changes the sign. */
+    uint32_t (*pack_row)(char *to, cf_dtype as, cf_byte_row row);
     /* Adds two outer products to a panel's width of c. */
     void (*add_outer)(cf_target c, int64_t rows, const uint32_t *const by_row[2],
                       const char *const by_column[2]);
 } cf_byte_kernels;
 
 CF_ISA_DECLARE(const cf_byte_kernels, cf_bytes);
-CF_ISA_DECLARE(const cf_tile_kernels, cf_tiles);
 CF_ISA_DECLARE(const cf_widen_kernels, cf_widening);
 
 #endif

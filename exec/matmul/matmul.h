@@ -2,8 +2,10 @@
 #ifndef CF_EXEC_MATMUL_MATMUL_H
 #define CF_EXEC_MATMUL_MATMUL_H
 
+#include "core/arena.h"
 #include "core/buffer.h"
 #include "exec/threads.h"
+#include "graph/op.h"
 #include "graph/walk.h"
 
 /* An operand, whose element (b, i, k) lies at the sum of the three walks' offsets. A convolution's
@@ -23,10 +25,10 @@ typedef struct {
     int64_t batch, m, n, k; /* All at least 1. */
     cf_dtype dtype;         /* What it accumulates in: f32, f64, i32 or i64. */
     cf_matrix a, b;
-    /* A MATMUL node with more than two operands has quantised weights. Then b and the extras are
-     * contiguous, with no walks, and `attrs` holds what follows the node's first four. */
+    /* Unless it is MATMUL, b and the extras are contiguous, with no walks, and `attrs` holds what
+     * follows the node's first four: see quantized.h. An extra that is left out has no data. */
+    cf_op op;
     cf_matrix extras[CF_MAX_MATMUL_EXTRAS];
-    int extra_count;
     cf_dims attrs;
 } cf_matmul_call;
 
@@ -45,8 +47,17 @@ typedef struct {
     void *out;
 } cf_epilogue;
 
-cf_status cf_matmul_run(const cf_matmul_call *product, const cf_epilogue *epilogue,
-                        const cf_context *context);
+/* All that follows from a product's shapes, walks and dtypes, and from the context. */
+typedef struct cf_matmul_plan cf_matmul_plan;
+
+/* Ignores the data, and whether it is a weight. Sets how much of the context's scratch memory a run
+ * needs. NULL for want of memory. */
+const cf_matmul_plan *cf_matmul_prepare(const cf_matmul_call *product, const cf_context *context,
+                                        cf_arena *arena, size_t *scratch_bytes);
+
+/* It allocates only to pack a weight. */
+cf_status cf_matmul_run(const cf_matmul_plan *plan, const cf_matmul_call *product,
+                        const cf_epilogue *epilogue, const cf_context *context);
 
 /* About how long one thread takes over a product; at most INT64_MAX / 4. */
 int64_t cf_matmul_nanoseconds(const cf_matmul_call *matmul);
@@ -64,8 +75,15 @@ typedef struct {
 /* Two f32 products with row-wise work between them, a block of rows at a time, with the same bits
  * as one after the other. They have the same batch and m, second->k is first->n, and of second->a
  * only the dtype counts. */
-cf_status cf_attention_run(const cf_matmul_call *first, const cf_weighing *weighing,
-                           const cf_matmul_call *second, const cf_epilogue *epilogue,
-                           const cf_context *context);
+typedef struct cf_attention_plan cf_attention_plan;
+
+const cf_attention_plan *cf_attention_prepare(const cf_matmul_call *first,
+                                              const cf_matmul_call *second,
+                                              const cf_context *context, cf_arena *arena,
+                                              size_t *scratch_bytes);
+
+cf_status cf_attention_run(const cf_attention_plan *plan, const cf_matmul_call *first,
+                           const cf_weighing *weighing, const cf_matmul_call *second,
+                           const cf_epilogue *epilogue, const cf_context *context);
 
 #endif

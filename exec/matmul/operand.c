@@ -1,6 +1,7 @@
 #include "exec/matmul/operand.h"
 
 #include "exec/copy.h"
+#include "exec/matmul/microkernel.h"
 
 #include <string.h>
 
@@ -17,8 +18,7 @@ cf_matmul_operand cf_matmul_operand_of(const cf_matrix *matrix, int64_t extent, 
                                .extent = extent,
                                .depth = depth,
                                .wide = wide,
-                               .width =
-                                   CF_ISA_PICK(isa, cf_tiles)->panel_bytes / cf_dtypes[wide].size,
+                               .width = cf_panel_bytes(isa) / cf_dtypes[wide].size,
                                .isa = isa,
                                .kernels = CF_ISA_PICK(isa, cf_widening)};
 }

@@ -151,9 +151,8 @@ void cf_pack(const cf_matmul_operand *operand, cf_form kind, char *packed,
                     &job);
 }
 
-/* Quads hold a signed value plus 128, however few bits it is stored in. */
 static char stored_byte(char packed, cf_dtype dtype) {
-    unsigned value = (unsigned char)packed ^ (cf_dtype_has(dtype, CF_HAS_SIGN) ? 0x80u : 0);
+    unsigned value = (unsigned)((signed char)packed - cf_vnni_bias(dtype));
     return (char)(value & ((1u << cf_dtypes[dtype].bits) - 1));
 }
 

@@ -1,12 +1,12 @@
-/* What the operands and attrs of a MATMUL node with more than two operands mean. */
+/* What the operands and attrs of the quantised products mean. */
 #ifndef CF_EXEC_MATMUL_QUANTIZED_H
 #define CF_EXEC_MATMUL_QUANTIZED_H
 
-/* An f32 product has weights in blocks. Its operands are a, and then cf_matmul_blocks's `packed`,
+/* MATMUL_BLOCKS has weights in blocks. Its operands are a, and then cf_matmul_blocks's `packed`,
  * `scales` and perhaps `zeros`. Its batch is 1. These attrs follow the first four: */
 enum { CF_BLOCKS_BITS, CF_BLOCKS_LENGTH };
 
-/* An i32 product has zero points. Its operands are a, then b as [batch, k, n], then the zero points
+/* MATMUL_INT has zero points. Its operands are a, then b as [batch, k, n], then the zero points
  * of a and of b. Each attr is 0 for a single one, and 1 for [batch, m] or [batch, n] of them. */
 enum { CF_ZEROS_A_STEP, CF_ZEROS_B_STEP };
 

@@ -6,9 +6,12 @@
 
 typedef enum {
     CF_FORM_PANELS,
-    /* Of bytes: a panel has a line for every four of k, and then a line of column sums. */
+    /* Of i8: a panel has a line for every four of k, and then a line of column sums. */
     CF_FORM_VNNI
 } cf_form;
+
+/* What the VNNI layout adds to a value, to bring it into the range of i8. */
+static inline int32_t cf_vnni_bias(cf_dtype stored) { return stored == CF_U8 ? -128 : 0; }
 
 static inline int64_t cf_vnni_lines(int64_t depth) { return cf_ceil_div(depth, 4) + 1; }
 

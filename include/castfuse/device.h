@@ -15,10 +15,17 @@ typedef enum cf_executor {
 } cf_executor;
 
 typedef enum cf_isa {
-    CF_ISA_BASELINE = 0, /**< What every CPU of the architecture has. */
+    CF_ISA_BASELINE = 0, /**< What every CPU of the architecture has: SSE2, or NEON. */
     CF_ISA_AVX2 = 1,     /**< With FMA, F16C and BMI2. */
     CF_ISA_AVX512 = 2    /**< Its F, BW, DQ and VL parts. */
 } cf_isa;
+
+/** Optional instructions, as bits of a set. None changes a result. */
+typedef enum cf_cpu_feature {
+    CF_CPU_VNNI = 1,   /**< Dot products of bytes: AVX-512 VNNI, or AVX-VNNI under AVX2. */
+    CF_CPU_BF16 = 2,   /**< AVX-512's dot product of bf16. */
+    CF_CPU_DOTPROD = 4 /**< Arm's dot products of bytes. */
+} cf_cpu_feature;
 
 typedef enum cf_precision {
     CF_PRECISION_EXACT = 0, /**< Every op rounds to its dtype. */
@@ -28,7 +35,7 @@ typedef enum cf_precision {
     CF_PRECISION_HEADROOM = 2
 } cf_precision;
 
-/** Of these, only the precision changes a result, and the instruction set that of a matmul. */
+/** Of these, only the precision changes a result, and x86's baseline that of a matmul. */
 typedef enum cf_setting {
     /** The most threads that one evaluation uses, up to 256. 0 for the default, which honours the
      *  affinity mask, the cgroup's quota and OMP_NUM_THREADS. */
@@ -53,7 +60,10 @@ typedef enum cf_setting {
     CF_SETTING_SPINNING = 7,
     /** 0 by default, or CASTFUSE_MAP_FILES. With 1, sessions map their files instead of reading
      *  them, so that processes share the weights. The files must then not be written to. */
-    CF_SETTING_MAP_FILES = 8
+    CF_SETTING_MAP_FILES = 8,
+    /** A set of cf_cpu_feature, as a ceiling: all that the CPU has by default, less any that
+     *  CASTFUSE_ISA masks, as "avx512,-vnni" and "-dotprod" do. CF_ISA_BASELINE masks them all. */
+    CF_SETTING_CPU_FEATURES = 9
 } cf_setting;
 
 /** Makes a device with the default settings, which the caller releases; NULL on failure.
@@ -76,8 +86,8 @@ CF_API void cf_device_release(cf_device *device);
  *  value out of its range is CF_ERR_ARGUMENT, and changes nothing. */
 CF_API cf_status cf_device_set(cf_device *device, cf_setting setting, int64_t value);
 
-/** The value in force: the real thread count, instruction set and memory limit, never "default".
- *  -1 for NULL or an unknown setting. */
+/** The value in force: the real thread count, instruction set, features and memory limit, never
+ *  "default". -1 for NULL or an unknown setting. */
 CF_API int64_t cf_device_get(const cf_device *device, cf_setting setting);
 
 /** Returns to the system the freed buffers that castfuse keeps mapped for reuse, those of every

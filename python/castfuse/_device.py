@@ -1,6 +1,7 @@
 """Devices: back ends with their settings."""
 
 import operator
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from castfuse import _core
@@ -10,6 +11,7 @@ __all__ = ["Device", "default_device"]
 
 Executor = Literal["native", "portable"]
 Isa = Literal["baseline", "avx2", "avx512"]
+CpuFeature = Literal["vnni", "bf16", "dotprod"]
 Precision = Literal["exact", "wide", "headroom"]
 
 # In the order of cf_setting, each with its values in the order of their codes; None for a count.
@@ -23,6 +25,7 @@ _SETTINGS: dict[str, tuple[Any, ...] | None] = {
     "strict_dtypes": (False, True),
     "spinning": (False, True),
     "map_files": (False, True),
+    "cpu_features": ("vnni", "bf16", "dotprod"),  # A set, with a bit for each.
 }
 
 
@@ -44,6 +47,8 @@ class Device:
         strict_dtypes: With True, mixing dtypes in an op is an error.
         spinning: With False, idle threads use no CPU once a run has ended.
         map_files: With True, sessions map their files, which must then not be written to.
+        cpu_features: A ceiling on the optional instructions: those of "vnni", "bf16" and
+            "dotprod" that may be used. The results are the same.
     """
 
     threads: int
@@ -55,6 +60,7 @@ class Device:
     strict_dtypes: bool
     spinning: bool
     map_files: bool
+    cpu_features: tuple[CpuFeature, ...]
     _handle: "_core.DeviceHandle"
 
     def __init__(
@@ -69,19 +75,17 @@ class Device:
         strict_dtypes: bool | None = None,
         spinning: bool | None = None,
         map_files: bool | None = None,
+        cpu_features: Iterable[CpuFeature] | None = None,
     ) -> None:
         given = (
             *(threads, fusion, executor, isa, precision),
-            *(memory_limit, strict_dtypes, spinning, map_files),
+            *(memory_limit, strict_dtypes, spinning, map_files, cpu_features),
         )
         handle = vars(self)["_handle"] = _core.device_new()
-        for setting, ((name, choices), value) in enumerate(
-            zip(_SETTINGS.items(), given, strict=True)
-        ):
+        for setting, (name, value) in enumerate(zip(_SETTINGS, given, strict=True)):
             if value is not None:
                 _core.device_set(handle, setting, _encode(name, value))
-            code = _core.device_get(handle, setting)
-            vars(self)[name] = choices[code] if choices else code
+            vars(self)[name] = _decode(name, _core.device_get(handle, setting))
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a device's settings are fixed: make another Device")
@@ -104,4 +108,17 @@ def _encode(name: str, value: Any) -> int:
     choices = _SETTINGS[name]
     if choices is None:
         return operator.index(value)
-    return choice_code(name, value, choices)
+    if name != "cpu_features":
+        return choice_code(name, value, choices)
+    if isinstance(value, str):
+        raise TypeError(f"cpu_features is a collection of names, such as [{value!r}]")
+    return sum({1 << choice_code(name, feature, choices) for feature in value})
+
+
+def _decode(name: str, code: int) -> Any:
+    choices = _SETTINGS[name]
+    if choices is None:
+        return code
+    if name != "cpu_features":
+        return choices[code]
+    return tuple(feature for bit, feature in enumerate(choices) if code >> bit & 1)

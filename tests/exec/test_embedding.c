@@ -131,7 +131,7 @@ START_TEST(a_weight_keeps_few_packed_copies_of_itself) {
     enum { ROWS = 1024, WINDOW = 256, COLS = 64 };
     static float table[ROWS][COLS];
     cf_buffer *weight = cf_buffer_borrow(table, sizeof table, CF_BORROW_WEIGHT, NULL, NULL);
-    cf_context context = {NULL, cf_cpu_isa(), 1};
+    cf_context context = {.isa = cf_cpu_isa(), .threads = 1};
     int packed = 0;
     for (int row = 0; row <= ROWS - WINDOW; row++) {
         cf_matrix window = {table[row], CF_F32, .outer = {1, &(cf_axis){COLS, 1}},

@@ -1,6 +1,7 @@
 /* cf_matmul_run and cf_attention_run against a scalar loop, bit for bit. */
 #include "core/cpu.h"
 #include "core/dtype.h"
+#include "core/memory.h"
 #include "exec/matmul/matmul.h"
 #include "exec/matmul/quantized.h"
 #include "tests/support/suite.h"
@@ -9,7 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ISAS = 3 };
+/* Each instruction set with no feature, with all that the CPU has, and with them emulated. */
+enum { ISAS = 3, BACKENDS = 3 * ISAS };
 
 static uint64_t seed = 88172645463325252u;
 
@@ -21,8 +23,35 @@ static uint64_t next_random(void) {
 
 static int64_t below(int64_t bound) { return (int64_t)(next_random() % (uint64_t)bound); }
 
-static cf_context context_for(int isa, int threads) {
-    return (cf_context){NULL, (cf_isa)cf_min64(isa, cf_cpu_isa()), threads};
+static cf_context context_for(int backend, int threads) {
+    cf_isa ceiling = (cf_isa)(backend % ISAS);
+    const unsigned features[] = {0, cf_cpu_features(ceiling), CF_CPU_EMULATED};
+    return (cf_context){.isa = (cf_isa)cf_min64(ceiling, cf_cpu_isa()),
+                        .features = features[backend / ISAS],
+                        .threads = threads};
+}
+
+static bool repeats_an_earlier(int backend) {
+    cf_context own = context_for(backend, 1);
+    for (int other = 0; other < backend; other++)
+        if (context_for(other, 1).isa == own.isa && context_for(other, 1).features == own.features)
+            return true;
+    return false;
+}
+
+/* Scratch memory of exactly the size that was asked for, and not zeroed. */
+static char *new_scratch(size_t bytes) {
+    return memset(aligned_alloc(CF_ALIGNMENT, bytes), 0xa5, bytes);
+}
+
+static void multiply(const cf_matmul_call *product, cf_context context, void *out) {
+    cf_arena arena = {0};
+    size_t bytes;
+    const cf_matmul_plan *plan = cf_matmul_prepare(product, &context, &arena, &bytes);
+    context.scratch = new_scratch(bytes);
+    ck_assert_ok(cf_matmul_run(plan, product, &(cf_epilogue){.out = out}, &context));
+    free(context.scratch);
+    cf_arena_free(&arena);
 }
 
 /* Arm's baseline has a fused multiply-add, and x86's has none. */
@@ -182,17 +211,16 @@ static void expect_element(cf_dtype dtype, bool fused, const operand *a, int64_t
 
 /* Runs it three times: a weight is read in place, packed, and then found packed. */
 static void check_product(const cf_matmul_call *product, const operand *a, const operand *b,
-                          int isa) {
+                          int backend) {
     const int64_t m = product->m, n = product->n, count = product->batch * m * n;
     const size_t size = cf_dtypes[product->dtype].size;
     char *want = malloc((size_t)count * size), *got = malloc((size_t)count * size);
     for (int64_t i = 0; i < count; i++)
-        expect_element(product->dtype, fuses(context_for(isa, 1)), a, i / n, b,
+        expect_element(product->dtype, fuses(context_for(backend, 1)), a, i / n, b,
                        i / n / m * n + i % n, want + i * size);
     for (int threads = 1; threads <= 3; threads++) {
-        cf_context context = context_for(isa, threads);
         memset(got, 0xa5, (size_t)count * size);
-        ck_assert_ok(cf_matmul_run(product, &(cf_epilogue){.out = got}, &context));
+        multiply(product, context_for(backend, threads), got);
         for (int64_t i = 0; i < count; i++)
             if (memcmp(got + i * size, want + i * size, size) != 0)
                 ck_abort_msg("%s x %s in %s, batch %d, m %d, n %d, k %d, %d threads: element %d",
@@ -205,14 +233,14 @@ static void check_product(const cf_matmul_call *product, const operand *a, const
 }
 
 static void check_case(cf_dtype dtype, cf_dtype a_dtype, cf_dtype b_dtype, const int64_t shape[4],
-                       layout a_layout, layout b_layout, int isa) {
+                       layout a_layout, layout b_layout, int backend) {
     operand a, b;
     make_operand(&a, a_dtype, a_layout, shape[0], below(3) == 0, shape[1], shape[3]);
     make_operand(&b, b_dtype, b_layout, shape[0], below(3) == 0, shape[2], shape[3]);
     make_weight(below(3) ? &b : &a);
     check_product(&(cf_matmul_call){shape[0], shape[1], shape[2], shape[3], dtype, a.matrix,
-                                    b.matrix, .extra_count = 0},
-                  &a, &b, isa);
+                                    b.matrix, .op = CF_OP_MATMUL},
+                  &a, &b, backend);
     free_operand(&a);
     free_operand(&b);
 }
@@ -271,10 +299,10 @@ START_TEST(every_narrow_float_is_widened_exactly) {
             n,
             1,
             CF_F32,
+            .op = CF_OP_MATMUL,
             .a = {.data = &(float){1}, .dtype = CF_F32},
             .b = {.data = stored, .dtype = dtypes[d], .outer = {1, &(cf_axis){n, 1}}}};
-        cf_context context = context_for(_i, 1);
-        ck_assert_ok(cf_matmul_run(&product, &(cf_epilogue){.out = got}, &context));
+        multiply(&product, context_for(_i, 1), got);
         for (int64_t i = 0; i < n; i++) {
             double want = real_value(dtypes[d], (uint64_t)i);
             if (isnan(want) ? !isnan(got[i]) : got[i] != want)
@@ -322,8 +350,8 @@ START_TEST(zero_points_are_exact) {
                                         CF_I32,
                                         x[0].matrix,
                                         without_walks(&x[1]),
+                                        CF_OP_MATMUL_INT,
                                         {without_walks(&zeros[0]), without_walks(&zeros[1])},
-                                        2,
                                         cf_dims_of(steps, 2)},
                       &x[0], &x[1], _i);
         for (int side = 0; side < 2; side++) {
@@ -356,16 +384,17 @@ START_TEST(blocks_equal_their_dequantised_weights) {
         for (int which = 0; which < 3; which++)
             make_weight(all[which]);
         check_product(
-            &(cf_matmul_call){1,
-                              m,
-                              n,
-                              k,
-                              CF_F32,
-                              a.matrix,
-                              without_walks(&codes),
-                              {without_walks(&scales), without_walks(&zeros)},
-                              zero_kind ? 2 : 1,
-                              CF_DIMS([CF_BLOCKS_BITS] = bits, [CF_BLOCKS_LENGTH] = block)},
+            &(cf_matmul_call){
+                1,
+                m,
+                n,
+                k,
+                CF_F32,
+                a.matrix,
+                without_walks(&codes),
+                CF_OP_MATMUL_BLOCKS,
+                {without_walks(&scales), zero_kind ? without_walks(&zeros) : (cf_matrix){0}},
+                CF_DIMS([CF_BLOCKS_BITS] = bits, [CF_BLOCKS_LENGTH] = block)},
             &a, &b, _i);
         for (size_t which = 0; which < CF_COUNT(all); which++)
             free_operand(all[which]);
@@ -406,10 +435,15 @@ START_TEST(attention_equals_its_two_products) {
             p.reals[i] = weight_of(score, i / keys / m, i / keys % m);
         }
         float *got = malloc((size_t)(batch * m * (d + 1)) * sizeof *got), want;
-        cf_matmul_call first = {batch, m, keys, d, CF_F32, q.matrix, k.matrix, .extra_count = 0};
+        cf_matmul_call first = {batch, m, keys, d, CF_F32, q.matrix, k.matrix, .op = CF_OP_MATMUL};
         cf_matmul_call second = {
-            batch, m, d + 1, keys, CF_F32, {.dtype = CF_F32}, v.matrix, .extra_count = 0};
-        ck_assert_ok(cf_attention_run(&first, &(cf_weighing){weigh, NULL}, &second,
+            batch, m, d + 1, keys, CF_F32, {.dtype = CF_F32}, v.matrix, .op = CF_OP_MATMUL};
+        cf_arena arena = {0};
+        size_t bytes;
+        const cf_attention_plan *plan =
+            cf_attention_prepare(&first, &second, &context, &arena, &bytes);
+        context.scratch = new_scratch(bytes);
+        ck_assert_ok(cf_attention_run(plan, &first, &(cf_weighing){weigh, NULL}, &second,
                                       &(cf_epilogue){.out = got}, &context));
         for (int64_t i = 0; i < batch * m * (d + 1); i++) {
             int64_t row = i / (d + 1);
@@ -419,6 +453,8 @@ START_TEST(attention_equals_its_two_products) {
                 ck_abort_msg("case %zu, element %d: %a, not %a", s, (int)i, got[i], want);
         }
         free(got);
+        free(context.scratch);
+        cf_arena_free(&arena);
         operand *all[] = {&q, &k, &v, &p};
         for (size_t i = 0; i < CF_COUNT(all); i++)
             free_operand(all[i]);
@@ -429,11 +465,15 @@ END_TEST
 Suite *test_suite(void) {
     TCase *tests;
     Suite *suite = test_suite_of("matmul_kernels", &tests);
-    tcase_add_loop_test(tests, any_dtypes_layouts_and_edges, 0, ISAS);
-    tcase_add_loop_test(tests, shapes_of_many_blocks_and_slices, 0, ISAS);
-    tcase_add_loop_test(tests, every_narrow_float_is_widened_exactly, 0, ISAS);
-    tcase_add_loop_test(tests, zero_points_are_exact, 0, ISAS);
-    tcase_add_loop_test(tests, blocks_equal_their_dequantised_weights, 0, ISAS);
-    tcase_add_loop_test(tests, attention_equals_its_two_products, 0, ISAS);
+    for (int i = 0; i < BACKENDS; i++) {
+        if (repeats_an_earlier(i)) continue;
+        tcase_add_loop_test(tests, any_dtypes_layouts_and_edges, i, i + 1);
+        tcase_add_loop_test(tests, shapes_of_many_blocks_and_slices, i, i + 1);
+        tcase_add_loop_test(tests, zero_points_are_exact, i, i + 1);
+        if (context_for(i, 1).features) continue;
+        tcase_add_loop_test(tests, every_narrow_float_is_widened_exactly, i, i + 1);
+        tcase_add_loop_test(tests, blocks_equal_their_dequantised_weights, i, i + 1);
+        tcase_add_loop_test(tests, attention_equals_its_two_products, i, i + 1);
+    }
     return suite;
 }

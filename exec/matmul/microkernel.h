@@ -1,0 +1,68 @@
+/* The microkernels, which are rows of one table for each instruction set (microkernels_isa.c). */
+#ifndef CF_EXEC_MATMUL_MICROKERNEL_H
+#define CF_EXEC_MATMUL_MICROKERNEL_H
+
+#include "exec/matmul/kernels.h"
+#include "exec/threads.h"
+
+/* How the right operand reaches a microkernel. */
+typedef enum {
+    /* A panel in the dtype of the sums, which is in cache or soon will be. */
+    CF_LAYOUT_PANEL,
+    /* Lines in their stored dtype, straight from memory, for a single tile. The microkernel
+     * prefetches the line `ahead.step` bytes past each one that it reads. */
+    CF_LAYOUT_STORED,
+    /* Block-quantised weights of as many bits as the dtype has, also for a single tile. */
+    CF_LAYOUT_BLOCKS,
+    /* A panel of i8 with four of k in each lane. A left operand of i16 holds unsigned bytes, by
+     * turns a vector of the even ones and a vector of the odd ones. */
+    CF_LAYOUT_VNNI
+} cf_panel_layout;
+
+/* c = a * b, or c += a * b, for part of one panel. Line l of b meets row i of a at a_rows[i] +
+ * a_offsets[l]. Both b and c have room for a whole panel's width. */
+typedef struct {
+    const char *const *a_rows;
+    const int64_t *a_offsets;
+    cf_lines b;
+    cf_target c;
+    int64_t rows, depth;
+    bool resume;
+    cf_ahead ahead;
+    const cf_coded_panel *coded; /* In place of b, for CF_LAYOUT_BLOCKS. */
+} cf_strip;
+
+/* `count` tiles of `rows` rows each from `row`, which are tiles `first` and on of their strip. */
+typedef struct {
+    int64_t row, first, count;
+    int rows; /* At most CF_TILE_ROWS. */
+} cf_tile_run;
+
+typedef struct {
+    cf_dtype a, b, sum; /* In the VNNI layout, b is the widest that it takes. */
+    cf_panel_layout layout;
+    unsigned needs; /* cf_cpu_feature bits. */
+    int vectors;    /* How much of a panel's width it computes. */
+    void (*tiles)(const cf_strip *strip, cf_tile_run run);
+} cf_microkernel;
+
+typedef struct {
+    int vector_bytes, panel_bytes;
+    const cf_microkernel *rows;
+    size_t count;
+} cf_microkernel_table;
+
+CF_ISA_DECLARE(const cf_microkernel_table, cf_microkernels);
+
+static inline int cf_panel_bytes(cf_isa isa) {
+    return CF_ISA_PICK(isa, cf_microkernels)->panel_bytes;
+}
+
+/* The first row that takes `b`, computes `cols` columns, and needs no feature that the context
+ * lacks; or NULL. The caller brings its left operand into the row's `a`. */
+const cf_microkernel *cf_find_microkernel(const cf_context *context, cf_dtype b, cf_dtype sum,
+                                          cf_panel_layout layout, int64_t cols);
+
+void cf_multiply_strip(const cf_microkernel *kernel, const cf_strip *strip);
+
+#endif
