@@ -33,8 +33,8 @@ static void put_counts(cf_reporter *self, json_t *summary) {
     for (int n = 0; n < graph->count; n++) {
         cf_op op = graph->nodes[n].op;
         ops += !cf_op_is(op, CF_LEAF) && op != CF_OP_PLACE;
-        casts += op == CF_OP_CAST;
-        fates[self->plan->fates[n].cast] += op == CF_OP_CAST;
+        casts += cf_node_is_cast(&graph->nodes[n]);
+        fates[self->plan->fates[n].cast] += cf_node_is_cast(&graph->nodes[n]);
     }
     cf_put_int(self, summary, "ops", ops);
     cf_put_int(self, summary, "casts", casts);

@@ -10,22 +10,16 @@ typedef struct {
     int64_t bytes; /* Moved by the steps that do nothing else. */
 } placement;
 
-static bool does_nothing_else(const cf_plan *plan, const cf_step *step) {
-    for (int i = 0; i < step->nodes.count; i++) {
-        const cf_node *node = &plan->graph.nodes[step->nodes.at[i]];
-        if (node->op != CF_OP_VIEW && node->op != CF_OP_CAST) return false;
-    }
-    return true;
-}
-
 static void place_casts(const cf_plan *plan, placement *placements) {
     for (int s = 0; s < plan->step_count; s++) {
         const cf_step *step = &plan->steps[s];
-        bool alone = does_nothing_else(plan, step);
+        bool alone = cf_step_only_converts(plan, step);
         for (int i = 0; i < step->nodes.count; i++) {
             const cf_node *node = &plan->graph.nodes[step->nodes.at[i]];
             placement *place = &placements[node->origin];
-            if (node->op != CF_OP_CAST || (place->planned && place->last_step == s)) continue;
+            bool quantizes = cf_op_is(plan->recorded->nodes[node->origin].op, CF_QUANTIZES);
+            if (node->op == CF_OP_VIEW || (node->op != CF_OP_CAST && !quantizes)) continue;
+            if (place->planned && place->last_step == s) continue;
             if (!place->planned || alone) {
                 place->planned = node;
                 place->step = s;
@@ -74,6 +68,20 @@ static void put_kept(cf_reporter *self, json_t *entry, const placement *place, c
     cf_put_text(self, example, "after", witness.after.text);
 }
 
+static void put_scaling(cf_reporter *self, json_t *entry, const cf_node *cast,
+                        const placement *place, cf_cast_fate fate) {
+    bool lossy = cast->op == CF_OP_QUANTIZE;
+    cf_put_text(self, entry, "reason", lossy ? "lossy" : "exact");
+    cf_write(&self->words, lossy ? "it rounds to steps of its scale; "
+                                 : "an op needs the floats that its integers stand for; ");
+    write_placement(self, place, fate);
+    cf_put_words(self, entry, "why");
+    cf_put_text(self, entry, "runs_from",
+                cf_dtypes[self->plan->recorded->nodes[cast->in[0]].dtype].name);
+    cf_put_text(self, entry, "runs_to", cf_dtypes[cast->dtype].name);
+    cf_put_int(self, entry, "kernel", place->step);
+}
+
 static void put_cast(cf_reporter *self, json_t *list, int n, const placement *place) {
     static const char *const fates[] = {[CF_CAST_ELIMINATED] = "eliminated",
                                         [CF_CAST_FUSED] = "fused",
@@ -87,7 +95,9 @@ static void put_cast(cf_reporter *self, json_t *list, int n, const placement *pl
     cf_put_text(self, entry, "from", cf_dtypes[operand->dtype].name);
     cf_put_text(self, entry, "to", cf_dtypes[cast->dtype].name);
     cf_put_text(self, entry, "fate", fates[fate]);
-    if (place->planned)
+    if (place->planned && cast->op != CF_OP_CAST)
+        put_scaling(self, entry, cast, place, fate);
+    else if (place->planned)
         put_kept(self, entry, place, fate);
     else
         cf_put_removal(self, entry, n);
@@ -104,6 +114,6 @@ void cf_report_casts(cf_reporter *self, json_t *report) {
     place_casts(self->plan, placements);
     json_t *list = cf_put(self, report, "casts", json_array());
     for (int n = 0; n < graph->count; n++)
-        if (graph->nodes[n].op == CF_OP_CAST && self->shows_recorded[n])
+        if (cf_node_is_cast(&graph->nodes[n]) && self->shows_recorded[n])
             put_cast(self, list, n, &placements[n]);
 }

@@ -54,6 +54,7 @@ static void write_detail(cf_writer *out, const cf_graph *graph, const cf_node *n
                  attrs[1], attrs[2], attrs[3]);
         break;
     case CF_OP_CONV:
+    case CF_OP_CONV_INT:
     case CF_OP_POOL: write_window(out, node); break;
     case CF_OP_VIEW:
     case CF_OP_PLACE:
@@ -112,6 +113,9 @@ static void put_fate(cf_reporter *self, json_t *entry, json_t *dropped, int n) {
     const cf_fate *fate = &self->plan->fates[n];
     if (fate->planned >= 0) cf_put_int(self, entry, "planned", fate->planned);
     if (fate->why) cf_put_removal(self, cf_put(self, entry, "removed", json_object()), n);
+    if (fate->floats)
+        cf_put_reason(self, cf_put(self, entry, "in_floats", json_object()), fate->floats, "",
+                      NULL);
     if (fate->widened) cf_put_int(self, dropped, NULL, n);
 }
 

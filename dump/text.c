@@ -196,7 +196,9 @@ static void print_dropped_rounding(const page *p, const json_t *id) {
 static void print_recorded(const page *p, const json_t *node) {
     if (json_object_get(node, "value")) return;
     print_definition(p, "  ", node);
-    print_remark(p, "  -- gone: ", json_object_get(node, "removed"));
+    const json_t *floats = json_object_get(node, "in_floats");
+    print_remark(p, floats ? "  -- in floats: " : "  -- gone: ",
+                 floats ? floats : json_object_get(node, "removed"));
 }
 
 static void print_output(const page *p, const json_t *output) {

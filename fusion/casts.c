@@ -4,11 +4,6 @@ static const cf_node *at(const cf_builder *builder, int index) {
     return &builder->graph.nodes[index];
 }
 
-static void note(cf_fate *fates, int origin, cf_reason why, int other) {
-    fates[origin].why = (uint8_t)why;
-    fates[origin].other = other;
-}
-
 static bool fits(const cf_node *node, cf_dtype dtype) { return node->fits & cf_dtype_bit(dtype); }
 
 static bool may_be_infinite(const cf_node *node) {
@@ -58,7 +53,7 @@ static int build_shortest_chain(cf_builder *builder, cf_fate *fates, cf_node cas
             cf_reason why = fates[cast.origin].widened ? CF_WHY_WIDE
                             : skipped < 0              ? CF_WHY_SAME_DTYPE
                                                        : CF_WHY_ROUND_TRIP;
-            note(fates, cast.origin, why, skipped);
+            cf_note_fate(fates, cast.origin, why, skipped);
             return operand;
         }
         cf_reason why = skip_exact_cast(builder, from, &cast)      ? CF_WHY_EXACT_STEP
@@ -66,7 +61,7 @@ static int build_shortest_chain(cf_builder *builder, cf_fate *fates, cf_node cas
                                                                    : CF_WHY_NONE;
         if (!why) break;
         skipped = from->origin;
-        note(fates, skipped, why, cast.origin);
+        cf_note_fate(fates, skipped, why, cast.origin);
         operand = from->in[0];
     }
     const cf_node *from = at(builder, operand);
@@ -76,7 +71,7 @@ static int build_shortest_chain(cf_builder *builder, cf_fate *fates, cf_node cas
     int built = cf_build_shared(builder, &cast), first = at(builder, built)->origin;
     if (first != cast.origin) {
         /* The earlier cast is needed after all, so it is this one that goes, for the same proof. */
-        note(fates, cast.origin, CF_WHY_DUPLICATE, first);
+        cf_note_fate(fates, cast.origin, CF_WHY_DUPLICATE, first);
     }
     return built;
 }
@@ -120,9 +115,9 @@ static int narrow_op(cf_builder *builder, cf_fate *fates, const cf_node *cast) {
         in[i] = build_shortest_chain(builder, fates,
                                      cf_unary_node(builder, CF_OP_CAST, cast->dtype, &op.in[i],
                                                    was_cast ? origin : op.origin));
-        if (was_cast) note(fates, origin, proof, op.origin);
+        if (was_cast) cf_note_fate(fates, origin, proof, op.origin);
     }
-    note(fates, cast->origin, proof, op.origin);
+    cf_note_fate(fates, cast->origin, proof, op.origin);
     op.in = in;
     op.dtype = cast->dtype;
     op.fits = cf_dtype_holders(op.dtype);
@@ -156,7 +151,7 @@ int cf_build_before_cast(cf_builder *builder, cf_fate *fates, const cf_node *nod
     if (chooses) {
         in[2] = before_widening(builder, in[2]);
         if (in[2] < 0 || at(builder, in[2])->dtype != narrow.dtype) return -1;
-        note(fates, at(builder, node->in[2])->origin, CF_WHY_NARROW_CHOICE, node->origin);
+        cf_note_fate(fates, at(builder, node->in[2])->origin, CF_WHY_NARROW_CHOICE, node->origin);
     }
     int picked = cf_build_shared(builder, &narrow);
     cf_node cast = cf_unary_node(builder, CF_OP_CAST, node->dtype, &picked, origin);

@@ -113,9 +113,10 @@ static void group_computed(grouper *self, int n) {
     self->state[family_of(self, n)].relative = item;
 }
 
-/* Views and widening casts go into every group that reads them. Leaves in the node's list only the
- * uses that could not take it. A chain that very many read would cost planning time for each of
- * them at every link, so it is cut, except where a link doubles the size, as only a few can. */
+/* Views, widening casts and dequantised bytes go into every group that reads them. Leaves in the
+ * node's list only the uses that could not take it. A chain that very many read would cost planning
+ * time for each of them at every link, so it is cut, except where a link doubles the size, as only
+ * a few can. */
 static void repeat_in_readers(grouper *self, int n) {
     const cf_node *node = &self->graph->nodes[n];
     int count = 0;
@@ -159,7 +160,7 @@ static void group_node(grouper *self, int n) {
     const node_state *state = &self->state[n];
     /* An output is stored in any case, so one kernel computes it and the others read that. */
     if (node->op == CF_OP_VIEW ||
-        (self->fuse && !state->output && cf_is_cheap_cast(self->graph, node)))
+        (self->fuse && !state->output && (node->repeats || cf_is_cheap_cast(self->graph, node))))
         repeat_in_readers(self, n);
     bool needed = self->made.uses[n] || state->output || state->assembly || cf_node_can_fail(node);
     if (!needed || (node->size == 0 && !cf_op_is(node->op, CF_FAILS))) return;

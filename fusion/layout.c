@@ -81,9 +81,9 @@ static const laid_out declined = {DECLINED, AS_RECORDED};
 static laid_out lay_windows(chooser *self, const cf_node *node) {
     const cf_node *second = &self->graph->nodes[node->in[1]];
     bool mixes_channels =
-        node->op == CF_OP_CONV && (node->mode & CF_CONV_TRANSPOSED || second->shape.at[1] > 1 ||
+        node->op != CF_OP_POOL && (node->mode & CF_CONV_TRANSPOSED || second->shape.at[1] > 1 ||
                                    second->shape.at[0] > node->attrs.at[0]);
-    if (!mixes_channels && (node->op == CF_OP_CONV || self->laid[node->in[0]].axis != 1))
+    if (!mixes_channels && (node->op != CF_OP_POOL || self->laid[node->in[0]].axis != 1))
         return declined;
     int in[CF_MAX_SOURCES] = {arranged(self, node->in[0], node->shape.count, 1)};
     for (int i = 1; i < node->input_count; i++)
@@ -204,6 +204,7 @@ static laid_out lay_out(chooser *self, const cf_node *node) {
     if (node->slot >= 0 || node->size == 0) return declined;
     switch (node->op) {
     case CF_OP_CONV:
+    case CF_OP_CONV_INT:
     case CF_OP_POOL: return lay_windows(self, node);
     case CF_OP_VIEW: return lay_view(self, node);
     case CF_OP_ASSEMBLE: return lay_assembly(self, node);

@@ -1,12 +1,18 @@
 #include "core/memory.h"
 #include "fusion/planner.h"
 
-static bool only_converts(const cf_plan *plan, const cf_step *step) {
-    if (step->kind != CF_STEP_KERNEL) return false;
+bool cf_step_only_converts(const cf_plan *plan, const cf_step *step) {
     for (int i = 0; i < step->nodes.count; i++) {
-        cf_op op = plan->graph.nodes[step->nodes.at[i]].op;
-        if (op != CF_OP_CAST && op != CF_OP_VIEW) return false;
+        const cf_node *node = &plan->graph.nodes[step->nodes.at[i]];
+        if (node->op != CF_OP_CAST && node->op != CF_OP_VIEW &&
+            !cf_op_is(plan->recorded->nodes[node->origin].op, CF_QUANTIZES))
+            return false;
     }
+    return step->kind == CF_STEP_KERNEL;
+}
+
+static bool converts_for_another(const cf_plan *plan, const cf_step *step) {
+    if (!cf_step_only_converts(plan, step)) return false;
     for (int i = 0; i < step->writes.count; i++)
         if (plan->places[step->writes.at[i]].storage == CF_IN_WORKSPACE) return true;
     return false;
@@ -17,14 +23,15 @@ static void settle_fates(cf_planner *planner) {
     cf_plan *plan = planner->plan;
     bool *runs = CF_NEW(planner->temp, bool, plan->recorded->count);
     for (const cf_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        cf_cast_fate fate = only_converts(plan, step) ? CF_CAST_STANDALONE : CF_CAST_FUSED;
+        cf_cast_fate fate = converts_for_another(plan, step) ? CF_CAST_STANDALONE : CF_CAST_FUSED;
         for (int i = 0; i < step->nodes.count; i++) {
             const cf_node *node = &plan->graph.nodes[step->nodes.at[i]];
             cf_fate *recorded = &plan->fates[node->origin];
-            runs[node->origin] |= recorded->decomposed != CF_WHY_NONE;
-            if (node->op != plan->recorded->nodes[node->origin].op) continue;
+            const cf_node *origin = &plan->recorded->nodes[node->origin];
+            if (node->op != origin->op && (!recorded->decomposed || node->op == CF_OP_VIEW))
+                continue;
             runs[node->origin] = true;
-            if (node->op == CF_OP_CAST && recorded->cast < fate) recorded->cast = (uint8_t)fate;
+            if (cf_node_is_cast(origin) && recorded->cast < fate) recorded->cast = (uint8_t)fate;
         }
     }
     for (int n = 0; n < plan->recorded->count; n++) {
@@ -50,6 +57,7 @@ static void run_passes(cf_planner *planner) {
         plan->fates[n] =
             (cf_fate){.why = folded ? CF_WHY_FOLDED : CF_WHY_NONE, .other = -1, .planned = -1};
     }
+    graph = cf_keep_integers(planner, &graph);
     if (plan->settings.precision == CF_PRECISION_WIDE) graph = cf_widen(planner, &graph);
     if (plan->settings.precision == CF_PRECISION_HEADROOM)
         graph = cf_give_headroom(planner, &graph);

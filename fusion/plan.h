@@ -18,10 +18,16 @@ typedef struct {
     uint8_t cast;       /* For a cast, its cf_cast_fate. */
     uint8_t why;        /* If no step computes it, the cf_reason. */
     uint8_t decomposed; /* For a typed node, the cf_reason that says what it became. */
+    uint8_t floats;     /* For a product with a dequantised operand, why it is not on integers. */
     bool widened;       /* Wide precision dropped its rounding. */
     int other;          /* The recorded node that the reason speaks of, or -1. */
     int planned;        /* The planned node that has its values, or -1. */
 } cf_fate;
+
+static inline void cf_note_fate(cf_fate *fates, int origin, cf_reason why, int other) {
+    fates[origin].why = (uint8_t)why;
+    fates[origin].other = other;
+}
 
 typedef enum { CF_IN_REGISTERS, CF_IN_SLOT, CF_IN_OUTPUT, CF_IN_WORKSPACE, CF_IN_PLAN } cf_storage;
 
@@ -86,6 +92,9 @@ typedef struct {
     int loop_count;
     int64_t workspace_bytes;
 } cf_plan;
+
+/* Whether a step does nothing but convert and move values. */
+bool cf_step_only_converts(const cf_plan *plan, const cf_step *step);
 
 /* `recorded` must outlive the plan. NULL for want of memory. */
 cf_plan *cf_plan_new(const cf_graph *recorded, const cf_settings *settings);

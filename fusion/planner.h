@@ -12,6 +12,10 @@ typedef struct {
     cf_arena *temp; /* Freed when planning ends. */
 } cf_planner;
 
+/* The graph with its products of dequantised tensors on integers, and less converting around them.
+ */
+cf_graph cf_keep_integers(cf_planner *planner, const cf_graph *graph);
+
 /* The graph with every f16 and bf16 intermediate carried as f32. */
 cf_graph cf_widen(cf_planner *planner, const cf_graph *graph);
 

@@ -19,9 +19,18 @@
     X(WIDE, "wide", "wide precision carries the value as f32")                                     \
     X(SAME_ELEMENTS, "same_elements", "it leaves every element where it is")                       \
     X(UNUSED, "unused", "no element of it is needed")                                              \
+    X(READ_AS_INTEGERS, "read_as_integers", "a product reads the integers that it stands for")     \
+    X(QUANTIZED_AGAIN, "quantized_again", "its values are only picked among, and then quantised "  \
+                                          "again with the same scale and zero point")              \
+    X(UNDOES_DEQUANTIZE, "undoes_dequantize", "it gives back the integers that were dequantised "  \
+                                              "with the same scale and zero point")                \
+    /* Why a product with a dequantised operand stays in floats. */                                \
+    X(FLOAT_OPERAND, "float_operand", "its other operand is not dequantised from 8 bits or fewer") \
+    X(VARYING_SCALE, "varying_scale", "a scale or a zero point varies along the sum")              \
     /* What a typed node became. */                                                                \
     X(PRIMITIVES, "primitives", "it runs as primitives, which fuse with their neighbours")         \
     X(WINDOWS, "windows", "no tuned kernel takes it, so it runs as a matmul over its windows")     \
+    X(ON_INTEGERS, "on_integers", "it runs as an exact sum of integers, which is then scaled")     \
     X(TUNED, "tuned", "it runs as a kernel that is tuned for it")                                  \
     /* Why a planned node goes to memory, and is not fused into what reads it. */                  \
     X(OUTPUT, "output", "it is an output")                                                         \

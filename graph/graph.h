@@ -11,6 +11,9 @@ typedef struct {
      * the dtype that it had. */
     bool probe;
     bool headroom; /* It reads and gives f16 values that may be past the range of f16. */
+    /* Of a leaf that is one f32: it is +0, or positive and below 2^100; and it is +0. */
+    bool tame, is_zero;
+    bool repeats; /* It is cheaper to compute in each kernel that reads it than to store. */
     int input_count;
     const int *in; /* Earlier nodes. */
     cf_dims shape, attrs;
@@ -42,12 +45,17 @@ static inline bool cf_node_can_fail(const cf_node *node) {
            (cf_op_is(node->op, CF_FAILS_ON_INT) && !cf_is_float(node->dtype));
 }
 
+static inline bool cf_node_is_cast(const cf_node *node) {
+    return node->op == CF_OP_CAST || cf_op_is(node->op, CF_QUANTIZES);
+}
+
 static inline bool cf_node_has_headroom(const cf_node *node) {
     return node->headroom && node->dtype == CF_F16 && node->slot < 0;
 }
 
 /* Whether operands that fit f16 may give it a finite result that does not. */
 static inline bool cf_node_may_overflow(const cf_graph *graph, const cf_node *node) {
+    if (node->op == CF_OP_DEQUANTIZE) return true;
     if (node->op != CF_OP_CAST)
         return cf_op_is(node->op, CF_ELEMENTWISE) &&
                !cf_op_is(node->op, CF_NEVER_ROUNDS | CF_TYPED);

@@ -20,6 +20,7 @@ enum {
     CF_PRODUCT = 512,      /* A matrix product, of one kind or another. */
     CF_TYPED = 4096,       /* The planner must recognise it, and then decomposes it. */
     CF_WINDOWED = 8192,    /* It slides a window: see graph/window.h. */
+    CF_QUANTIZES = 16384,  /* It quantises or dequantises, which counts as a cast. */
     CF_COSTLY = 1024,      /* It takes many times as long as an addition. */
     CF_NEVER_ROUNDS = 2048 /* Whatever float dtype holds its operands holds its result. */
 };
@@ -54,11 +55,14 @@ enum {
  * The typed nodes, which say what to compute and leave the planner to say how (fusion/decompose):
  *
  * CONV      Of x, weights and perhaps a bias, in a MATMUL's dtype. mode and attrs are in window.h.
+ * CONV_INT  A CONV of i32 whose operands are bytes, with no bias. The third is x's one zero point,
+ *           and the fourth the weights': one, or one for each channel of the result.
  * POOL      The largest element of each window of x, or their sum in a wide dtype. The second
  *           operand is the scalar that padding counts as. Like a CONV, it has no empty operand.
  * ATTENTION As attention.h says. No operand is empty.
  * QUANTIZE  Of x and a scale, both f32 or both f64, and perhaps a zero point of any dtype.
- * DEQUANTIZE  Of any numbers, a scale of its own dtype, f32 or f64, and perhaps a zero point.
+ * DEQUANTIZE  Of any numbers, a scale of f32 or f64, and perhaps a zero point. It is worked out in
+ *           the scale's dtype, and rounded to its own.
  *
  * The routines, which read their operands' shapes too. A wide dtype is one of 32 or 64 bits.
  *
@@ -92,10 +96,11 @@ enum {
     X(MATMUL_INT,  "matmul_int",  4, CF_PRODUCT)                                                   \
     X(MATMUL_BLOCKS, "matmul_blocks", -1, CF_PRODUCT)                                              \
     X(CONV,        "conv",       -1, CF_TYPED | CF_WINDOWED)                                       \
+    X(CONV_INT,    "conv_int",    4, CF_TYPED | CF_WINDOWED)                                       \
     X(POOL,        "pool",        2, CF_TYPED | CF_WINDOWED)                                       \
     X(ATTENTION,   "attention",  -1, CF_TYPED)                                                     \
-    X(QUANTIZE,    "quantize",   -1, CF_TYPED | CF_ELEMENTWISE)                                    \
-    X(DEQUANTIZE,  "dequantize", -1, CF_TYPED | CF_ELEMENTWISE)                                    \
+    X(QUANTIZE,    "quantize",   -1, CF_TYPED | CF_ELEMENTWISE | CF_QUANTIZES)                     \
+    X(DEQUANTIZE,  "dequantize", -1, CF_TYPED | CF_ELEMENTWISE | CF_QUANTIZES)                     \
     X(COPY,        "copy",        1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \
     X(CAST,        "cast",        1, CF_ELEMENTWISE)                                               \
     X(BITCAST,     "bitcast",     1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \
@@ -182,5 +187,16 @@ typedef struct {
 extern const cf_op_info cf_ops[CF_OP_COUNT];
 
 static inline bool cf_op_is(cf_op op, unsigned traits) { return cf_ops[op].traits & traits; }
+
+/* Whether a DEQUANTIZE with operands of these dtypes is one that a product takes as integers. With
+ * no zero point, `zero` is `values`. */
+static inline bool cf_dequantizes_bytes(cf_dtype values, cf_dtype scale, cf_dtype zero) {
+    return cf_is_int(values) && cf_dtypes[values].size == 1 && scale == CF_F32 && zero == values;
+}
+
+/* Whether a product looks through such a node for a DEQUANTIZE. */
+static inline bool cf_keeps_dequantized(cf_op op, int mode, cf_dtype dtype) {
+    return op == CF_OP_VIEW || (op == CF_OP_CAST && mode == CF_CAST_DEFAULT && dtype == CF_F32);
+}
 
 #endif

@@ -12,11 +12,12 @@
 /* A node's words are this, its extents, its attributes and its operands. */
 typedef struct {
     uint8_t op, dtype, mode, rank;
-    uint16_t headroom, attr_count;
+    uint16_t flags, attr_count;
     uint32_t input_count;
     cf_dtype_set fits;
 } header;
 
+enum { HEADROOM = 1, TAME = 2, ZERO = 4 };
 enum { HEADER_WORDS = 2, MAX_NODES = INT_MAX / 8 };
 _Static_assert(sizeof(header) == HEADER_WORDS * sizeof(int64_t), "padding would spoil the key");
 _Static_assert(sizeof(cf_settings) == sizeof(int64_t), "the settings are the first word");
@@ -32,8 +33,8 @@ static bool float_holds(cf_dtype dtype, double value) {
     return fabs(value) <= info->largest && lowest_bit >= unit;
 }
 
-/* A scalar often fits a narrower float than its own, which lets an op on it narrow. This is all
- * that a rewrite reads of a value, so it is all that the key holds of one. */
+/* A scalar often fits a narrower float than its own, which lets an op on it narrow. This and
+ * the flags are all that a rewrite reads of a value, so they are all that the key holds of one. */
 static cf_dtype_set leaf_fits(const cf_tensor *tensor) {
     cf_dtype_set fits = cf_dtype_holders(tensor->dtype);
     cf_buffer *buffer = cf_tensor_buffer(tensor);
@@ -53,9 +54,19 @@ static cf_dtype_set leaf_fits(const cf_tensor *tensor) {
     return fits;
 }
 
+/* What the rules for quantising need to know of a scale or a bound. */
+static uint16_t leaf_flags(const cf_tensor *tensor) {
+    const cf_buffer *buffer = cf_tensor_buffer(tensor);
+    if (!buffer || tensor->size != 1 || tensor->dtype != CF_F32) return 0;
+    float value;
+    memcpy(&value, buffer->data, sizeof value);
+    if (signbit(value) || !(value < 0x1p100f)) return 0;
+    return value == 0 ? TAME | ZERO : TAME;
+}
+
 static bool is_leaf(const cf_tensor *tensor) {
-    return (cf_tensor_buffer(tensor) && !tensor->overflowed) || tensor->op == CF_OP_PLACEHOLDER ||
-           tensor->op == CF_OP_TRANSFER;
+    return (cf_tensor_buffer(tensor) && !tensor->overflowed && !tensor->dequantized) ||
+           tensor->op == CF_OP_PLACEHOLDER || tensor->op == CF_OP_TRANSFER;
 }
 
 static int64_t *append_words(cf_snapshot *snapshot, size_t count) {
@@ -77,7 +88,9 @@ static cf_status append_node(cf_snapshot *snapshot, cf_tensor *tensor) {
                    .mode = leaf ? 0 : tensor->mode,
                    .rank = (uint8_t)tensor->shape.count,
                    .attr_count = leaf ? 0 : (uint16_t)tensor->attrs.count,
-                   .headroom = !leaf && tensor->headroom,
+                   .flags = leaf               ? leaf_flags(tensor)
+                            : tensor->headroom ? HEADROOM
+                                               : 0,
                    .input_count = leaf ? 0 : (uint32_t)tensor->input_count,
                    .fits = leaf ? leaf_fits(tensor) : cf_dtype_holders(tensor->dtype)};
     if (tensor->overflowed) { /* It stands for the rounding of the values that it kept. */
@@ -196,7 +209,9 @@ cf_status cf_snapshot_graph(const cf_snapshot *snapshot, cf_arena *arena, cf_gra
         nodes[n] = (cf_node){.op = head.op,
                              .dtype = head.dtype,
                              .mode = head.mode,
-                             .headroom = head.headroom,
+                             .headroom = head.flags & HEADROOM,
+                             .tame = head.flags & TAME,
+                             .is_zero = head.flags & ZERO,
                              .input_count = (int)head.input_count,
                              .in = read_indices(arena, word, (int)head.input_count),
                              .shape = cf_dims_of(extents, head.rank),

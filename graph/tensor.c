@@ -95,7 +95,7 @@ static bool only_moves(cf_op op) {
            op == CF_OP_ASSEMBLE || op == CF_OP_COPY || op == CF_OP_WHERE;
 }
 
-/* These three are settled while recording, so that they do not depend on what is fused or
+/* These are settled while recording, so that they do not depend on what is fused or
  * evaluated.
  */
 
@@ -117,6 +117,14 @@ static bool is_widened_half(const cf_recipe *recipe) {
     for (int i = 0; widened && i < recipe->input_count; i++)
         widened = recipe->in[i]->dtype != recipe->dtype || recipe->in[i]->was_half;
     return widened;
+}
+
+static bool is_dequantized(const cf_recipe *recipe) {
+    cf_tensor *const *in = recipe->in;
+    if (recipe->op != CF_OP_DEQUANTIZE)
+        return cf_keeps_dequantized(recipe->op, recipe->mode, recipe->dtype) && in[0]->dequantized;
+    return cf_dequantizes_bytes(in[0]->dtype, in[1]->dtype,
+                                in[recipe->input_count > 2 ? 2 : 0]->dtype);
 }
 
 static bool has_headroom(const cf_recipe *recipe) {
@@ -162,6 +170,7 @@ cf_tensor *cf_node_new(const cf_recipe *recipe) {
                           .computed = is_computed(recipe),
                           .headroom = has_headroom(recipe),
                           .was_half = is_widened_half(recipe),
+                          .dequantized = is_dequantized(recipe),
                           .symbolic = derived || recipe->op == CF_OP_PLACEHOLDER,
                           .shape = shape,
                           .attrs = attrs,
@@ -223,14 +232,14 @@ void cf_release(cf_tensor *tensor) {
 void cf_publish(cf_tensor *tensor, cf_buffer *buffer, cf_tensor *carried) {
     cf_lock(CF_LOCK_GRAPH);
     bool first = !cf_tensor_buffer(tensor);
-    int count = first ? tensor->input_count : 0;
+    int count = first && !tensor->dequantized ? tensor->input_count : 0;
     cf_tensor *dropped = carried;
-    if (first) {
-        dropped = count ? tensor->in[0] : NULL;
+    if (count) {
+        dropped = tensor->in[0];
         if (carried) tensor->in[0] = carried;
         tensor->input_count = tensor->overflowed = carried != NULL;
-        atomic_store_explicit(&tensor->buffer, buffer, memory_order_release);
     }
+    if (first) atomic_store_explicit(&tensor->buffer, buffer, memory_order_release);
     cf_unlock(CF_LOCK_GRAPH);
     if (!first) cf_buffer_release(buffer);
     cf_release(dropped);

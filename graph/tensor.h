@@ -28,6 +28,9 @@ struct cf_tensor {
     bool computed; /* A NaN in it may come from arithmetic, and so have any payload. */
     bool headroom; /* As in cf_node. */
     bool was_half; /* It only widens and moves f16 values. */
+    /* A product would take it as integers, so it keeps its operands even when it is evaluated, and
+     * is never a leaf. */
+    bool dequantized;
     /* Its values are infinite where they did not fit f16, and its one operand has them as f32. Set
      * before `buffer` is. */
     bool overflowed;

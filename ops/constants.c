@@ -56,6 +56,7 @@ static cf_status find_worthy(folding *self, const cf_settings *settings, cf_aren
     for (int n = 0; n < graph->count; n++) {
         const cf_node *node = &graph->nodes[n];
         self->worthy[n] = node->slot < 0 && !self->snapshot->nodes[n].symbolic &&
+                          !self->snapshot->nodes[n].tensor->dequantized &&
                           worth_keeping(graph, node, read[n], settings);
         any_large |= large[n] = self->worthy[n] && cf_node_bytes(node) > SMALL_BYTES;
     }

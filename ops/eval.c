@@ -240,6 +240,17 @@ cf_status cf_common_device(const char *name, cf_tensor *const *tensors, size_t c
     return CF_OK;
 }
 
+/* A dequantised tensor keeps its operands, so they are evaluated too, and let go of theirs. */
+static cf_status append_with_sources(tensor_list *pending, cf_tensor *tensor) {
+    CF_TRY(append(pending, tensor));
+    if (!tensor->dequantized) return CF_OK;
+    while (tensor->op != CF_OP_DEQUANTIZE)
+        tensor = tensor->in[0];
+    for (int i = 0; i < tensor->input_count; i++)
+        if (!cf_tensor_buffer(tensor->in[i])) CF_TRY(append(pending, tensor->in[i]));
+    return CF_OK;
+}
+
 cf_status cf_eval_all(cf_tensor *const *tensors, size_t count) {
     cf_device *device = NULL;
     CF_TRY(cf_common_device("eval", tensors, count, &device));
@@ -251,7 +262,7 @@ cf_status cf_eval_all(cf_tensor *const *tensors, size_t count) {
                 cf_fail(CF_ERR_PLACEHOLDER, "eval: %s depends on a placeholder, so it has no value",
                         cf_describe(tensors[i]).text);
         else if (!cf_tensor_buffer(tensors[i]))
-            status = append(&pending, tensors[i]);
+            status = append_with_sources(&pending, tensors[i]);
     }
     if (status == CF_OK && pending.count) status = eval_pending(&pending);
     free_list(&pending);

@@ -109,3 +109,29 @@ int cf_decompose_conv(cf_emitter *e, const cf_node *node) {
     cf_region_move_axis(&result, node->shape.count - 1, 1);
     return cf_emit_region(e, CF_OP_VIEW, sums, &result);
 }
+
+int cf_decompose_conv_int(cf_emitter *e, const cf_node *node) {
+    enum { INPUT_ZERO = 2, WEIGHT_ZERO };
+    cf_dims weights = cf_emitted(e, node->in[WEIGHTS])->shape;
+    int zero = node->in[WEIGHT_ZERO];
+    if (cf_emitted(e, zero)->size > 1) {
+        int64_t groups = node->attrs.at[0];
+        cf_region view = {{2, {weights.at[0], 1}}, 0, {1, 0}};
+        if (node->mode & CF_CONV_TRANSPOSED)
+            view = (cf_region){
+                {3, {groups, weights.at[0] / groups, weights.at[1]}}, 0, {weights.at[1], 0, 1}};
+        cf_extents shape = {2, {weights.at[0], view.shape.at[view.shape.count - 1]}};
+        while (shape.count < weights.count)
+            cf_extents_add(&shape, 1);
+        zero =
+            cf_emit_reshape(e, cf_emit_region(e, CF_OP_VIEW, zero, &view), cf_extents_dims(&shape));
+    }
+    int in[] = {
+        CF_EMIT(e, SUB, cf_emit_as(e, node->in[INPUT], CF_I32),
+                cf_emit_as(e, node->in[INPUT_ZERO], CF_I32)),
+        CF_EMIT(e, SUB, cf_emit_as(e, node->in[WEIGHTS], CF_I32), cf_emit_as(e, zero, CF_I32))};
+    cf_node plain = *node;
+    plain.in = in;
+    plain.input_count = 2;
+    return cf_decompose_conv(e, &plain);
+}

@@ -3,11 +3,9 @@
 #include "fusion/planner.h"
 
 static cf_decomposer *const decomposers[CF_OP_COUNT] = {
-    [CF_OP_ATTENTION] = cf_decompose_attention,
-    [CF_OP_CONV] = cf_decompose_conv,
-    [CF_OP_POOL] = cf_decompose_pool,
-    [CF_OP_QUANTIZE] = cf_decompose_quantize,
-    [CF_OP_DEQUANTIZE] = cf_decompose_dequantize,
+    [CF_OP_ATTENTION] = cf_decompose_attention, [CF_OP_CONV] = cf_decompose_conv,
+    [CF_OP_CONV_INT] = cf_decompose_conv_int,   [CF_OP_POOL] = cf_decompose_pool,
+    [CF_OP_QUANTIZE] = cf_decompose_quantize,   [CF_OP_DEQUANTIZE] = cf_decompose_dequantize,
 };
 
 cf_graph cf_decompose(cf_planner *planner, const cf_graph *graph) {
@@ -27,7 +25,8 @@ cf_graph cf_decompose(cf_planner *planner, const cf_graph *graph) {
         e.origin = node.origin;
         e.why = CF_WHY_PRIMITIVES;
         built[n] = decomposers[node.op](&e, &node);
-        planner->plan->fates[node.origin].decomposed = (uint8_t)e.why;
+        cf_fate *fate = &planner->plan->fates[node.origin];
+        if (!fate->decomposed) fate->decomposed = (uint8_t)e.why;
     }
     return cf_builder_finish(&e.builder, graph, built);
 }

@@ -15,13 +15,22 @@ int cf_decompose_quantize(cf_emitter *e, const cf_node *node) {
     return cf_emit_cast(e, steps, node->dtype, CF_CAST_SATURATE);
 }
 
+/* Bytes with one scale are a quarter the size of their floats, and take three instructions. */
+static int repeated_if(cf_emitter *e, bool cheap, int n) {
+    e->builder.graph.nodes[n].repeats = cheap;
+    return n;
+}
+
 int cf_decompose_dequantize(cf_emitter *e, const cf_node *node) {
     int steps = node->in[VALUES];
+    cf_dtype stored = cf_emitted(e, steps)->dtype, wide = cf_emitted(e, node->in[SCALE])->dtype;
+    bool cheap = cf_is_int(stored) && cf_dtypes[stored].size == 1 &&
+                 cf_emitted(e, node->in[SCALE])->size == 1;
     if (node->input_count > ZERO) {
-        cf_dtype exact =
-            cf_dtype_holds(node->dtype, cf_emitted(e, steps)->dtype) ? node->dtype : CF_F64;
+        cf_dtype exact = cf_dtype_holds(wide, stored) ? wide : CF_F64;
         steps = cf_emit_as(e, steps, exact);
-        steps = CF_EMIT(e, SUB, steps, cf_emit_as(e, node->in[ZERO], exact));
+        steps = repeated_if(e, cheap, CF_EMIT(e, SUB, steps, cf_emit_as(e, node->in[ZERO], exact)));
     }
-    return CF_EMIT(e, MUL, cf_emit_as(e, steps, node->dtype), node->in[SCALE]);
+    int values = CF_EMIT(e, MUL, cf_emit_as(e, steps, wide), node->in[SCALE]);
+    return cf_emit_as(e, repeated_if(e, cheap, values), node->dtype);
 }

@@ -20,9 +20,17 @@ static cf_status check(const char *name, cf_tensor *const in[3]) {
     return CF_OK;
 }
 
+/* A bare zero point takes the integers' dtype if it can. */
 static cf_tensor *record(cf_op op, cf_tensor *in[3], cf_dtype dtype) {
-    if (in[2] && !in[2]->device)
-        in[2] = cf_operand_as(cf_ops[op].name, in[2], (cf_common){in[0]->device, CF_F64});
+    if (in[2] && !in[2]->device) {
+        cf_common to = {in[0]->device, op == CF_OP_QUANTIZE ? dtype : in[0]->dtype};
+        uint64_t element;
+        if (!cf_is_int(in[2]->dtype) || !cf_is_int(to.dtype) ||
+            !cf_number_store(cf_number_load(in[2]->dtype, cf_tensor_buffer(in[2])->data), to.dtype,
+                             CF_CAST_CHECKED, &element))
+            to.dtype = CF_F64;
+        in[2] = cf_operand_as(cf_ops[op].name, in[2], to);
+    }
     return cf_record(&(cf_recipe){
         .op = op, .dtype = dtype, .shape = in[0]->shape, .in = in, .input_count = in[2] ? 3 : 2});
 }
@@ -41,8 +49,8 @@ cf_tensor *cf_quantize(cf_tensor *x, cf_tensor *scale, cf_tensor *zero, cf_dtype
     if (cf_dtypes[dtype].size == 1) dtype = CF_F32;
     in[0] = cf_as(x, dtype);
     in[1] = cf_operand_as("quantize", scale, (cf_common){x->device, dtype});
-    if (dtype !=
-        cf_accumulator(dtype)) { /* The quotient rounds to the dtype that it is taken in. */
+    /* The quotient rounds to the dtype that it is taken in. */
+    if (dtype != cf_accumulator(dtype)) {
         in[0] = cf_as(cf_div(in[0], in[1]), cf_accumulator(dtype));
         in[1] = cf_float_like(in[0], 1);
     }
@@ -56,5 +64,5 @@ cf_tensor *cf_dequantize(cf_tensor *q, cf_tensor *scale, cf_tensor *zero) {
     cf_scope *scope = cf_scope_open();
     cf_dtype dtype = scale->device ? scale->dtype : CF_F32, wide = cf_accumulator(dtype);
     in[1] = cf_operand_as("dequantize", scale, (cf_common){q->device, wide});
-    return cf_scope_return(scope, cf_as(record(CF_OP_DEQUANTIZE, in, wide), dtype));
+    return cf_scope_return(scope, record(CF_OP_DEQUANTIZE, in, dtype));
 }

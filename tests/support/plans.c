@@ -6,7 +6,7 @@ test_plan_facts test_facts_of(const cf_function *function) {
     const cf_plan *plan = function->compiled->plain->plan;
     test_plan_facts facts = {.kernels = plan->step_count, .workspace = plan->workspace_bytes};
     for (int n = 0; n < plan->recorded->count; n++) {
-        if (plan->recorded->nodes[n].op == CF_OP_CAST) facts.casts[plan->fates[n].cast]++;
+        if (cf_node_is_cast(&plan->recorded->nodes[n])) facts.casts[plan->fates[n].cast]++;
         facts.reasons |= (uint64_t)1 << plan->fates[n].why;
     }
     for (const cf_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
