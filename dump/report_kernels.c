@@ -8,7 +8,7 @@ static const char *kind_of(const cf_step *step) {
     static const char *const kinds[] = {[CF_STEP_KERNEL] = "elementwise",
                                         [CF_STEP_MATMUL] = "matmul",
                                         [CF_STEP_ATTENTION] = "attention",
-                                        [CF_STEP_ROUTINE] = "routine"};
+                                        [CF_STEP_LIBRARY] = "routine"};
     return step->kind == CF_STEP_KERNEL && step->kernel->reduces ? "row" : kinds[step->kind];
 }
 
@@ -47,14 +47,14 @@ typedef struct {
 } loop_tally;
 
 static void put_loops(cf_reporter *self, loop_tally *loops, const cf_kernel *kernel) {
-    static const char *const runs[] = {[CF_PASS_ALONG] = "along rows",
-                                       [CF_PASS_ACROSS] = "across rows",
-                                       [CF_PASS_PER_ROW] = "once a row"};
-    for (int i = 0; kernel && i < kernel->pass_count; i++) {
-        const cf_loop *loop = self->program->loops[kernel->passes[i].loop];
+    static const char *const runs[] = {[CF_STAGE_ALONG] = "along rows",
+                                       [CF_STAGE_ACROSS] = "across rows",
+                                       [CF_STAGE_PER_ROW] = "once a row"};
+    for (int i = 0; kernel && i < kernel->stage_count; i++) {
+        const cf_loop *loop = self->program->loops[kernel->stages[i].loop];
         json_t *entry = cf_put(self, loops->list, NULL, json_object());
         ++*(loop->native ? &loops->native : &loops->portable);
-        cf_put_text(self, entry, "runs", runs[kernel->passes[i].kind]);
+        cf_put_text(self, entry, "runs", runs[kernel->stages[i].kind]);
         cf_put_text(self, entry, "executor", loop->native ? "native" : "portable");
         if (loop->declined) cf_put_text(self, entry, "fallback", loop->declined);
         if (self->options->ir) put_listing(self, entry, "ir", cf_ir_format(&loop->ir));

@@ -41,19 +41,19 @@ static inline __attribute__((always_inline)) origin origin_of(const block *at,
 
 /* An operand that the loop reaches in place, from the block's column `skip`. A row kernel comes
  * here a dozen times for every few rows. */
-static cf_loop_arg in_place(const block *at, cf_pass_kind kind, const cf_operand *operand,
+static cf_loop_arg in_place(const block *at, cf_stage_kind kind, const cf_operand *operand,
                             int64_t skip) {
     origin from = origin_of(at, operand);
     int64_t size = cf_dtypes[operand->dtype].size;
     if (operand->lanes) skip &= operand->lanes - 1;
-    int64_t q_step = kind == CF_PASS_PER_ROW ? 0 : cf_walk_step(operand->q);
+    int64_t q_step = kind == CF_STAGE_PER_ROW ? 0 : cf_walk_step(operand->q);
     return (cf_loop_arg){from.base + (from.p * from.p_step + (from.q + skip) * q_step) * size,
-                         (kind == CF_PASS_ALONG ? from.p_step : q_step) * size};
+                         (kind == CF_STAGE_ALONG ? from.p_step : q_step) * size};
 }
 
-/* The operand's elements for `count` of the block's q from `skip`, laid out as the pass's loop sees
- * them. `tile_rows` is room for a tile's axis. */
-static cf_copy_region region_of(const block *at, const cf_pass *pass, const cf_operand *operand,
+/* The operand's elements for `count` of the block's q from `skip`, laid out as the stage's loop
+ * sees them. `tile_rows` is room for a tile's axis. */
+static cf_copy_region region_of(const block *at, const cf_stage *stage, const cf_operand *operand,
                                 int64_t skip, int64_t count, cf_axis *tile_rows) {
     origin from = origin_of(at, operand);
     int size = cf_dtypes[operand->dtype].size;
@@ -62,12 +62,12 @@ static cf_copy_region region_of(const block *at, const cf_pass *pass, const cf_o
         *tile_rows = (cf_axis){at->tile->rows, from.p_step};
         p.walk = (cf_walk){1, tile_rows};
     }
-    if (pass->kind == CF_PASS_PER_ROW) q = (cf_span){.count = 1};
-    return pass->kind == CF_PASS_ALONG ? (cf_copy_region){from.base, p, q, size}
-                                       : (cf_copy_region){from.base, q, p, size};
+    if (stage->kind == CF_STAGE_PER_ROW) q = (cf_span){.count = 1};
+    return stage->kind == CF_STAGE_ALONG ? (cf_copy_region){from.base, p, q, size}
+                                         : (cf_copy_region){from.base, q, p, size};
 }
 
-static cf_loop_arg stage(const block *at, const cf_operand *operand, cf_copy_region region) {
+static cf_loop_arg fill_buffer(const block *at, const cf_operand *operand, cf_copy_region region) {
     char *dense = at->scratch + operand->scratch;
     if (operand->access != CF_ACCESS_VECTOR) region.cols.count = 1;
     if (operand->repeats) {
@@ -78,40 +78,41 @@ static cf_loop_arg stage(const block *at, const cf_operand *operand, cf_copy_reg
     return (cf_loop_arg){dense, operand->repeats ? 0 : region.cols.count * region.size};
 }
 
-static void run_chunk(const block *at, const cf_pass *pass, int64_t skip, int64_t count) {
+static void run_chunk(const block *at, const cf_stage *stage, int64_t skip, int64_t count) {
     cf_loop_arg args[CF_MAX_LOOP_ARGS];
     cf_axis tile_rows;
     bool scatters = false;
-    for (int i = 0; i < pass->arg_count; i++) {
-        const cf_operand *operand = &pass->args[i];
-        if (!operand->staged)
-            args[i] = in_place(at, pass->kind, operand, skip);
+    for (int i = 0; i < stage->arg_count; i++) {
+        const cf_operand *operand = &stage->args[i];
+        if (!operand->buffered)
+            args[i] = in_place(at, stage->kind, operand, skip);
         else if (operand->repeats && !at->first)
             args[i] = (cf_loop_arg){at->scratch + operand->scratch, 0};
         else
-            args[i] = stage(at, operand, region_of(at, pass, operand, skip, count, &tile_rows));
-        scatters |= operand->staged && operand->written;
+            args[i] =
+                fill_buffer(at, operand, region_of(at, stage, operand, skip, count, &tile_rows));
+        scatters |= operand->buffered && operand->written;
     }
-    bool along = pass->kind == CF_PASS_ALONG;
+    bool along = stage->kind == CF_STAGE_ALONG;
     cf_loop_call call = {.args = args,
                          .rows = along ? at->rows : count,
                          .cols = along ? count : at->rows,
-                         .streaming = at->kernel->streaming && pass->streams,
+                         .streaming = at->kernel->streaming && stage->streams,
                          .scratch = at->scratch + at->kernel->scratch_bytes};
-    const cf_code *code = at->run->program->loops[pass->loop]->code;
+    const cf_code *code = at->run->program->loops[stage->loop]->code;
     if (code->run(code, &call))
         atomic_store_explicit(&at->run->faulted, true, memory_order_relaxed);
 
-    for (int i = 0; scatters && i < pass->arg_count; i++) {
-        const cf_operand *operand = &pass->args[i];
-        if (!operand->staged || !operand->written) continue;
-        cf_copy_region region = region_of(at, pass, operand, skip, count, &tile_rows);
+    for (int i = 0; scatters && i < stage->arg_count; i++) {
+        const cf_operand *operand = &stage->args[i];
+        if (!operand->buffered || !operand->written) continue;
+        cf_copy_region region = region_of(at, stage, operand, skip, count, &tile_rows);
         cf_scatter_region(at->run->context.isa, &region, args[i].data);
     }
 }
 
-static void start_totals(const block *at, const cf_pass *pass) {
-    for (const cf_operand *arg = pass->args; arg < pass->args + pass->arg_count; arg++)
+static void start_totals(const block *at, const cf_stage *stage) {
+    for (const cf_operand *arg = stage->args; arg < stage->args + stage->arg_count; arg++)
         if (arg->reduction)
             cf_start_accumulators(at->scratch + (arg->lanes ? arg->totals : arg->scratch), at->rows,
                                   arg->reduction, arg->dtype);
@@ -128,18 +129,18 @@ static cf_lane_rows lane_rows(const block *at, const cf_operand *arg, int64_t co
                           .dtype = arg->dtype};
 }
 
-/* The block's q from `first` to `end`, which is one chunk of a pass across rows. */
-static void run_across(const block *at, const cf_pass *pass, int64_t first, int64_t end) {
+/* The block's q from `first` to `end`, which is one chunk of a stage across rows. */
+static void run_across(const block *at, const cf_stage *stage, int64_t first, int64_t end) {
     const cf_kernel *kernel = at->kernel;
-    const cf_operand *args_end = pass->args + pass->arg_count;
-    for (const cf_operand *arg = pass->args; arg < args_end; arg++) {
+    const cf_operand *args_end = stage->args + stage->arg_count;
+    for (const cf_operand *arg = stage->args; arg < args_end; arg++) {
         if (!arg->lanes || kernel->q <= arg->lanes) continue;
         cf_lane_rows lanes = lane_rows(at, arg, end - first);
         cf_start_accumulators(lanes.first, lanes.rows * lanes.stride, lanes.op, lanes.dtype);
     }
     for (int64_t skip = first; skip < end; skip += kernel->chunk_q)
-        run_chunk(at, pass, skip, cf_min64(kernel->chunk_q, end - skip));
-    for (const cf_operand *arg = pass->args; arg < args_end; arg++) {
+        run_chunk(at, stage, skip, cf_min64(kernel->chunk_q, end - skip));
+    for (const cf_operand *arg = stage->args; arg < args_end; arg++) {
         if (!arg->lanes) continue;
         cf_lane_rows lanes = lane_rows(at, arg, end - first);
         CF_ISA_PICK(at->run->context.isa, cf_fold_lanes)(&lanes);
@@ -148,15 +149,16 @@ static void run_across(const block *at, const cf_pass *pass, int64_t first, int6
 
 static void run_block(const block *at) {
     const cf_kernel *kernel = at->kernel;
-    for (const cf_pass *pass = kernel->passes; pass < kernel->passes + kernel->pass_count; pass++) {
-        if (kernel->reduces) start_totals(at, pass);
-        int64_t cols = pass->kind == CF_PASS_PER_ROW ? 1 : at->cols;
-        if (pass->kind == CF_PASS_ACROSS)
+    for (const cf_stage *stage = kernel->stages; stage < kernel->stages + kernel->stage_count;
+         stage++) {
+        if (kernel->reduces) start_totals(at, stage);
+        int64_t cols = stage->kind == CF_STAGE_PER_ROW ? 1 : at->cols;
+        if (stage->kind == CF_STAGE_ACROSS)
             for (int64_t first = 0; first < cols; first += CF_ROW_CHUNK)
-                run_across(at, pass, first, cf_min64(first + CF_ROW_CHUNK, cols));
+                run_across(at, stage, first, cf_min64(first + CF_ROW_CHUNK, cols));
         else
             for (int64_t skip = 0; skip < cols; skip += kernel->chunk_q)
-                run_chunk(at, pass, skip, cf_min64(kernel->chunk_q, cols - skip));
+                run_chunk(at, stage, skip, cf_min64(kernel->chunk_q, cols - skip));
     }
 }
 

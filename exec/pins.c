@@ -6,9 +6,9 @@
 typedef void (*pin_fn)(cf_buffer *buffer, cf_pin pin);
 
 static void visit_kernel(const cf_run *run, const cf_kernel *kernel, pin_fn visit) {
-    for (int p = 0; kernel && p < kernel->pass_count; p++) {
-        const cf_pass *pass = &kernel->passes[p];
-        for (const cf_operand *arg = pass->args; arg < pass->args + pass->arg_count; arg++)
+    for (int p = 0; kernel && p < kernel->stage_count; p++) {
+        const cf_stage *stage = &kernel->stages[p];
+        for (const cf_operand *arg = stage->args; arg < stage->args + stage->arg_count; arg++)
             if (arg->home == CF_HOME_MEMORY) visit(cf_run_constant(run, arg->node), CF_PIN_RUN);
     }
 }
@@ -28,7 +28,7 @@ static void visit_steps(const cf_run *run, pin_fn visit) {
         visit_kernel(run, step->weighing, visit);
         visit_kernel(run, step->kernel, visit);
         visit_call(run, step->scores, true, visit);
-        visit_call(run, step->call, step->kind != CF_STEP_ROUTINE, visit);
+        visit_call(run, step->call, step->kind != CF_STEP_LIBRARY, visit);
     }
 }
 

@@ -8,11 +8,12 @@
 static cf_status compile_kernel(cf_program *program, const cf_kernel *kernel, bool follows_matmul) {
     if (!kernel) return CF_OK;
     const cf_settings *settings = &program->plan->settings;
-    for (const cf_pass *pass = kernel->passes; pass < kernel->passes + kernel->pass_count; pass++) {
+    for (const cf_stage *stage = kernel->stages; stage < kernel->stages + kernel->stage_count;
+         stage++) {
         cf_loop *loop =
-            cf_loop_get(pass->terms, pass->term_count, settings->executor, settings->isa);
+            cf_loop_get(stage->terms, stage->term_count, settings->executor, settings->isa);
         if (!loop) return CF_ERR_MEMORY;
-        program->loops[pass->loop] = loop;
+        program->loops[stage->loop] = loop;
         size_t bytes = kernel->scratch_bytes + cf_align(loop->code->scratch_bytes);
         if (bytes > program->scratch_bytes) program->scratch_bytes = bytes;
     }

@@ -75,7 +75,7 @@ static bool prepare_product(cf_plan *plan, const cf_step *step, const cf_context
 cf_status cf_step_prepare(cf_program *program, int index, const cf_context *context) {
     const cf_step *step = &program->plan->steps[index];
     size_t bytes = 0;
-    if (step->kind == CF_STEP_ROUTINE) {
+    if (step->kind == CF_STEP_LIBRARY) {
         cf_library_call call = library_call_of(program->plan, step->call);
         bytes = cf_library_scratch(&call, context);
     } else if (step->kind != CF_STEP_KERNEL &&
@@ -116,7 +116,7 @@ static cf_status run_product(cf_run *run, const cf_step *step, union cf_prepared
 cf_status cf_step_run(cf_run *run, int index) {
     const cf_step *step = &run->program->plan->steps[index];
     cf_status status = step->kind == CF_STEP_KERNEL ? cf_kernel_run(run, step->kernel)
-                       : step->kind == CF_STEP_ROUTINE
+                       : step->kind == CF_STEP_LIBRARY
                            ? run_library_kernel(run, step->call)
                            : run_product(run, step, run->program->prepared[index]);
     bool faulted = atomic_load_explicit(&run->faulted, memory_order_relaxed);

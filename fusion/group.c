@@ -136,10 +136,10 @@ static void repeat_in_readers(grouper *self, int n) {
     }
 }
 
-static void group_routine(grouper *self, int n) {
+static void group_library_kernel(grouper *self, int n) {
     cf_load_uses(&self->made, n, NULL);
-    explain(self, n, CF_WHY_ROUTINE, NULL);
-    cf_start_routine(&self->made, n);
+    explain(self, n, CF_WHY_LIBRARY, NULL);
+    cf_start_library_kernel(&self->made, n);
 }
 
 /* It has no kernel of its own: each piece is stored into it by whatever computes that piece. */
@@ -169,8 +169,8 @@ static void group_node(grouper *self, int n) {
         cf_load_uses(&self->made, n, NULL);
     } else if (node->op == CF_OP_ASSEMBLE) {
         group_assembly(self, n);
-    } else if (cf_op_is(node->op, CF_ROUTINE)) {
-        group_routine(self, n);
+    } else if (cf_op_is(node->op, CF_LIBRARY)) {
+        group_library_kernel(self, n);
     } else {
         group_computed(self, n);
     }

@@ -30,7 +30,7 @@ typedef struct cf_item {
 
 typedef enum {
     CF_GROUP_KERNEL,
-    CF_GROUP_ROUTINE,
+    CF_GROUP_LIBRARY,
     CF_GROUP_MATRIX, /* A matmul's operand, which takes in views and exact casts alone. */
     CF_GROUP_WHOLE   /* An operand that must be contiguous in memory. */
 } cf_group_kind;
@@ -49,7 +49,7 @@ typedef struct cf_group {
     bool in_parts;      /* It is the first step in reducing a long row. */
 
     cf_item *product;
-    cf_item *operands[CF_MAX_SOURCES]; /* Of its matmul or routine; NULL for an empty one. */
+    cf_item *operands[CF_MAX_SOURCES]; /* Of its matmul or library kernel; NULL if empty. */
     struct cf_group *owner;            /* For an operand, the group that reads it. */
     cf_item *sole_use;                 /* Of its root, if that has just one. */
     /* A group that makes an operand of this one's matmul, and runs inside this one: the first half

@@ -66,7 +66,7 @@ void cf_load_uses(cf_grouping *self, int n, const cf_item *except) {
 }
 
 static cf_reason operand_reason(const cf_group *group) {
-    return group->owner->kind == CF_GROUP_ROUTINE ? CF_WHY_ROUTINE_OPERAND : CF_WHY_MATMUL_OPERAND;
+    return group->owner->kind == CF_GROUP_LIBRARY ? CF_WHY_LIBRARY_OPERAND : CF_WHY_MATMUL_OPERAND;
 }
 
 /* Each of the following puts a node into a group as `item`, or says why it cannot be. */
@@ -295,9 +295,9 @@ cf_item *cf_start_kernel(cf_grouping *self, int n, cf_item *sole_use) {
     return item;
 }
 
-void cf_start_routine(cf_grouping *self, int n) {
+void cf_start_library_kernel(cf_grouping *self, int n) {
     const cf_node *node = &self->graph->nodes[n];
-    cf_group *group = new_group(self, CF_GROUP_ROUTINE, n, NULL);
+    cf_group *group = new_group(self, CF_GROUP_LIBRARY, n, NULL);
     for (int i = 0; i < node->input_count; i++)
         group->operands[i] = use_whole(self, group, node->in[i], n);
 }

@@ -2,7 +2,7 @@
  *
  * Its elements form a batch of p x q matrices, which run a block at a time. An elementwise kernel
  * is one loop over the block. A row kernel reduces along q: its blocks hold whole rows, and it
- * makes several passes over one while it is in cache, with what they hand on kept in scratch
+ * runs several stages on one while it is in cache, with what they hand on kept in scratch
  * memory. */
 #ifndef CF_FUSION_KERNEL_H
 #define CF_FUSION_KERNEL_H
@@ -30,14 +30,14 @@ typedef enum {
     CF_HOME_WEIGHTS  /* The part of an operand that a matmul is about to read. */
 } cf_home;
 
-/* One argument of a pass's loop. */
+/* One argument of a stage's loop. */
 typedef struct {
     uint8_t home, dtype;
     uint8_t access; /* cf_access */
     bool written;
     /* Its strides are not those that a loop takes, so it is copied through scratch. */
-    bool staged;
-    bool repeats;      /* It is staged, and the same in every block. */
+    bool buffered;
+    bool repeats;      /* It is buffered, and the same in every block. */
     uint8_t reduction; /* For an accumulator, the op whose identity it starts at; or 0. */
     /* If not 0, it is so many rows of accumulators, which take the block's q in rotation. They are
      * folded into the row of totals at `totals`, in the thread's scratch. */
@@ -47,31 +47,31 @@ typedef struct {
     int64_t offset;      /* In elements. */
     cf_walk batch, p, q; /* Outside CF_HOME_MEMORY, they count from the block's corner. */
     int64_t part_stride; /* Between the results for one part of a long row and the next. */
-    size_t scratch;      /* Where it lives, or is staged, in the thread's scratch. */
+    size_t scratch;      /* Where it lives, or is buffered, in the thread's scratch. */
 } cf_operand;
 
 typedef enum {
-    CF_PASS_ALONG,  /* The loop's rows are p and its columns are q. */
-    CF_PASS_ACROSS, /* Its rows are q and its columns are p. */
-    CF_PASS_PER_ROW /* One value for each p, as a single row. */
-} cf_pass_kind;
+    CF_STAGE_ALONG,  /* The loop's rows are p and its columns are q. */
+    CF_STAGE_ACROSS, /* Its rows are q and its columns are p. */
+    CF_STAGE_PER_ROW /* One value for each p, as a single row. */
+} cf_stage_kind;
 
 typedef struct {
-    cf_pass_kind kind;
-    int loop;     /* Its index among all the plan's passes. */
+    cf_stage_kind kind;
+    int loop;     /* Its index among all the plan's stages. */
     bool streams; /* It reaches, in place, memory that no other block does. */
     cf_term *terms;
     int term_count;
     cf_operand *args;
     int arg_count;
-} cf_pass;
+} cf_stage;
 
 typedef struct {
     int64_t batch, p, q;
     int64_t block_p, block_q;
     int64_t chunk_q; /* How much of a block's q one call of a loop covers. */
-    cf_pass *passes;
-    int pass_count;
+    cf_stage *stages;
+    int stage_count;
     bool reduces;
     bool rounds_half;     /* One of its ops gives an f16 that may have overflowed. */
     size_t scratch_bytes; /* For each thread, besides what its loops ask for. */

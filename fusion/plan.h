@@ -39,7 +39,7 @@ typedef struct {
     int64_t at;      /* The slot, the output's index, or the byte in the workspace. */
 } cf_place;
 
-/* What a matmul or a routine reads: a node in memory, or -1 for an empty operand. */
+/* What a matmul or a library kernel reads: a node in memory, or -1 for an empty operand. */
 typedef struct {
     int node;
     int64_t offset;
@@ -48,7 +48,7 @@ typedef struct {
 
 enum { CF_MAX_SOURCES = 4 };
 
-/* A MATMUL or a routine, with its operands. */
+/* A MATMUL or a library kernel, with its operands. */
 typedef struct {
     int node;
     cf_source in[CF_MAX_SOURCES];
@@ -58,7 +58,7 @@ typedef enum {
     CF_STEP_KERNEL,    /* `kernel`. */
     CF_STEP_MATMUL,    /* `call`, with `kernel` as its epilogue if there is one. */
     CF_STEP_ATTENTION, /* `scores`, then `weighing`, then as a matmul. */
-    CF_STEP_ROUTINE    /* `call`. */
+    CF_STEP_LIBRARY    /* `call`. */
 } cf_step_kind;
 
 typedef struct {

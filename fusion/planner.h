@@ -40,7 +40,7 @@ void cf_attach_prologues(cf_planner *planner, cf_group *groups);
 /* Sets plan->steps. */
 void cf_make_steps(cf_planner *planner, cf_group *groups);
 
-/* Lowers a group's items to passes of terms, and binds them. */
+/* Lowers a group's items to stages of terms, and binds them. */
 cf_kernel *cf_make_kernel(cf_planner *planner, cf_group *group);
 
 /* Gives every node in memory its place. */

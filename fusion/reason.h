@@ -37,9 +37,9 @@
     X(FUSION_OFF, "fusion_off", "fusion is off")                                                   \
     X(SHARED, "shared", "a later kernel reads it too")                                             \
     X(MATMUL_OPERAND, "matmul_operand", "a matmul reads each of its elements many times")          \
-    X(ROUTINE_OPERAND, "routine_operand", "an indexing, sorting or scanning op needs all of it "   \
+    X(LIBRARY_OPERAND, "routine_operand", "an indexing, sorting or scanning op needs all of it "   \
                                           "in memory")                                             \
-    X(ROUTINE, "routine", "indexing, sorting, scanning and generating ops run on their own")       \
+    X(LIBRARY, "routine", "indexing, sorting, scanning and generating ops run on their own")       \
     X(PIECE, "piece", "it is written straight into its place in a concatenation or padding")       \
     X(BROADCAST, "broadcast", "it is broadcast, so fusing would compute each element many times")  \
     X(MANY_VIEWS, "many_views", "it is read through several views, and fusing would compute it "   \

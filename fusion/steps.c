@@ -68,7 +68,7 @@ static void count_items(census *self, const cf_group *group, int inside) {
     }
 }
 
-static void count_routine(census *self, const cf_group *group) {
+static void count_library_kernel(census *self, const cf_group *group) {
     const cf_node *node = &self->graph->nodes[group->root];
     collect(self, &self->nodes, group->root);
     collect(self, &self->writes, group->root);
@@ -82,7 +82,7 @@ static void count_group(census *self, const cf_group *group, int inside) {
     for (int i = 0; i < CF_MAX_SOURCES; i++)
         if (group->operands[i]) count_items(self, group->operands[i]->group, inside);
     count_items(self, group, inside);
-    if (group->kind == CF_GROUP_ROUTINE) count_routine(self, group);
+    if (group->kind == CF_GROUP_LIBRARY) count_library_kernel(self, group);
     if (group->product) {
         const cf_node *node = &self->graph->nodes[group->product->node];
         double flops = 2.0 * (double)node->size * (double)node->attrs.at[3];
@@ -121,7 +121,7 @@ static bool is_bare_product(const cf_group *group) {
 
 static cf_step make_step(cf_planner *planner, cf_group *group) {
     bool attends = group->feeder && group->feeder->product;
-    cf_step step = {.kind = group->kind == CF_GROUP_ROUTINE ? CF_STEP_ROUTINE
+    cf_step step = {.kind = group->kind == CF_GROUP_LIBRARY ? CF_STEP_LIBRARY
                             : attends                       ? CF_STEP_ATTENTION
                             : group->product                ? CF_STEP_MATMUL
                                                             : CF_STEP_KERNEL,
@@ -132,7 +132,7 @@ static cf_step make_step(cf_planner *planner, cf_group *group) {
         step.weighing = cf_make_kernel(planner, group->feeder);
     }
     if (step.kind != CF_STEP_KERNEL) step.call = bind_call(planner, group);
-    if (step.kind != CF_STEP_ROUTINE && (step.prologue || !is_bare_product(group)))
+    if (step.kind != CF_STEP_LIBRARY && (step.prologue || !is_bare_product(group)))
         step.kernel = cf_make_kernel(planner, group);
     return step;
 }

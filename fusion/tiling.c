@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 enum {
-    SHORT_RUN = 16,          /* Below this, staging costs less than the lanes left idle. */
+    SHORT_RUN = 16,          /* Below this, buffering costs less than the lanes left idle. */
     LONG_ENOUGH = 256,       /* Elements that hide the cost of calling a loop. */
     L1_BYTES = 24 << 10,     /* What a block may keep in the first cache, */
     L2_BYTES = 256 << 10,    /* and in the second. */
@@ -39,7 +39,7 @@ static cf_axes innermost_run(const touches *all, cf_axes axes) {
     return run;
 }
 
-/* The axes that vectors run along. A short run takes in the next ones, at the price of staging
+/* The axes that vectors run along. A short run takes in the next ones, at the price of buffering
  * whatever does not cross them evenly: a trailing axis of 3 would leave most lanes idle. */
 static cf_axes vector_axes(const touches *all, cf_axes axes, int64_t *period) {
     cf_axes run = innermost_run(all, axes);
@@ -125,16 +125,17 @@ static int64_t direct_block(const cf_block_load *load, const cf_kernel *kernel) 
 
 static void elementwise_blocks(const cf_group *group, const cf_tiling *tiling,
                                const cf_block_load *load, cf_kernel *kernel) {
-    if (!load->staged && cf_group_is_tiled(group)) { /* The matmul's tiles are the blocks. */
+    if (!load->buffered && cf_group_is_tiled(group)) { /* The matmul's tiles are the blocks. */
         kernel->block_p = kernel->p;
         kernel->block_q = kernel->q;
-    } else if (load->staged && tiling->period == 1 &&
+    } else if (load->buffered && tiling->period == 1 &&
                (load->transposed || cf_group_is_tiled(group)) && kernel->p >= SHORT_RUN) {
         kernel->block_p = TRANSPOSE_P;
         kernel->block_q = TRANSPOSE_Q;
     } else {
-        int64_t elements = load->staged ? cf_max64(L1_BYTES / load->bytes_per_element, LONG_ENOUGH)
-                                        : direct_block(load, kernel);
+        int64_t elements = load->buffered
+                               ? cf_max64(L1_BYTES / load->bytes_per_element, LONG_ENOUGH)
+                               : direct_block(load, kernel);
         int64_t rows = load->transposed ? cf_min64(kernel->p, SHORT_RUN) : 1;
         int64_t unit = tiling->period * (tiling->period < SHORT_RUN ? 64 : 1);
         kernel->block_q = cf_min64(kernel->q, multiple(cf_quotient(elements, rows), unit));
@@ -143,11 +144,11 @@ static void elementwise_blocks(const cf_group *group, const cf_tiling *tiling,
     kernel->chunk_q = kernel->block_q;
 }
 
-/* Each pass is a call, and waits for the reductions of the one before. Spreading that over many
+/* Each stage is a call, and waits for the reductions of the one before. Spreading that over many
  * rows gains more than staying in the first cache does. */
 static void along_blocks(const cf_block_load *load, cf_kernel *kernel) {
-    int64_t elements = load->staged ? L1_BYTES / load->bytes_per_element
-                       : load->one_pass
+    int64_t elements = load->buffered ? L1_BYTES / load->bytes_per_element
+                       : load->one_stage
                            ? DIRECT_BLOCK
                            : cf_min64(DIRECT_BLOCK, L2_BYTES / load->bytes_per_element);
     int64_t rows = cf_min64(cf_quotient(elements, kernel->block_q), LONG_ENOUGH);
@@ -161,7 +162,7 @@ static void along_blocks(const cf_block_load *load, cf_kernel *kernel) {
 
 static void across_blocks(const cf_block_load *load, cf_kernel *kernel) {
     int64_t budget = kernel->block_q < CF_FEW_LANES ? L1_BYTES : L2_BYTES;
-    int64_t rows = load->one_pass && !load->staged ? 1 : kernel->block_q;
+    int64_t rows = load->one_stage && !load->buffered ? 1 : kernel->block_q;
     int64_t cols = clamp(budget / (rows * load->bytes_per_element), 2 * SHORT_RUN, 1024);
     if (load->lanes)
         cols = cf_min64(cols, LANE_BYTES / sizeof(float) / cf_min64(load->lanes, kernel->q));
@@ -169,9 +170,9 @@ static void across_blocks(const cf_block_load *load, cf_kernel *kernel) {
     if (others < load->threads && kernel->p * kernel->q > DIRECT_BLOCK)
         cols = cf_min64(cols, cf_round_up(cf_ceil_div(kernel->p, load->threads), SHORT_RUN));
     kernel->block_p = multiple(cols, SHORT_RUN);
-    kernel->chunk_q = load->lanes    ? load->lanes
-                      : load->staged ? cf_max64(CF_FEW_LANES, CF_ROW_CHUNK / kernel->block_p)
-                                     : kernel->block_q;
+    kernel->chunk_q = load->lanes      ? load->lanes
+                      : load->buffered ? cf_max64(CF_FEW_LANES, CF_ROW_CHUNK / kernel->block_p)
+                                       : kernel->block_q;
 }
 
 void cf_choose_blocks(const cf_group *group, const cf_tiling *tiling, const cf_block_load *load,

@@ -12,8 +12,8 @@ typedef struct {
 /* What the size of a block depends on. */
 typedef struct {
     int64_t bytes_per_element; /* In memory and in scratch. */
-    bool staged, transposed;
-    bool one_pass;
+    bool buffered, transposed;
+    bool one_stage;
     int lanes; /* The fewest rows of accumulators that a reduction across rows rotates, or 0. */
     int threads;
 } cf_block_load;

@@ -4,25 +4,30 @@
 
 #include "core/dtype.h"
 
+/* An op's traits. */
 enum {
-    CF_LEAF = 1,
+    /* What kind of op it is. */
+    CF_LEAF = 1 << 0,
     /* Operands broadcast to the result's shape. They have one dtype, which is the result's too,
      * except in casts, in comparisons and for the condition of WHERE. Strings never get here. */
-    CF_ELEMENTWISE = 2,
-    /* Runs on its own in exec/library, on operands that are contiguous in memory. */
-    CF_ROUTINE = 4,
-    CF_COMMUTES = 8,
-    CF_FLOAT_ONLY = 16,
-    CF_COMPARES = 32,      /* The result is bool. */
-    CF_FAILS = 64,         /* Some values are an error. */
-    CF_FAILS_ON_INT = 128, /* Likewise, for integer dtypes alone. */
-    CF_PICKS = 256,        /* Each element of the result is a copy of one of the first operand's. */
-    CF_PRODUCT = 512,      /* A matrix product, of one kind or another. */
-    CF_TYPED = 4096,       /* The planner must recognise it, and then decomposes it. */
-    CF_WINDOWED = 8192,    /* It slides a window: see graph/window.h. */
-    CF_QUANTIZES = 16384,  /* It quantises or dequantises, which counts as a cast. */
-    CF_COSTLY = 1024,      /* It takes many times as long as an addition. */
-    CF_NEVER_ROUNDS = 2048 /* Whatever float dtype holds its operands holds its result. */
+    CF_ELEMENTWISE = 1 << 1,
+    CF_PRODUCT = 1 << 2,   /* A matrix product, of one kind or another. */
+    CF_LIBRARY = 1 << 3,   /* Runs on its own in exec/library, on contiguous operands. */
+    CF_TYPED = 1 << 4,     /* The planner must recognise it, and then decomposes it. */
+    CF_WINDOWED = 1 << 5,  /* It slides a window: see graph/window.h. */
+    CF_QUANTIZES = 1 << 6, /* It quantises or dequantises, which counts as a cast. */
+
+    /* What holds of its operands and its result. */
+    CF_FLOAT_ONLY = 1 << 7,
+    CF_COMMUTES = 1 << 8,
+    CF_COMPARES = 1 << 9,      /* The result is bool. */
+    CF_PICKS = 1 << 10,        /* Each element of the result copies one of the first operand's. */
+    CF_NEVER_ROUNDS = 1 << 11, /* Whatever float dtype holds its operands holds its result. */
+
+    /* What running it involves. */
+    CF_FAILS = 1 << 12,        /* Some values are an error. */
+    CF_FAILS_ON_INT = 1 << 13, /* Likewise, for integer dtypes alone. */
+    CF_COSTLY = 1 << 14        /* It takes many times as long as an addition. */
 };
 
 #define CF_FLOAT_OP (CF_ELEMENTWISE | CF_FLOAT_ONLY)
@@ -64,7 +69,7 @@ enum {
  * DEQUANTIZE  Of any numbers, a scale of f32 or f64, and perhaps a zero point. It is worked out in
  *           the scale's dtype, and rounded to its own.
  *
- * The routines, which read their operands' shapes too. A wide dtype is one of 32 or 64 bits.
+ * The library kernels, which read their operands' shapes too. A wide dtype has 32 or 64 bits.
  *
  * IOTA      Each element is its own row-major position, in a wide integer dtype.
  * RANDOM    attrs = seed, stream, bound. u32 or u64 words, uniform below the bound, or over every
@@ -101,11 +106,11 @@ enum {
     X(ATTENTION,   "attention",  -1, CF_TYPED)                                                     \
     X(QUANTIZE,    "quantize",   -1, CF_TYPED | CF_ELEMENTWISE | CF_QUANTIZES)                     \
     X(DEQUANTIZE,  "dequantize", -1, CF_TYPED | CF_ELEMENTWISE | CF_QUANTIZES)                     \
-    X(COPY,        "copy",        1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \
+    X(COPY,        "copy",        1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                             \
     X(CAST,        "cast",        1, CF_ELEMENTWISE)                                               \
-    X(BITCAST,     "bitcast",     1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \
+    X(BITCAST,     "bitcast",     1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                             \
     X(ROUND_HALF,  "round_half",  1, CF_ELEMENTWISE)                                               \
-    X(WHERE,       "where",       3, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \
+    X(WHERE,       "where",       3, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                             \
     X(ADD,         "add",         2, CF_ELEMENTWISE | CF_COMMUTES)                                 \
     X(SUB,         "sub",         2, CF_ELEMENTWISE)                                               \
     X(MUL,         "mul",         2, CF_ELEMENTWISE | CF_COMMUTES)                                 \
@@ -113,11 +118,11 @@ enum {
     X(REMAINDER,   "remainder",   2, CF_ELEMENTWISE | CF_FAILS_ON_INT | CF_COSTLY)                 \
     X(FMOD,        "fmod",        2, CF_ELEMENTWISE | CF_FAILS_ON_INT | CF_COSTLY)                 \
     X(POW,         "pow",         2, CF_ELEMENTWISE | CF_FAILS_ON_INT | CF_COSTLY)                 \
-    X(MIN,         "minimum",     2, CF_ELEMENTWISE | CF_COMMUTES | CF_NEVER_ROUNDS)                    \
-    X(MAX,         "maximum",     2, CF_ELEMENTWISE | CF_COMMUTES | CF_NEVER_ROUNDS)                    \
-    X(NEG,         "neg",         1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \
-    X(ABS,         "abs",         1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \
-    X(SIGN,        "sign",        1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                                  \
+    X(MIN,         "minimum",     2, CF_ELEMENTWISE | CF_COMMUTES | CF_NEVER_ROUNDS)               \
+    X(MAX,         "maximum",     2, CF_ELEMENTWISE | CF_COMMUTES | CF_NEVER_ROUNDS)               \
+    X(NEG,         "neg",         1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                             \
+    X(ABS,         "abs",         1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                             \
+    X(SIGN,        "sign",        1, CF_ELEMENTWISE | CF_NEVER_ROUNDS)                             \
     X(EQUAL,       "equal",       2, CF_ELEMENTWISE | CF_COMPARES | CF_COMMUTES)                   \
     X(NOT_EQUAL,   "not_equal",   2, CF_ELEMENTWISE | CF_COMPARES | CF_COMMUTES)                   \
     X(LESS,        "less",        2, CF_ELEMENTWISE | CF_COMPARES)                                 \
@@ -155,13 +160,13 @@ enum {
     X(ASINH,       "asinh",       1, CF_FLOAT_FUNCTION)                                            \
     X(ACOSH,       "acosh",       1, CF_FLOAT_FUNCTION)                                            \
     X(ATANH,       "atanh",       1, CF_FLOAT_FUNCTION)                                            \
-    X(IOTA,        "iota",        0, CF_ROUTINE)                                                   \
-    X(RANDOM,      "random",      0, CF_ROUTINE)                                                   \
-    X(GATHER,      "gather",      2, CF_ROUTINE | CF_FAILS | CF_PICKS)                             \
-    X(SCATTER,     "scatter",     3, CF_ROUTINE | CF_FAILS)                                        \
-    X(SCAN,        "scan",        1, CF_ROUTINE)                                                   \
-    X(SORT,        "sort",        1, CF_ROUTINE)                                                   \
-    X(DEPTHWISE,   "depthwise",  -1, CF_ROUTINE)
+    X(IOTA,        "iota",        0, CF_LIBRARY)                                                   \
+    X(RANDOM,      "random",      0, CF_LIBRARY)                                                   \
+    X(GATHER,      "gather",      2, CF_LIBRARY | CF_FAILS | CF_PICKS)                             \
+    X(SCATTER,     "scatter",     3, CF_LIBRARY | CF_FAILS)                                        \
+    X(SCAN,        "scan",        1, CF_LIBRARY)                                                   \
+    X(SORT,        "sort",        1, CF_LIBRARY)                                                   \
+    X(DEPTHWISE,   "depthwise",  -1, CF_LIBRARY)
 // clang-format on
 
 #define CF_OP_ENUM(id, ...) CF_OP_##id,

@@ -172,7 +172,7 @@ START_TEST(each_boundary_says_why) {
     ck_assert_reason(PLAN(cf_add(e, cf_flip(e, CF_NO_DIMS))), CF_WHY_MANY_VIEWS);
     ck_assert_reason(PLAN(cf_add(x, cf_exp(cf_slice(x, 0, 0, 1, 1)))), CF_WHY_BROADCAST);
     ck_assert_reason(PLAN(cf_matmul(e, cf_transpose(x))), CF_WHY_MATMUL_OPERAND);
-    ck_assert_reason(PLAN(cf_sort(e, 0, false)), CF_WHY_ROUTINE_OPERAND);
+    ck_assert_reason(PLAN(cf_sort(e, 0, false)), CF_WHY_LIBRARY_OPERAND);
     ck_assert_reason(PLAN(cf_slice(cf_div(n, n), 0, 0, 2, 1)), CF_WHY_CHECKED_WHOLE);
     ck_assert_reason(PLAN(cf_sum(cf_sum(x, CF_DIMS(0), false), CF_NO_DIMS, false)),
                      CF_WHY_OTHER_ROWS);

@@ -1,7 +1,7 @@
-/* Lowers a group to passes of terms.
+/* Lowers a group to stages of terms.
  *
- * Passes are numbered so that the even ones have a value for each row, and the odd ones one for
- * each element. An item goes in the first pass of its kind in which its operands are ready. */
+ * Stages are numbered so that the even ones have a value for each row, and the odd ones one for
+ * each element. An item goes in the first stage of its kind in which its operands are ready. */
 #include "core/memory.h"
 #include "fusion/ir.h"
 #include "fusion/planner.h"
@@ -9,14 +9,14 @@
 
 typedef struct value {
     cf_item *item;
-    int pass;      /* Where it is computed and stored. A reduction accumulates in the one before. */
+    int stage;     /* Where it is computed and stored. A reduction accumulates in the one before. */
     bool per_row;  /* It does not change along a row. */
-    bool cheap;    /* A load, or a widening of one: any pass that needs it does it again. */
-    bool kept;     /* A later pass reads it, from `scratch`. */
-    int last_read; /* The last pass that does. */
+    bool cheap;    /* A load, or a widening of one: any stage that needs it does it again. */
+    bool kept;     /* A later stage reads it, from `scratch`. */
+    int last_read; /* The last stage that does. */
     size_t scratch;
-    struct value *overwrites; /* The value that had that scratch, until this one's pass. */
-    int term, term_pass;      /* Its term in pass term_pass - 1. */
+    struct value *overwrites; /* The value that had that scratch, until this one's stage. */
+    int term, term_stage;     /* Its term in stage term_stage - 1. */
 } value;
 
 enum { MAX_VALUES = 2 * CF_MAX_LOOP_ARGS, STREAMING_BYTES = 24 << 20 };
@@ -28,10 +28,10 @@ typedef struct {
     cf_kernel *kernel;
     cf_tiling tiling;
     value values[MAX_VALUES];
-    int value_count, last_pass;
+    int value_count, last_stage;
 
-    int number; /* The pass that is being written. */
-    cf_pass pass;
+    int number; /* The stage that is being written. */
+    cf_stage stage;
 } lowering;
 
 static const cf_node *node_of(const lowering *self, const value *v) {
@@ -47,7 +47,7 @@ static int operand_count(const lowering *self, const value *v) {
     return kind == CF_ITEM_LOAD || kind == CF_ITEM_PRODUCT ? 0 : node_of(self, v)->input_count;
 }
 
-static int first_pass_from(int ready, bool per_row) { return ready + (ready % 2 == per_row); }
+static int first_stage_from(int ready, bool per_row) { return ready + (ready % 2 == per_row); }
 
 static void schedule(lowering *self, value *v) {
     const cf_space *space = &self->group->space;
@@ -59,18 +59,18 @@ static void schedule(lowering *self, value *v) {
                        cf_is_cheap_cast(self->graph, node_of(self, v)));
     for (int i = 0; i < count; i++) {
         const value *operand = value_of(self, v->item->in[i]);
-        if (!operand->cheap && operand->pass > ready) ready = operand->pass;
+        if (!operand->cheap && operand->stage > ready) ready = operand->stage;
     }
     bool reduces = v->item->kind == CF_ITEM_REDUCE;
-    int reads_in = first_pass_from(ready, v->per_row && !reduces);
-    v->pass = reads_in + reduces;
+    int reads_in = first_stage_from(ready, v->per_row && !reduces);
+    v->stage = reads_in + reduces;
     v->kept = reduces;
     for (int i = 0; i < count; i++) {
         value *operand = value_of(self, v->item->in[i]);
-        operand->kept |= !operand->cheap && operand->pass != reads_in;
+        operand->kept |= !operand->cheap && operand->stage != reads_in;
         if (reads_in > operand->last_read) operand->last_read = reads_in;
     }
-    if (v->pass > self->last_pass) self->last_pass = v->pass;
+    if (v->stage > self->last_stage) self->last_stage = v->stage;
 }
 
 /* An alias has a value of its own only to be stored. */
@@ -83,21 +83,21 @@ static void schedule_items(lowering *self) {
     }
 }
 
-static cf_pass_kind pass_kind(const lowering *self, bool per_row) {
-    return per_row ? CF_PASS_PER_ROW : self->group->across ? CF_PASS_ACROSS : CF_PASS_ALONG;
+static cf_stage_kind stage_kind(const lowering *self, bool per_row) {
+    return per_row ? CF_STAGE_PER_ROW : self->group->across ? CF_STAGE_ACROSS : CF_STAGE_ALONG;
 }
 
 static bool is_still(cf_walk walk) { return walk.rank <= 1 && cf_walk_step(walk) == 0; }
 
 /* Sets how a loop of this kind reaches an operand whose walks are known. */
-static void classify(cf_operand *operand, cf_pass_kind kind) {
-    cf_walk cols = kind == CF_PASS_ALONG ? operand->q : operand->p;
-    cf_walk rows = kind == CF_PASS_ALONG    ? operand->p
-                   : kind == CF_PASS_ACROSS ? operand->q
-                                            : (cf_walk){0};
+static void classify(cf_operand *operand, cf_stage_kind kind) {
+    cf_walk cols = kind == CF_STAGE_ALONG ? operand->q : operand->p;
+    cf_walk rows = kind == CF_STAGE_ALONG    ? operand->p
+                   : kind == CF_STAGE_ACROSS ? operand->q
+                                             : (cf_walk){0};
     bool vector = operand->written || !is_still(cols);
     operand->access = vector ? CF_ACCESS_VECTOR : is_still(rows) ? CF_ACCESS_SCALAR : CF_ACCESS_ROW;
-    operand->staged =
+    operand->buffered =
         rows.rank > 1 || (vector && (cols.rank > 1 || (cols.rank == 1 && cf_walk_step(cols) != 1)));
 }
 
@@ -109,10 +109,10 @@ static void weigh_access(const lowering *self, const value *v, const cf_map *map
     cf_operand operand = {.written = written,
                           .p = cf_map_walk(space, map, &self->tiling.p, p),
                           .q = cf_map_walk(space, map, &self->tiling.q, q)};
-    classify(&operand, pass_kind(self, false));
+    classify(&operand, stage_kind(self, false));
     load->bytes_per_element += cf_dtypes[node_of(self, v)->dtype].size;
-    load->staged |= operand.staged;
-    load->transposed |= !self->group->across && operand.staged && cf_walk_step(operand.p) == 1;
+    load->buffered |= operand.buffered;
+    load->transposed |= !self->group->across && operand.buffered && cf_walk_step(operand.p) == 1;
 }
 
 /* How many rows of accumulators a reduction across rows needs; 0 if its order cannot matter. */
@@ -132,7 +132,7 @@ static void choose_blocks(lowering *self) {
     }
     self->tiling = cf_choose_tiling(self->group, maps, map_count);
 
-    cf_block_load load = {.one_pass = self->last_pass < 3,
+    cf_block_load load = {.one_stage = self->last_stage < 3,
                           .threads = self->planner->plan->settings.threads};
     for (const value *v = self->values; v < self->values + self->value_count; v++) {
         if (operand_count(self, v) == 0) weigh_access(self, v, v->item->map, false, &load);
@@ -155,11 +155,11 @@ static size_t take_scratch(lowering *self, int64_t elements, cf_dtype dtype) {
 /* Scratch rows start on whole vectors. */
 static int64_t padded(int64_t cols) { return (cols + 15) & ~(int64_t)15; }
 
-/* A kept value of the same size that v's pass is the last to read. Writing over it saves the cache
- * a second block, as between the passes of a softmax. */
+/* A kept value of the same size that v's stage is the last to read. Writing over it saves the cache
+ * a second block, as between the stages of a softmax. */
 static value *spent_operand(lowering *self, const value *v) {
     for (value *old = self->values; !v->per_row && old < v; old++) {
-        if (!old->kept || old->per_row || old->last_read != v->pass ||
+        if (!old->kept || old->per_row || old->last_read != v->stage ||
             cf_dtypes[node_of(self, old)->dtype].size != cf_dtypes[node_of(self, v)->dtype].size)
             continue;
         old->last_read = 0; /* No other value may have it too. */
@@ -233,23 +233,23 @@ static bool repeats(const lowering *self, const cf_operand *operand) {
 static uint16_t add_arg(lowering *self, cf_operand operand, bool written) {
     const cf_kernel *kernel = self->kernel;
     operand.written = written;
-    classify(&operand, self->pass.kind);
-    if (operand.staged) {
+    classify(&operand, self->stage.kind);
+    if (operand.buffered) {
         operand.repeats = repeats(self, &operand);
-        int64_t q = self->pass.kind == CF_PASS_PER_ROW ? 1 : kernel->chunk_q;
+        int64_t q = self->stage.kind == CF_STAGE_PER_ROW ? 1 : kernel->chunk_q;
         operand.scratch = take_scratch(self, kernel->block_p * q, operand.dtype);
     }
-    self->pass.args[self->pass.arg_count] = operand;
-    return (uint16_t)self->pass.arg_count++;
+    self->stage.args[self->stage.arg_count] = operand;
+    return (uint16_t)self->stage.arg_count++;
 }
 
 static uint16_t add_term(lowering *self, cf_term term) {
-    self->pass.terms[self->pass.term_count] = term;
-    return (uint16_t)self->pass.term_count++;
+    self->stage.terms[self->stage.term_count] = term;
+    return (uint16_t)self->stage.term_count++;
 }
 
 static uint16_t add_load(lowering *self, uint16_t arg) {
-    const cf_operand *operand = &self->pass.args[arg];
+    const cf_operand *operand = &self->stage.args[arg];
     return add_term(self, (cf_term){.kind = CF_TERM_LOAD,
                                     .dtype = operand->dtype,
                                     .mode = operand->access,
@@ -258,17 +258,17 @@ static uint16_t add_load(lowering *self, uint16_t arg) {
 
 static void add_store(lowering *self, uint16_t arg, uint16_t term) {
     add_term(self, (cf_term){.kind = CF_TERM_STORE,
-                             .dtype = self->pass.args[arg].dtype,
+                             .dtype = self->stage.args[arg].dtype,
                              .arg = arg,
                              .in = {term}});
 }
 
 /* It recurses only through cheap values, since the others are emitted in order. */
 static uint16_t term_of(lowering *self, value *v) {
-    if (v->term_pass == self->number + 1) return (uint16_t)v->term;
+    if (v->term_stage == self->number + 1) return (uint16_t)v->term;
     const cf_item *item = v->item;
     const cf_node *node = node_of(self, v);
-    if (item->kind == CF_ITEM_OP && (v->cheap || v->pass == self->number)) {
+    if (item->kind == CF_ITEM_OP && (v->cheap || v->stage == self->number)) {
         cf_term term = {.kind = node->probe ? CF_TERM_FAULT : CF_TERM_OP,
                         .op = node->op,
                         .dtype = node->probe ? (uint8_t)node->attrs.at[0] : node->dtype,
@@ -284,7 +284,7 @@ static uint16_t term_of(lowering *self, value *v) {
                                                           : scratch_operand(self, v);
         v->term = add_load(self, add_arg(self, from, false));
     }
-    v->term_pass = self->number + 1;
+    v->term_stage = self->number + 1;
     return (uint16_t)v->term;
 }
 
@@ -308,7 +308,7 @@ static void accumulate(lowering *self, const value *v) {
     accumulator.reduction = node->mode;
     uint16_t arg = add_arg(self, accumulator, lanes != 0);
     cf_term term = {.op = node->mode, .dtype = node->dtype, .in = {element}};
-    if (self->pass.kind == CF_PASS_ALONG) {
+    if (self->stage.kind == CF_STAGE_ALONG) {
         term.kind = CF_TERM_REDUCE;
         term.arg = arg;
         add_term(self, term);
@@ -333,8 +333,8 @@ static void write_result(lowering *self, const value *v) {
 
 static void emit(lowering *self, value *v) {
     bool reduces = v->item->kind == CF_ITEM_REDUCE;
-    if (reduces && v->pass - 1 == self->number) accumulate(self, v);
-    if (v->pass != self->number) return;
+    if (reduces && v->stage - 1 == self->number) accumulate(self, v);
+    if (v->stage != self->number) return;
     if (v->item->kind == CF_ITEM_OP && !v->cheap) {
         uint16_t term = term_of(self, v);
         if (v->overwrites) term_of(self, v->overwrites); /* Loaded while it is still there. */
@@ -355,20 +355,20 @@ static bool is_streamed(const cf_kernel *kernel, const cf_operand *arg) {
 
 static void estimate_cost(cf_kernel *kernel) {
     double picoseconds = 0, bytes = 0;
-    for (cf_pass *pass = kernel->passes; pass < kernel->passes + kernel->pass_count; pass++) {
+    for (cf_stage *stage = kernel->stages; stage < kernel->stages + kernel->stage_count; stage++) {
         double elements = (double)kernel->batch * (double)kernel->p *
-                          (pass->kind == CF_PASS_PER_ROW ? 1 : (double)kernel->q);
+                          (stage->kind == CF_STAGE_PER_ROW ? 1 : (double)kernel->q);
         int64_t each = 0;
-        for (int i = 0; i < pass->term_count; i++) {
-            const cf_term *term = &pass->terms[i];
+        for (int i = 0; i < stage->term_count; i++) {
+            const cf_term *term = &stage->terms[i];
             if (term->kind != CF_TERM_LOAD || term->mode == CF_ACCESS_VECTOR)
                 each += picoseconds_for(term);
         }
-        for (const cf_operand *arg = pass->args; arg < pass->args + pass->arg_count; arg++) {
-            if (arg->staged) each += 300;
+        for (const cf_operand *arg = stage->args; arg < stage->args + stage->arg_count; arg++) {
+            if (arg->buffered) each += 300;
             if (!is_streamed(kernel, arg)) continue;
             bytes += elements * cf_dtypes[arg->dtype].size;
-            pass->streams |= !arg->staged;
+            stage->streams |= !arg->buffered;
         }
         picoseconds += elements * (double)each;
     }
@@ -383,7 +383,7 @@ cf_kernel *cf_make_kernel(cf_planner *planner, cf_group *group) {
     self.graph = &planner->plan->graph;
     self.group = group;
     self.kernel = kernel;
-    self.value_count = self.last_pass = 0;
+    self.value_count = self.last_stage = 0;
     schedule_items(&self);
     choose_blocks(&self);
     place_kept_values(&self);
@@ -391,18 +391,19 @@ cf_kernel *cf_make_kernel(cf_planner *planner, cf_group *group) {
     cf_term terms[CF_MAX_TERMS];
     cf_operand args[CF_MAX_LOOP_ARGS];
     kernel->reduces = group->row_extent != 0;
-    kernel->passes = CF_NEW(planner->keep, cf_pass, self.last_pass + 1);
-    for (self.number = 0; self.number <= self.last_pass; self.number++) {
-        self.pass =
-            (cf_pass){.kind = pass_kind(&self, self.number % 2 == 0), .terms = terms, .args = args};
+    kernel->stages = CF_NEW(planner->keep, cf_stage, self.last_stage + 1);
+    for (self.number = 0; self.number <= self.last_stage; self.number++) {
+        self.stage = (cf_stage){
+            .kind = stage_kind(&self, self.number % 2 == 0), .terms = terms, .args = args};
         for (int i = 0; i < self.value_count; i++)
             emit(&self, &self.values[i]);
-        if (self.pass.term_count == 0) continue;
-        cf_pass *pass = &kernel->passes[kernel->pass_count++];
-        *pass = self.pass;
-        pass->loop = planner->plan->loop_count++;
-        pass->terms = cf_arena_copy(planner->keep, terms, (size_t)pass->term_count, sizeof *terms);
-        pass->args = cf_arena_copy(planner->keep, args, (size_t)pass->arg_count, sizeof *args);
+        if (self.stage.term_count == 0) continue;
+        cf_stage *stage = &kernel->stages[kernel->stage_count++];
+        *stage = self.stage;
+        stage->loop = planner->plan->loop_count++;
+        stage->terms =
+            cf_arena_copy(planner->keep, terms, (size_t)stage->term_count, sizeof *terms);
+        stage->args = cf_arena_copy(planner->keep, args, (size_t)stage->arg_count, sizeof *args);
     }
     estimate_cost(kernel);
     return kernel;
