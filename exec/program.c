@@ -2,8 +2,11 @@
 #include "core/clock.h"
 #include "core/error.h"
 #include "core/memory.h"
+#include "core/observer.h"
 #include "exec/run.h"
 #include "exec/team.h"
+
+#include <string.h>
 
 static cf_status compile_kernel(cf_program *program, const cf_kernel *kernel, bool follows_matmul) {
     if (!kernel) return CF_OK;
@@ -58,6 +61,25 @@ void cf_program_free(cf_program *program) {
     *program = (cf_program){0};
 }
 
+/* Tells the observer of a step that has just ended, by the labels of its nodes. */
+static void report_step(cf_observer observer, const cf_run *run, int index, int64_t start) {
+    enum { MOST_NAMES = 32 };
+    const cf_plan *plan = run->program->plan;
+    const cf_step *step = &plan->steps[index];
+    const char *names[MOST_NAMES];
+    cf_kernel_event event = {start, cf_nanoseconds(), names, 0};
+    int leader = step->call ? step->call->node : step->root;
+    for (int i = -1; run->frame->labels && i < step->nodes.count; i++) {
+        int origin = plan->graph.nodes[i < 0 ? leader : step->nodes.at[i]].origin, seen = 0;
+        const cf_text *label = run->frame->labels[origin];
+        if (!label || event.node_count == MOST_NAMES) continue;
+        while (seen < event.node_count && strcmp(names[seen], label->chars) != 0)
+            seen++;
+        if (seen == event.node_count) names[event.node_count++] = label->chars;
+    }
+    observer.kernel_ran(observer.context, &event);
+}
+
 /* A small run keeps its workspace on the stack, and allocates nothing. */
 enum { STACK_BYTES = 24 << 10 };
 
@@ -77,12 +99,14 @@ cf_status cf_program_run_steps(const cf_program *program, const cf_frame *frame,
                   .workspace = memory + scratch_bytes};
     cf_team_allow(frame->device, &plan->settings);
     cf_run_pin_constants(&run);
+    cf_observer observer = cf_current_observer();
     cf_status status = CF_OK;
     for (int s = 0; s < plan->step_count && status == CF_OK; s++) {
-        int64_t start = frame->seconds ? cf_nanoseconds() : 0;
+        int64_t start = frame->seconds || observer.kernel_ran ? cf_nanoseconds() : 0;
         *failed_step = s;
         status = cf_step_run(&run, s);
         if (frame->seconds) frame->seconds[s] += (double)(cf_nanoseconds() - start) * 1e-9;
+        if (observer.kernel_ran) report_step(observer, &run, s, start);
         if (status == CF_OK && s + 1 < plan->step_count) status = cf_check_cancelled();
     }
     cf_run_unpin_constants(&run);

@@ -84,7 +84,7 @@ static const void *elements_of(cf_import *node, cf_onnx_value *value) {
         return NULL;
     }
     bool pending = !cf_tensor_is_evaluated(value->tensor);
-    if (pending && node->recorder->mode == CF_RECORD_CONSTANTS) {
+    if (pending && cf_avoids_work(node->recorder)) {
         cf_give_up_plan(node, "it needs an evaluation");
         return NULL;
     }
@@ -173,8 +173,14 @@ void cf_give_up_plan(cf_import *node, const char *reason) {
 }
 
 uint64_t cf_fresh_seed(cf_import *node) {
-    if (node->recorder->mode != CF_RECORD_ONCE)
-        cf_give_up_plan(node, "it needs new random numbers at each run");
+    if (node->recorder->mode != CF_RECORD_ONCE) {
+        if (!node->recorder->shapes_only)
+            cf_give_up_plan(node, "it needs new random numbers at each run");
+        return 0;
+    }
+    /* The step is large and odd, so that sessions with neighbouring seeds share no draw. */
+    _Atomic(uint64_t) *next = node->recorder->model->next_seed;
+    if (next) return atomic_fetch_add(next, UINT64_C(0x9e3779b97f4a7c15));
     /* A counter of our own would repeat in the children of a fork. */
     uint64_t seed;
     if (getrandom(&seed, sizeof seed, GRND_NONBLOCK) == sizeof seed) return seed;

@@ -60,7 +60,7 @@ void *cf_scratch(cf_import *node, size_t count, size_t size) {
     if (__builtin_mul_overflow(count, size, &bytes)) bytes = SIZE_MAX;
     if (bytes > LARGEST_UNCOUNTED) {
         size_t limit = (size_t)cf_device_get(recorder->model->device, CF_SETTING_MEMORY_LIMIT);
-        if (recorder->mode == CF_RECORD_CONSTANTS)
+        if (cf_avoids_work(recorder))
             cf_give_up_plan(node, "it needs a large table");
         else if (bytes > limit || recorder->arena->total > limit - bytes)
             cf_refuse(node, CF_ERR_MEMORY,

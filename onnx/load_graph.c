@@ -66,13 +66,17 @@ int cf_resolve_name(cf_loader *loader, cf_name_scope *scope, cf_bytes name) {
     return slot;
 }
 
-cf_onnx_value *cf_load_constant(cf_loader *loader, cf_bytes proto, bool sparse, const char *label) {
-    cf_tensor *tensor = sparse ? cf_read_sparse_tensor(&loader->tensors, proto)
-                               : cf_read_tensor(&loader->tensors, proto);
+static cf_onnx_value *hold_constant(cf_loader *loader, cf_tensor *tensor, const char *label) {
     cf_parse_check(&loader->parser, cf_model_hold(loader->model, cf_label(tensor, label)));
     cf_onnx_value *value = cf_value_with_host(&loader->model->arena, tensor);
     if (!value) cf_parse_check(&loader->parser, cf_last_status());
     return value;
+}
+
+cf_onnx_value *cf_load_constant(cf_loader *loader, cf_bytes proto, bool sparse, const char *label) {
+    cf_tensor *tensor = sparse ? cf_read_sparse_tensor(&loader->tensors, proto)
+                               : cf_read_tensor(&loader->tensors, proto);
+    return hold_constant(loader, tensor, label);
 }
 
 static void load_initializers(building *b, cf_bytes proto, uint32_t field) {
@@ -88,7 +92,9 @@ static void load_initializers(building *b, cf_bytes proto, uint32_t field) {
         bool is_default = input && !loader->model->constants[input->slot];
         int slot = is_default ? input->slot : define(b, name, -1);
         const char *label = cf_copy_name(parser, &parser->scratch, name);
-        loader->model->constants[slot] = cf_load_constant(loader, tensor, sparse, label);
+        cf_tensor *given = sparse || b->scope->outer ? NULL : cf_replacement_of(loader, tensor);
+        loader->model->constants[slot] = given ? hold_constant(loader, given, label)
+                                               : cf_load_constant(loader, tensor, sparse, label);
         cf_now_reading(loader, NULL, name);
     }
 }

@@ -23,6 +23,8 @@ typedef struct {
     cf_parser parser;
     cf_tensor_reader tensors;
     cf_model *model;
+    const cf_open_options *options;
+    cf_names replacements; /* The tensor of each initializer in the options. */
     int64_t ir_version;
     cf_names functions;
     int depth;
@@ -89,6 +91,20 @@ const cf_importer *cf_find_importer(cf_loader *loader, cf_opsets *opsets, cf_byt
                                     cf_bytes name, int *version);
 /* Notes something that is not implemented. Loading goes on, to list them all at once. */
 void cf_note_lack(cf_loader *loader, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* overrides.c */
+
+/* Takes in the options, and checks them against the main graph. */
+void cf_load_overrides(cf_loader *loader, cf_bytes graph);
+/* The extent that the options give a Dimension of the model's own ports, or -1. */
+int64_t cf_fixed_extent_of(cf_loader *loader, cf_bytes dim);
+/* What the options put in the place of an initializer of the main graph, or NULL. */
+cf_tensor *cf_replacement_of(cf_loader *loader, cf_bytes tensor);
+
+/* save.c */
+
+/* Writes the model that has just been loaded to the options' save_path. */
+void cf_save_model(cf_loader *loader);
 
 /* port.c */
 

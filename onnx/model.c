@@ -108,6 +108,7 @@ static void load(void *context) {
     load_info(loader, proto, graph);
     load_metadata(loader, proto);
 
+    cf_load_overrides(loader, graph);
     cf_opsets opsets = {0};
     cf_load_opsets(loader, proto, MODEL_OPSET, &opsets);
     declare_functions(loader, proto, &opsets);
@@ -116,6 +117,7 @@ static void load(void *context) {
     cf_now_reading(loader, NULL, (cf_bytes){0});
     refuse_lacks(loader);
     arrange_inputs(loader, loader->model->graph);
+    if (loader->options->save_path) cf_save_model(loader);
 }
 
 /* Every writer puts the IR version first, so bytes that start otherwise were never a model. The
@@ -140,15 +142,15 @@ static cf_status fetch_model(cf_onnx_source *source) {
 }
 
 cf_status cf_model_load(cf_model *model, cf_device *device, cf_onnx_source *source,
-                        const char *path) {
+                        const cf_open_options *options) {
     model->device = cf_device_retain(device);
     CF_TRY(fetch_model(source));
     CF_TRY(cf_file_list_add(&model->files, source));
-    cf_loader loader = {.model = model};
+    cf_loader loader = {.model = model, .options = options};
     loader.tensors = (cf_tensor_reader){.parser = &loader.parser,
                                         .device = device,
                                         .source = source,
-                                        .path = path,
+                                        .path = options->path,
                                         .files = &model->files};
     model->arena.escape = &loader.parser.escape;
     cf_scope *scope = cf_scope_open();

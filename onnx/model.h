@@ -77,11 +77,13 @@ typedef struct {
     size_t held_count, held_room;
     cf_onnx_entry *info, *metadata;
     int info_count, metadata_count;
+    /* What the next random op without a seed takes as one; NULL to ask the system. */
+    _Atomic(uint64_t) *next_seed;
 } cf_model;
 
-/* Fills a zeroed model, which must be freed even if this fails. `path` may be NULL. */
+/* Fills a zeroed model, which must be freed even if this fails. */
 cf_status cf_model_load(cf_model *model, cf_device *device, cf_onnx_source *source,
-                        const char *path);
+                        const cf_open_options *options);
 void cf_model_free(cf_model *model);
 
 /* Keeps a tensor for as long as the model lives. */

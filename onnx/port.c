@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-static void load_shape(cf_loader *loader, cf_bytes proto, cf_port *port) {
+static void load_shape(cf_loader *loader, cf_bytes proto, bool public, cf_port *port) {
     cf_parser *parser = &loader->parser;
     cf_arena *arena = &loader->model->arena;
     int rank = cf_count_items(parser, proto, SHAPE_DIM, CF_DELIMITED);
@@ -19,6 +19,7 @@ static void load_shape(cf_loader *loader, cf_bytes proto, cf_port *port) {
     cf_repeated each = cf_each(parser, proto, SHAPE_DIM);
     for (int axis = 0; cf_next_bytes(&each, &dim); axis++) {
         int64_t extent = (int64_t)cf_field_number(parser, dim, DIM_VALUE, CF_VARINT, UINT64_MAX);
+        if (extent < 0 && public) extent = cf_fixed_extent_of(loader, dim);
         cf_bytes symbol = cf_field_bytes(parser, dim, DIM_SYMBOL);
         extents[axis] = extent < 0 ? -1 : extent;
         if (extent < 0 && symbol.size) port->symbols[axis] = cf_copy_name(parser, arena, symbol);
@@ -51,7 +52,7 @@ static void load_type(cf_loader *loader, cf_bytes type, bool public, cf_port *po
                      port->name);
     cf_bytes tensor = cf_field_bytes(parser, type, TYPE_TENSOR);
     cf_bytes shape = cf_field_bytes(parser, tensor, TYPE_SHAPE);
-    if (shape.at) load_shape(loader, shape, port);
+    if (shape.at) load_shape(loader, shape, public, port);
     int64_t code = cf_field_int(parser, tensor, TYPE_ELEMENT);
     if (code == 0) return;
     const cf_onnx_type *element = cf_onnx_type_of_code(code);

@@ -42,6 +42,7 @@ typedef struct {
     bool afresh;                       /* Record the constant nodes too. */
     bool exact;                        /* Give them no headroom. */
     bool stays_open;                   /* The caller will record on the outputs. */
+    bool shapes_only;                  /* Nothing that it records will be run. */
 
     cf_onnx_value **slots;
     cf_onnx_frame *frame;
@@ -59,6 +60,11 @@ typedef struct {
     /* Kept here because a failed importer carries on, and its ops overwrite the thread's error. */
     char *message;
 } cf_recorder;
+
+/* Whether a node that needs an evaluation or a large table is to be given up. */
+static inline bool cf_avoids_work(const cf_recorder *recorder) {
+    return recorder->mode == CF_RECORD_CONSTANTS || recorder->shapes_only;
+}
 
 struct cf_import {
     cf_recorder *recorder;

@@ -1,6 +1,7 @@
 /* Running a session: through a plan where it has one, and else by recording on the inputs. */
 #include "core/cancel.h"
 #include "core/memory.h"
+#include "core/observer.h"
 #include "core/sized.h"
 #include "onnx/plans.h"
 
@@ -179,7 +180,9 @@ static cf_status serve(const char *name, request_fn request, cf_session *session
                        name);
     CF_TRY(cf_check_files(session->model.files));
     cf_watch outer = cf_watch_swap((cf_watch){options.cancelled, options.context});
+    cf_observer before = cf_observer_swap((cf_observer){options.kernel_ran, options.context});
     cf_status status = request(session, inputs, outputs, options.wanted);
+    cf_observer_swap(before);
     cf_watch_swap(outer);
     return status;
 }

@@ -93,6 +93,7 @@ enum {
     SHAPE_DIM = 1,
     DIM_VALUE = 1,
     DIM_SYMBOL = 2,
+    DIM_DENOTATION = 3,
 };
 
 /* A TensorProto.DataType. */

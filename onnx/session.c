@@ -2,16 +2,17 @@
 #include "onnx/session.h"
 
 #include "core/memory.h"
+#include "core/sized.h"
 #include "onnx/file_reader.h"
 
 /* Takes over the reference to `source`. */
-static cf_status open_source(cf_device *device, cf_onnx_source *source, const char *path,
-                             cf_session **session) {
+static cf_status open_source(cf_device *device, cf_onnx_source *source,
+                             const cf_open_options *options, cf_session **session) {
     cf_session *opened = cf_calloc(1, sizeof *opened);
     cf_status status = CF_ERR_MEMORY;
     if (opened) {
         cf_plan_cache_init(&opened->plans);
-        status = cf_model_load(&opened->model, device, source, path);
+        status = cf_model_load(&opened->model, device, source, options);
     }
     if (status == CF_OK) status = cf_record_constants(&opened->model);
     cf_source_release(source);
@@ -20,33 +21,45 @@ static cf_status open_source(cf_device *device, cf_onnx_source *source, const ch
         return CF_OK;
     }
     cf_session_close(opened);
-    return path ? cf_fail(status, "%.400s: %s", path, cf_last_error()) : status;
+    return options->path ? cf_fail(status, "%.400s: %s", options->path, cf_last_error()) : status;
+}
+
+cf_status cf_session_open_with(cf_device *device, const cf_open_options *given,
+                               cf_session **session) {
+    if (session) *session = NULL;
+    cf_open_options options = CF_OPEN_OPTIONS_INIT;
+    if (!given || !cf_read_sized(&options, given, CF_SIZE_THROUGH(cf_open_options, save_path)))
+        return cf_fail(CF_ERR_ARGUMENT,
+                       "session_open: the options do not start from CF_OPEN_OPTIONS_INIT");
+    if (!device || !session || (!options.path && !options.bytes && options.byte_count)) {
+        if (!options.path && options.release) options.release(options.context);
+        return cf_fail(CF_ERR_ARGUMENT, "session_open: an argument is NULL");
+    }
+    cf_onnx_source *source;
+    CF_TRY(options.path ? cf_source_open(device, options.path, &source)
+                        : cf_source_borrow((cf_bytes){options.bytes, options.byte_count},
+                                           options.release, options.context, &source));
+    return open_source(device, source, &options, session);
 }
 
 cf_status cf_session_open(cf_device *device, const char *path, cf_session **session) {
     if (session) *session = NULL;
-    if (!device || !path || !session)
-        return cf_fail(CF_ERR_ARGUMENT, "session_open: an argument is NULL");
-    cf_onnx_source *source;
-    CF_TRY(cf_source_open(device, path, &source));
-    return open_source(device, source, path, session);
+    if (!path) return cf_fail(CF_ERR_ARGUMENT, "session_open: an argument is NULL");
+    cf_open_options options = {sizeof options, .path = path};
+    return cf_session_open_with(device, &options, session);
 }
 
 cf_status cf_session_open_memory(cf_device *device, const void *bytes, size_t size,
                                  cf_release_fn release, void *context, cf_session **session) {
-    if (session) *session = NULL;
-    if (!device || (!bytes && size) || !session) {
-        if (release) release(context);
-        return cf_fail(CF_ERR_ARGUMENT, "session_open_memory: an argument is NULL");
-    }
-    cf_onnx_source *source;
-    CF_TRY(cf_source_borrow((cf_bytes){bytes, size}, release, context, &source));
-    return open_source(device, source, NULL, session);
+    cf_open_options options = {sizeof options, .bytes = bytes, .byte_count = size,
+                               .release = release, .context = context};
+    return cf_session_open_with(device, &options, session);
 }
 
 void cf_session_close(cf_session *session) {
     if (!session) return;
     cf_plan_cache_clear(&session->plans);
+    cf_free(session->inferred);
     cf_model_free(&session->model);
     cf_free(session);
     cf_trim_memory();
@@ -96,4 +109,20 @@ bool cf_session_metadata(const cf_session *session, size_t index, const char **k
     if (key) *key = session->model.metadata[index].key;
     if (value) *value = session->model.metadata[index].value;
     return true;
+}
+
+typedef void (*node_visitor)(void *context, const char *name, const char *op);
+
+/* Recurses at most CF_ONNX_MOST_DEPTH deep. */
+static void visit_graph(const cf_onnx_graph *graph, node_visitor visit, void *context) {
+    for (const cf_onnx_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        visit(context, node->label, node->op);
+        for (int i = 0; i < node->attribute_count; i++)
+            if (node->attributes[i].type == 'g')
+                visit_graph(node->attributes[i].graph, visit, context);
+    }
+}
+
+void cf_session_visit_nodes(const cf_session *session, node_visitor visit, void *context) {
+    if (session && visit) visit_graph(session->model.graph, visit, context);
 }

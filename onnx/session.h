@@ -12,6 +12,7 @@ struct cf_session {
     _Atomic(cf_input_set) pinned;
     /* A shape or a branch depends on more than those, so no plan can be kept. */
     atomic_bool unplannable;
+    _Atomic(struct cf_inferred_port *) inferred; /* For each output, once it has been asked for. */
 };
 
 /* The tensors in an input or output: itself, a sequence's items, or none if it is NULL. */

@@ -208,10 +208,26 @@ static cf_tensor *from_external(cf_tensor_reader *reader, const layout *tensor, 
     return from_raw(reader, tensor, (cf_bytes){file.at + offset, length}, source);
 }
 
-static cf_tensor *from_any_encoding(cf_tensor_reader *reader, cf_bytes proto) {
-    cf_parser *parser = reader->parser;
+static const cf_onnx_type *type_of(cf_parser *parser, cf_bytes proto) {
     const cf_onnx_type *type = cf_onnx_type_of_code(cf_field_int(parser, proto, TENSOR_DATA_TYPE));
     if (!type) cf_parse_fail(parser, cf_last_status(), "%s", cf_last_error());
+    return type;
+}
+
+void cf_expect_layout(cf_parser *parser, cf_bytes proto, const cf_tensor *given) {
+    layout stored = {.dtype = type_of(parser, proto)->dtype};
+    read_shape(parser, proto, TENSOR_DIMS, &stored);
+    cf_dtype dtype = cf_tensor_dtype(given);
+    if (dtype != stored.dtype || !cf_same_dims(cf_tensor_shape(given), shape_of(&stored)))
+        cf_parse_fail(parser, dtype != stored.dtype ? CF_ERR_DTYPE : CF_ERR_SHAPE,
+                      "it is %s%s, and what is given in its place is %s%s",
+                      cf_dtype_name(stored.dtype), cf_show_dims(shape_of(&stored)).text,
+                      cf_dtype_name(dtype), cf_show_dims(cf_tensor_shape(given)).text);
+}
+
+static cf_tensor *from_any_encoding(cf_tensor_reader *reader, cf_bytes proto) {
+    cf_parser *parser = reader->parser;
+    const cf_onnx_type *type = type_of(parser, proto);
     if (cf_field_bytes(parser, proto, TENSOR_SEGMENT).at)
         cf_parse_fail(parser, CF_ERR_UNSUPPORTED, "a tensor in segments is not supported");
     layout tensor = {.dtype = type->dtype};

@@ -18,4 +18,7 @@ typedef struct {
 cf_tensor *cf_read_tensor(cf_tensor_reader *reader, cf_bytes proto);
 cf_tensor *cf_read_sparse_tensor(cf_tensor_reader *reader, cf_bytes proto);
 
+/* Fails unless `given` has the dtype and the shape of the TensorProto. */
+void cf_expect_layout(cf_parser *parser, cf_bytes proto, const cf_tensor *given);
+
 #endif

@@ -104,6 +104,14 @@ static inline wire_field take_field(cf_parser *parser, cf_bytes *rest) {
     return field;
 }
 
+bool cf_take_any_field(cf_parser *parser, cf_bytes *rest, cf_any_field *any) {
+    if (rest->size == 0) return false;
+    const uint8_t *start = rest->at;
+    wire_field field = take_field(parser, rest);
+    *any = (cf_any_field){field.id, {start, (size_t)(rest->at - start)}, field.bytes};
+    return true;
+}
+
 /* A field of numbers may also come as a delimited run of them. */
 static bool next_field(cf_repeated *values, cf_wire_type type, wire_field *field) {
     while (values->rest.size) {

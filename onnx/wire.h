@@ -51,6 +51,15 @@ size_t cf_count_values(cf_parser *parser, cf_bytes message, uint32_t field, cf_w
 /* The same, for a list that must keep within CF_ONNX_MOST_LIST_ITEMS. */
 int cf_count_items(cf_parser *parser, cf_bytes message, uint32_t field, cf_wire_type type);
 
+typedef struct {
+    uint64_t id;
+    cf_bytes whole;   /* With its tag. */
+    cf_bytes content; /* Of a delimited field; absent for any other. */
+} cf_any_field;
+
+/* Takes the first field off `rest`. False if there is none. */
+bool cf_take_any_field(cf_parser *parser, cf_bytes *rest, cf_any_field *field);
+
 /* Single fields. As in protobuf, the last of several counts. */
 cf_bytes cf_field_bytes(cf_parser *parser, cf_bytes message, uint32_t field);
 uint64_t cf_field_number(cf_parser *parser, cf_bytes message, uint32_t field, cf_wire_type type,

@@ -37,6 +37,49 @@ CF_API cf_status cf_session_open(cf_device *device, const char *path, cf_session
 CF_API cf_status cf_session_open_memory(cf_device *device, const void *bytes, size_t size,
                                         cf_release_fn release, void *context, cf_session **session);
 
+/** Gives every symbolic extent of a name one size, which each run must then keep to. */
+typedef struct cf_fixed_extent {
+    const char *name;
+    bool is_denotation; /**< The name is the axis's denotation, such as "DATA_BATCH". */
+    int64_t extent;
+} cf_fixed_extent;
+
+/** Takes the place of an initializer of the main graph, whose own data is then not read. */
+typedef struct cf_initializer {
+    const char *name;
+    cf_tensor *tensor; /**< On the session's device, with the initializer's dtype and shape. */
+    bool required;     /**< A model that has no such initializer is refused. */
+} cf_initializer;
+
+/** Start from CF_OPEN_OPTIONS_INIT. What it points to is needed only during the call, but for the
+ *  bytes. */
+typedef struct cf_open_options {
+    size_t size;      /**< sizeof(cf_open_options), so that later releases can add fields. */
+    const char *path; /**< As for cf_session_open. If it is NULL, the next four give the model. */
+    const void *bytes;
+    size_t byte_count;
+    cf_release_fn release; /**< As for cf_session_open_memory; not called if there is a path. */
+    void *context;
+    const cf_fixed_extent *extents;
+    size_t extent_count;
+    const cf_initializer *initializers;
+    size_t initializer_count;
+    /** Random ops that have no seed of their own draw a sequence that this one decides. With NULL,
+     *  no two sessions draw the same. */
+    const uint64_t *seed;
+    /** Where to write the model with those extents and initializers in it, or NULL. External data
+     *  goes to one file, whose path is this with ".data" added. */
+    const char *save_path;
+} cf_open_options;
+
+#define CF_OPEN_OPTIONS_INIT                                                                       \
+    { sizeof(cf_open_options), NULL, NULL, 0, NULL, NULL, NULL, 0, NULL, 0, NULL, NULL }
+
+/** Opens a model with options. Errors: those of cf_session_open; CF_ERR_ARGUMENT, CF_ERR_DTYPE,
+ *  CF_ERR_SHAPE or CF_ERR_DEVICE for an extent or an initializer that does not fit. */
+CF_API cf_status cf_session_open_with(cf_device *device, const cf_open_options *options,
+                                      cf_session **session);
+
 /** No other thread may be using it. Tensors that it gave stay valid. It also does what
  *  cf_trim_memory does. NULL is ignored. */
 CF_API void cf_session_close(cf_session *session);
@@ -62,6 +105,12 @@ CF_API const char *cf_session_info(const cf_session *session, const char *field)
 CF_API bool cf_session_metadata(const cf_session *session, size_t index, const char **key,
                                 const char **value);
 
+/** Calls `visit` with the name and the op of each node, those of subgraphs and functions too. A
+ *  node without a name goes by its first output's. */
+CF_API void cf_session_visit_nodes(const cf_session *session,
+                                   void (*visit)(void *context, const char *name, const char *op),
+                                   void *context);
+
 /** One input or output, as the model declares it. It lasts as long as its session. */
 typedef struct cf_port cf_port;
 
@@ -71,6 +120,10 @@ CF_API size_t cf_session_output_count(const cf_session *session);
 /** NULL past the end. */
 CF_API const cf_port *cf_session_input(const cf_session *session, size_t index);
 CF_API const cf_port *cf_session_output(const cf_session *session, size_t index);
+/** As cf_session_output, with the dtype, the rank and the extents that the model leaves out filled
+ *  in where they can be inferred. If it leaves any out, the first call records it a few times. Also
+ *  NULL for want of memory. */
+CF_API const cf_port *cf_session_inferred_output(cf_session *session, size_t index);
 
 CF_API const char *cf_port_name(const cf_port *port);
 /** ONNX's spelling, such as "tensor(float)" or "seq(tensor(int64))"; "" if it is not declared. */
@@ -90,6 +143,14 @@ CF_API bool cf_port_is_optional(const cf_port *port);
 
 /* Running */
 
+/** A kernel that has just run. */
+typedef struct cf_kernel_event {
+    int64_t start_ns, end_ns; /**< By CLOCK_MONOTONIC. */
+    /** The nodes that it computes, up to 32. First is its product or library op, or its result. */
+    const char *const *nodes;
+    int node_count;
+} cf_kernel_event;
+
 /** Start from CF_RUN_OPTIONS_INIT. Later releases may add fields at the end, and give them their
  *  defaults in a program that was built without them. */
 typedef struct cf_run_options {
@@ -99,11 +160,14 @@ typedef struct cf_run_options {
     /** Asked on the calling thread, at each iteration of a loop and now and then during any other
      * long work, so it should be quick. True ends the run with CF_ERR_CANCELLED. May be NULL. */
     bool (*cancelled)(void *context);
-    void *context; /**< For `cancelled`. */
+    void *context; /**< For `cancelled` and `kernel_ran`. */
+    /** Called on the calling thread after each kernel, and must not use the library. The event
+     *  lasts until it returns. May be NULL. */
+    void (*kernel_ran)(void *context, const cf_kernel_event *event);
 } cf_run_options;
 
 #define CF_RUN_OPTIONS_INIT                                                                        \
-    { sizeof(cf_run_options), NULL, NULL, NULL }
+    { sizeof(cf_run_options), NULL, NULL, NULL, NULL }
 
 /** Runs the model. `options` may be NULL.
  *

@@ -5,11 +5,12 @@
 #include "onnx/recorder.h"
 
 void cf_leave_for_a_run(cf_import *node) {
-    if (node->recorder->mode == CF_RECORD_CONSTANTS) cf_give_up_plan(node, "it takes long");
+    if (cf_avoids_work(node->recorder)) cf_give_up_plan(node, "it takes long");
 }
 
 bool cf_may_unroll(cf_import *node, int64_t steps) {
-    cf_leave_for_a_run(node);
+    enum { FEW_STEPS = 256 };
+    if (!node->recorder->shapes_only || steps > FEW_STEPS) cf_leave_for_a_run(node);
     /* The nodes last as long as the arena, so counting them there adds up all of a model's ops. */
     return !cf_import_failed(node) &&
            cf_import_check(node, cf_count_unrolled(cf_import_device(node), steps,

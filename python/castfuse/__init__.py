@@ -23,6 +23,7 @@ from castfuse._options import *
 from castfuse._reductions import *
 from castfuse._session import *
 from castfuse._tensor import *
+from castfuse._value import *
 from castfuse._views import *
 from castfuse.errors import Error as Error
 

@@ -1,79 +1,27 @@
-"""ONNX Runtime's wrappers for values on other hardware. On a CPU they are plain arrays."""
+"""Inputs and outputs that are named ahead of a run."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from castfuse.errors import ArgumentError, UnsupportedError
+from castfuse._value import ElementType, OrtValue, array_at, require_cpu
+from castfuse.errors import ArgumentError
 
-__all__ = ["IOBinding", "OrtValue"]
+if TYPE_CHECKING:
+    from castfuse._session import InferenceSession
 
-
-def _require_cpu(device_type: str) -> None:
-    if device_type != "cpu":
-        raise UnsupportedError(f"castfuse runs on the CPU, not on {device_type!r}")
-
-
-class OrtValue:
-    """An array under ONNX Runtime's name. It shares the array's memory."""
-
-    def __init__(self, array: NDArray[Any]) -> None:
-        self._array = array
-
-    @classmethod
-    def ortvalue_from_numpy(
-        cls, numpy_obj: NDArray[Any], device_type: str = "cpu", device_id: int = 0
-    ) -> "OrtValue":
-        """Wrap an array."""
-        _require_cpu(device_type)
-        return cls(numpy_obj)
-
-    @classmethod
-    def ortvalue_from_shape_and_type(
-        cls,
-        shape: Sequence[int],
-        element_type: DTypeLike,
-        device_type: str = "cpu",
-        device_id: int = 0,
-    ) -> "OrtValue":
-        """Wrap a new array of zeros."""
-        return cls.ortvalue_from_numpy(np.zeros(shape, element_type), device_type)
-
-    def numpy(self) -> NDArray[Any]:
-        """Return the array."""
-        return self._array
-
-    def shape(self) -> list[int]:
-        """Return the array's extents."""
-        return list(self._array.shape)
-
-    def device_name(self) -> str:
-        """Return "cpu"."""
-        return "cpu"
-
-    def is_tensor(self) -> bool:
-        """Return False for a sequence or an absent optional."""
-        return isinstance(self._array, np.ndarray)
-
-    def update_inplace(self, np_arr: NDArray[Any]) -> None:
-        """Overwrite the array with another of its dtype and shape."""
-        if (np_arr.dtype, np_arr.shape) != (self._array.dtype, self._array.shape):
-            raise ArgumentError(
-                f"cannot overwrite {self._array.dtype}{self.shape()} "
-                f"with {np_arr.dtype}{list(np_arr.shape)}"
-            )
-        self._array[...] = np_arr
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self._array, dtype) if copy else np.asarray(self._array, dtype)
+__all__ = ["IOBinding"]
 
 
 class IOBinding:
-    """Named inputs and outputs for `InferenceSession.run_with_iobinding`."""
+    """Named inputs and outputs for `InferenceSession.run_with_iobinding`.
 
-    def __init__(self) -> None:
+    Each run reads the bound inputs' memory anew. Memory that is bound by its address must stay
+    valid for as long as it is bound. Names are checked by the run.
+    """
+
+    def __init__(self, session: "InferenceSession | None" = None) -> None:
         self._feeds: dict[str, Any] = {}
         self._targets: dict[str, OrtValue | None] = {}
         self._outputs: list[OrtValue] = []
@@ -86,10 +34,36 @@ class IOBinding:
         """Feed a wrapped array to an input."""
         self._feeds[name] = ortvalue.numpy()
 
-    def bind_output(self, name: str, device_type: str = "cpu", device_id: int = 0) -> None:
-        """Ask for an output, in new memory at each run."""
-        _require_cpu(device_type)
-        self._targets[name] = None
+    def bind_input(
+        self,
+        name: str,
+        device_type: str,
+        device_id: int,
+        element_type: ElementType,
+        shape: Sequence[int],
+        buffer_ptr: int,
+    ) -> None:
+        """Feed the memory at an address to an input. The type is NumPy's, or ONNX's number."""
+        require_cpu(device_type)
+        self._feeds[name] = array_at(buffer_ptr, element_type, shape)
+
+    def bind_output(
+        self,
+        name: str,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        element_type: ElementType | None = None,
+        shape: Sequence[int] | None = None,
+        buffer_ptr: int | None = None,
+    ) -> None:
+        """Ask for an output: copied to `buffer_ptr`, or else in new memory at each run."""
+        require_cpu(device_type)
+        if buffer_ptr is None:
+            self._targets[name] = None
+        elif element_type is None or shape is None:
+            raise ArgumentError(f"output {name!r}: an address needs an element type and a shape")
+        else:
+            self._targets[name] = OrtValue(array_at(buffer_ptr, element_type, shape))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         """Ask for an output to be copied into `ortvalue`."""
@@ -118,9 +92,12 @@ class IOBinding:
     synchronize_outputs = synchronize_inputs
 
     def _deliver(self, results: list[Any]) -> None:
-        targets = list(self._targets.values()) or [None] * len(results)
+        targets = list(self._targets.items()) or [("", None)] * len(results)
         self._outputs = []
-        for target, result in zip(targets, results, strict=True):
-            if target:
-                target.update_inplace(result)
+        for (name, target), result in zip(targets, results, strict=True):
+            try:
+                if target:
+                    target.update_inplace(result)
+            except ValueError as error:
+                raise ArgumentError(f"output {name!r}: {error}") from None
             self._outputs.append(target or OrtValue(result))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from castfuse import _core, _dlpack
-from castfuse._arrays import dtype_code, is_float
+from castfuse._arrays import dtype_code, is_float, plain_array
 from castfuse._device import Device, default_device
 from castfuse._tensor import Operand, Shape, Tensor, as_dims, borrow, device_among, operand_handle
 
@@ -45,9 +45,17 @@ def array(x: Operand, dtype: DTypeLike | None = None, *, device: Device | None =
     return asarray(x if isinstance(x, Tensor) else np.array(x, dtype), dtype, device=device)
 
 
-def from_dlpack(x: Any, *, device: Device | None = None) -> Tensor:
-    """Share another library's contiguous CPU array, which must not change from now on."""
-    return borrow(_dlpack.import_array(x), device or default_device())
+def from_dlpack(x: Any, *, device: Device | None = None, copy: bool | None = None) -> Tensor:
+    """Share another library's contiguous CPU array, which must not change from now on.
+
+    Any other array is copied. `copy=True` always copies, and `copy=False` raises `BufferError`
+    where it would have to.
+    """
+    given = _dlpack.import_array(x)
+    values = plain_array(given.copy() if copy else given)
+    if copy is False and values.size and not np.may_share_memory(values, given):
+        raise BufferError("only a contiguous array in the machine's byte order can be shared")
+    return borrow(values, device or default_device())
 
 
 def _make(op: str, shape: Shape, dtype: DTypeLike, device: Device | None, *more: Any) -> Tensor:

@@ -1,13 +1,15 @@
 """ONNX Runtime's module-level functions, and standing in for that module."""
 
+import functools
+import importlib.util
 import os
 import sys
 import warnings
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from castfuse import _binding, _options, _session, errors
+from castfuse import _binding, _options, _session, _value, errors
 
 __all__ = [
     "disable_telemetry_events",
@@ -62,7 +64,8 @@ def replace_onnxruntime() -> None:
     """Make `import onnxruntime` give castfuse, for the rest of this process.
 
     Call it before importing the libraries that use ONNX Runtime: one that has already imported the
-    real module keeps it, and a warning says so.
+    real module keeps it, and a warning says so. If ONNX Runtime is installed, its tools that are
+    written in Python, such as `onnxruntime.quantization`, can still be imported.
     """
     present = sys.modules.get("onnxruntime")
     if getattr(present, "InferenceSession", None) is _session.InferenceSession:
@@ -72,14 +75,36 @@ def replace_onnxruntime() -> None:
     for name in [name for name in sys.modules if name.partition(".")[0] == "onnxruntime"]:
         del sys.modules[name]
 
-    modules = (_binding, _options, _session, sys.modules[__name__])
+    modules = (_binding, _options, _session, _value, sys.modules[__name__])
     api = {name: getattr(module, name) for module in modules for name in module.__all__}
-    # Searching our own folder is how `import onnxruntime.backend` finds backend.py.
-    folder = os.path.dirname(__file__)
-    _install("onnxruntime", {**api, "__version__": _INTERFACE_VERSION, "__path__": [folder]})
+    real = importlib.util.find_spec("onnxruntime")
+    tools = list(real.submodule_search_locations or ()) if real else []
+    # Searching our own folder first is how `import onnxruntime.backend` finds backend.py.
+    folders = [os.path.dirname(__file__), *tools]
+    _install("onnxruntime", {**api, "__version__": _INTERFACE_VERSION, "__path__": folders})
     _install("onnxruntime.capi", {"__path__": []})
+    quantiser = functools.partial(_quantiser, tuple(tools))
     for name in ("onnxruntime_pybind11_state", "_pybind_state", "onnxruntime_inference_collection"):
-        _install(f"onnxruntime.capi.{name}", api | _EXCEPTIONS)
+        _install(f"onnxruntime.capi.{name}", api | _EXCEPTIONS | {"__getattr__": quantiser})
+
+
+def _quantiser(folders: tuple[str, ...], name: str) -> Any:
+    """The tools for block weights call ONNX Runtime's own library, which only they load."""
+    library = _real_library(folders) if name.startswith("quantize_") else None
+    if not library or not hasattr(library, name):
+        raise AttributeError(f"castfuse, standing in for ONNX Runtime, has no {name!r}")
+    return getattr(library, name)
+
+
+@functools.cache
+def _real_library(folders: tuple[str, ...]) -> ModuleType | None:
+    paths = [os.path.join(folder, "capi") for folder in folders]
+    spec = PathFinder.find_spec("onnxruntime_pybind11_state", paths)
+    if not spec or not spec.loader:
+        return None
+    library = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(library)
+    return library
 
 
 def _install(name: str, members: dict[str, Any]) -> None:

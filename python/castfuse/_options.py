@@ -1,9 +1,18 @@
 """The options of a session and of a run, under ONNX Runtime's names."""
 
+import copy
+import operator
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
 
+from numpy.typing import NDArray
+
+from castfuse._arrays import plain_array
 from castfuse._device import Device, Executor, Isa, Precision
+from castfuse._value import OrtValue
 from castfuse.errors import ArgumentError, CancelledError, UnsupportedError
 
 __all__ = [
@@ -50,13 +59,15 @@ def _config_entry(entries: dict[str, str], key: str) -> str:
 class SessionOptions:
     """ONNX Runtime's session options, and castfuse's own, which are those of a `Device`.
 
-    Of ONNX Runtime's, `intra_op_num_threads`, `graph_optimization_level` and the entries about
-    spinning take effect. The rest tune parts that castfuse does not have and change no result, so
-    they are only kept.
+    Of ONNX Runtime's fields, those in the first group take effect. Those in the last tune parts
+    that castfuse does not have and change no result, so they are only kept.
     """
 
     intra_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    enable_profiling: bool = False
+    profile_file_prefix: str = "onnxruntime_profile_"
+    optimized_model_filepath: str = ""
 
     fusion: bool | None = None
     executor: Executor | None = None
@@ -72,15 +83,18 @@ class SessionOptions:
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
-    enable_profiling: bool = False
-    profile_file_prefix: str = "onnxruntime_profile_"
-    optimized_model_filepath: str = ""
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
     use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    # By name, and whether that is a denotation.
+    _extents: dict[tuple[str, bool], int] = field(default_factory=dict, init=False, repr=False)
+    # Each with whether the model must have it.
+    _initializers: dict[str, tuple[NDArray[Any], bool]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Keep one of ONNX Runtime's configuration entries.
@@ -95,13 +109,49 @@ class SessionOptions:
         return _config_entry(self._entries, key)
 
     def add_free_dimension_override_by_name(self, name: str, value: int) -> None:
-        """Do nothing: a session already plans for the very shapes that it is fed."""
+        """Fix every extent of the inputs and outputs that has this symbol."""
+        self._extents[name, False] = operator.index(value)
 
-    add_free_dimension_override_by_denotation = add_free_dimension_override_by_name
+    def add_free_dimension_override_by_denotation(self, name: str, value: int) -> None:
+        """Fix every free extent whose axis has this denotation, such as "DATA_BATCH"."""
+        self._extents[name, True] = operator.index(value)
+
+    def add_initializer(self, name: str, value: OrtValue) -> None:
+        """Give values for the initializer of this name, in any model that has one.
+
+        Sessions share the array's memory, which must not change from now on.
+        """
+        self._add_initializer(name, plain_array(value), required=False)
+
+    def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
+        """Give values, which are copied, for initializers whose external data is then not read."""
+        if len(names) != len(values):
+            raise ArgumentError(f"there are {len(names)} names for {len(values)} values")
+        for name, value in zip(names, values, strict=True):
+            self._add_initializer(name, plain_array(value).copy(), required=True)
 
     def register_custom_ops_library(self, path: str) -> None:
         """Refuse: such a library is written against ONNX Runtime's internals."""
         raise UnsupportedError(f"castfuse cannot load the custom op library {path}")
+
+    def _add_initializer(self, name: str, array: NDArray[Any], required: bool) -> None:
+        if name in self._initializers:
+            raise ArgumentError(f"the initializer {name!r} has been given already")
+        self._initializers[name] = array, required
+
+    def _copy(self) -> "SessionOptions":
+        """Unlike a deep copy, this shares the initializers' memory."""
+        twin = copy.copy(self)
+        twin._entries, twin._extents = dict(self._entries), dict(self._extents)
+        twin._initializers = dict(self._initializers)
+        return twin
+
+    def _save_path(self) -> bytes:
+        path = os.fsencode(self.optimized_model_filepath)
+        kind = "ORT" if path.lower().endswith(b".ort") else "ONNX"
+        if path and self._entries.get("session.save_model_format", kind) != "ONNX":
+            raise UnsupportedError("optimized_model_filepath: castfuse writes ONNX, and not .ort")
+        return path
 
     def _spinning(self) -> bool | None:
         if self.spinning is not None:

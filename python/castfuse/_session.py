@@ -1,24 +1,34 @@
 """InferenceSession, which takes ONNX Runtime's arguments."""
 
-import copy
+import functools
+import operator
 import os
+import time
+import traceback
 import warnings
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from castfuse import _core
 from castfuse._arrays import NUMPY_DTYPES, plain_array
-from castfuse._binding import IOBinding, OrtValue
+from castfuse._binding import IOBinding
 from castfuse._options import RunOptions, SessionOptions
+from castfuse._profiling import Profile
 from castfuse._tensor import Tensor
+from castfuse._value import OrtValue
 from castfuse.errors import ArgumentError, Error, FileError, FormatError, UnsupportedError
 
-__all__ = ["InferenceSession", "ModelMetadata", "NodeArg"]
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+__all__ = ["InferenceSession", "ModelMetadata", "NodeArg", "set_seed"]
 
 PROVIDER = "CPUExecutionProvider"
 _PICKLE_VERSION = 1
 Providers = Sequence[str | tuple[str, Mapping[Any, Any]]]
+_seed: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +61,20 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
+def set_seed(seed: int) -> None:
+    """Make the sessions that are opened from now on repeat their draws of random numbers."""
+    global _seed
+    _seed = operator.index(seed)
+
+
+@functools.cache
+def _background(process: int) -> "Executor":
+    """The threads of `run_async`. The child of a fork needs its own."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(thread_name_prefix="castfuse")
+
+
 def _node_args(ports: list[tuple[Any, ...]]) -> list[NodeArg]:
     return [NodeArg(name, kind, shape or [], *rest) for name, kind, shape, *rest in ports]
 
@@ -81,23 +105,40 @@ class InferenceSession(_core.Session):
     ) -> None:
         if sess_options is not None and not isinstance(sess_options, SessionOptions):
             raise TypeError(f"expected castfuse.SessionOptions, not {type(sess_options)}")
+        start_ns = time.monotonic_ns()
         self.set_providers(providers, provider_options)
-        self._sess_options = copy.deepcopy(sess_options) or SessionOptions()
+        self._sess_options = sess_options._copy() if sess_options else SessionOptions()
         self.device = self._sess_options._make_device()
         self._model_path: str | None = None
         self._model_bytes: bytes | None = None
         self._source: str | bytes
         if isinstance(path_or_bytes, (str, os.PathLike)):
             self._model_path = os.fsdecode(path_or_bytes)
-            self._open(self.device._handle, os.fsencode(path_or_bytes), True)
+            self._load(os.fsencode(path_or_bytes), is_path=True)
             self._source = _absolute(self._model_path)
         elif isinstance(path_or_bytes, (bytes, bytearray, memoryview)):
             self._source = self._model_bytes = bytes(path_or_bytes)
-            self._open(self.device._handle, self._model_bytes, False)
+            self._load(self._model_bytes, is_path=False)
         else:
             raise TypeError(f"a model is a path or bytes, not {type(path_or_bytes)}")
         self._inputs = _node_args(self._input_ports())
         self._outputs = _node_args(self._output_ports())
+        self._inferred_outputs: list[NodeArg] | None = None
+        self._profile: Profile | None = None
+        if self._sess_options.enable_profiling:
+            prefix = self._sess_options.profile_file_prefix
+            self._profile = Profile(prefix, dict(self._nodes()), start_ns)
+            self._write_profile = weakref.finalize(self, self._profile.write)
+            self._set_profiled(True)
+
+    def _load(self, source: bytes, is_path: bool) -> None:
+        options, device = self._sess_options, self.device._handle
+        extents = tuple((*key, extent) for key, extent in options._extents.items())
+        initializers = tuple(
+            (name, _core.from_array(device, array, True), required)
+            for name, (array, required) in options._initializers.items()
+        )
+        self._open(device, source, is_path, extents, initializers, _seed, options._save_path())
 
     def get_inputs(self) -> list[NodeArg]:
         """Return the inputs, leaving out those that an initializer stands in for."""
@@ -108,8 +149,13 @@ class InferenceSession(_core.Session):
         return [port for port in self._inputs if not (port._required or port._optional)]
 
     def get_outputs(self) -> list[NodeArg]:
-        """Return the outputs, in the order that `run` gives them."""
-        return list(self._outputs)
+        """Return the outputs, in the order that `run` gives them.
+
+        A type or an extent that the model leaves out is inferred where it can be.
+        """
+        if self._inferred_outputs is None:
+            self._inferred_outputs = _node_args(self._inferred_ports())
+        return list(self._inferred_outputs)
 
     def get_modelmeta(self) -> ModelMetadata:
         """Return the model's names, descriptions and metadata."""
@@ -125,7 +171,7 @@ class InferenceSession(_core.Session):
 
     def get_session_options(self) -> SessionOptions:
         """Return a copy of the options that the session was made with."""
-        return copy.deepcopy(self._sess_options)
+        return self._sess_options._copy()
 
     def get_providers(self) -> list[str]:
         """Return the one provider that there is, the CPU's."""
@@ -204,9 +250,47 @@ class InferenceSession(_core.Session):
         """Do as `run` does, with each output wrapped in an `OrtValue`."""
         return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
 
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Start a run on another thread, which then calls `callback(outputs, user_data, error)`.
+
+        `error` is empty unless the run failed. The fed arrays must not change until then.
+        """
+        feeds = self._as_dict(input_feed)
+
+        def run_and_answer() -> None:
+            try:
+                outputs, error = self.run(output_names, feeds, run_options), ""
+            except Exception as failure:
+                outputs, error = [], str(failure)
+            try:
+                callback(outputs, user_data, error)
+            except Exception:  # Nobody waits for the future, which would hide this.
+                warnings.warn(f"run_async's callback: {traceback.format_exc()}", stacklevel=1)
+
+        _background(os.getpid()).submit(run_and_answer)
+
+    def end_profiling(self) -> str:
+        """Stop profiling, write the profile and return its path; or "" if there is none.
+
+        A session that is not asked writes it when it is deleted, or at exit.
+        """
+        self._set_profiled(False)
+        return (self._write_profile() or "") if self._profile else ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        """Return the time that the profile's events count from, or 0 if there is no profile."""
+        return self._profile.start_time_ns if self._profile else 0
+
     def io_binding(self) -> IOBinding:
         """Return an empty set of named inputs and outputs, for `run_with_iobinding`."""
-        return IOBinding()
+        return IOBinding(self)
 
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
@@ -218,7 +302,9 @@ class InferenceSession(_core.Session):
         options = self.get_session_options()
         # The one setting that changes results must not depend on the other process's environment.
         options.precision = self.device.precision
-        attributes = {name: value for name, value in vars(self).items() if name != "device"}
+        options.optimized_model_filepath = ""  # It has been written.
+        local = "device", "_sess_options", "_profile", "_write_profile"
+        attributes = {name: value for name, value in vars(self).items() if name not in local}
         # A digest covers all of a mapped file, but only the part of another that was needed.
         options.map_files = self.device.map_files
         attributes["_digests"] = [digest for _, digest in self._files()]
@@ -238,7 +324,11 @@ class InferenceSession(_core.Session):
     def __reduce__(self) -> tuple[Any, ...]:
         return _core.Session.__new__, (type(self),), self.__getstate__()
 
-    # The extension calls the rest, when a run is given anything but a dict of plain arrays.
+    # The extension calls the rest, when a run is profiled or given anything but plain arrays.
+
+    def _note_run(self, start_ns: int, kernels: bytes) -> None:
+        if self._profile:
+            self._profile.note_run(start_ns, kernels)
 
     def _as_dict(self, feeds: object) -> dict[str, Any]:
         if not isinstance(feeds, Mapping):

@@ -56,7 +56,7 @@ static PyObject *apply(const cf_function *function, cf_session *session, PyObjec
     PyObject *result = outputs ? NULL : PyErr_NoMemory();
     if (outputs) {
         long_call away = {0};
-        cf_run_options options = {sizeof options, NULL, poll_for_stop, &away};
+        cf_run_options options = {sizeof options, NULL, poll_for_stop, &away, NULL};
         begin_long_call(&away);
         cf_status status = function ? cf_function_call(function, inputs, outputs)
                                     : cf_session_record(session, inputs, outputs, &options);

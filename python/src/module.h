@@ -15,6 +15,7 @@
 
 #include "castfuse/castfuse.h"
 
+#include <stdio.h>
 #include <string.h>
 
 /* handles.c: errors, text, and the library's objects as capsules. */
@@ -46,6 +47,7 @@ typedef struct long_call {
     PyObject *run_options; /* The caller's RunOptions, or NULL. */
     PyThreadState *thread;
     int64_t next_poll_ns;
+    FILE *kernels; /* Where a profiled run lists them. */
 } long_call;
 
 /* Whether a signal handler has raised, or the RunOptions ask for the call to end. */
@@ -80,12 +82,17 @@ cf_tensor *require_plain_array(cf_device *device, PyObject *object, unsigned fla
 /* Views the values of an evaluated tensor, and keeps it alive. Strings are copied. */
 PyObject *array_from_tensor(cf_tensor *tensor, bool writable);
 
+/* open.c: takes the arguments of Session._open. */
+
+cf_session *open_model(PyObject *args);
+
 /* session.c and run.c: the base class of InferenceSession. */
 
 typedef struct session_object {
     PyObject_HEAD cf_session *session;
     size_t input_count, output_count;
     PyObject *input_index, *output_index; /* Each maps a name to its position. */
+    bool profiled;                        /* Each run is reported to the subclass's _note_run. */
 } session_object;
 
 bool add_session_type(PyObject *module);

@@ -2,6 +2,9 @@
  * Python code. Any other feed is first made plain by the subclass's _convert_feed. */
 #include "module.h"
 
+#include <stdlib.h>
+#include <time.h>
+
 enum { OUTPUT_NAMES, INPUT_FEED, RUN_OPTIONS, PARAMETER_COUNT };
 enum { INLINE_PORTS = 32 };
 
@@ -118,14 +121,43 @@ static bool choose_outputs(run *call, PyObject *names, bool *flags) {
     return true;
 }
 
+/* In the layout that _profiling.py reads. */
+static void list_kernel(void *context, const cf_kernel_event *event) {
+    FILE *kernels = ((long_call *)context)->kernels;
+    int64_t head[] = {event->start_ns, event->end_ns, event->node_count};
+    fwrite(head, sizeof head, 1, kernels);
+    for (int i = 0; i < event->node_count; i++)
+        fwrite(event->nodes[i], strlen(event->nodes[i]) + 1, 1, kernels);
+}
+
 static bool execute(run *call) {
     if (call->away.run_options && must_stop(&call->away)) return false;
-    cf_run_options options = {sizeof options, call->wanted, poll_for_stop, &call->away};
+    cf_run_options options = {sizeof options, call->wanted, poll_for_stop, &call->away,
+                              call->away.kernels ? list_kernel : NULL};
     begin_long_call(&call->away);
     cf_status status = cf_session_run(call->owner->session, call->inputs, call->outputs, &options);
     for (size_t i = 0; i < call->owner->output_count; i++)
         owned(call->outputs[i]);
     return end_long_call(&call->away, status);
+}
+
+static bool execute_profiled(run *call) {
+    char *kernels;
+    size_t size;
+    if (!(call->away.kernels = open_memstream(&kernels, &size))) return PyErr_NoMemory() != NULL;
+    struct timespec start;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    bool ran = execute(call), listed = !ferror(call->away.kernels);
+    listed &= fclose(call->away.kernels) == 0;
+    PyObject *noted = NULL;
+    if (ran)
+        noted = listed ? PyObject_CallMethod((PyObject *)call->owner, "_note_run", "Ly#",
+                                             start.tv_sec * 1000000000LL + start.tv_nsec, kernels,
+                                             (Py_ssize_t)size)
+                       : PyErr_NoMemory();
+    free(kernels);
+    Py_XDECREF(noted);
+    return noted != NULL;
 }
 
 /* The items are copied: two sequences may share one, and it may even be an input. */
@@ -178,7 +210,8 @@ PyObject *session_run(PyObject *self, PyObject *const *args, Py_ssize_t count, P
     call.outputs = slots + call.owner->input_count;
 
     bool ran = choose_outputs(&call, parsed[OUTPUT_NAMES], (bool *)(slots + ports)) &&
-               bind_feeds(&call, parsed[INPUT_FEED]) && execute(&call);
+               bind_feeds(&call, parsed[INPUT_FEED]) &&
+               (call.owner->profiled ? execute_profiled(&call) : execute(&call));
     PyObject *result = ran ? collect_outputs(&call) : NULL;
 
     for (size_t i = 0; i < ports; i++)

@@ -34,34 +34,9 @@ static PyObject *index_ports(const cf_session *session, port_fn port_at) {
     return index;
 }
 
-static cf_session *open_model(cf_device *device, PyObject *source, bool is_path) {
-    const char *bytes = PyBytes_AsString(source);
-    size_t size = (size_t)PyBytes_Size(source);
-    if (is_path && strlen(bytes) != size) {
-        PyErr_SetString(PyExc_ValueError, "the model's path holds a null byte");
-        return NULL;
-    }
-    void *loan = is_path ? NULL : begin_loan(source);
-    if (!is_path && !loan) return NULL;
-
-    cf_session *session = NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    cf_status status = is_path
-                           ? cf_session_open(device, bytes, &session)
-                           : cf_session_open_memory(device, bytes, size, end_loan, loan, &session);
-    PyEval_RestoreThread(thread);
-    if (status != CF_OK) raise_status(status);
-    settle_loans();
-    return status == CF_OK ? session : NULL;
-}
-
 static PyObject *session_open(PyObject *object, PyObject *args) {
     session_object *self = (session_object *)object;
-    cf_device *device;
-    PyObject *source;
-    int is_path;
-    if (!PyArg_ParseTuple(args, "O&Sp", as_device, &device, &source, &is_path)) return NULL;
-    cf_session *session = open_model(device, source, is_path);
+    cf_session *session = open_model(args);
     if (!session) return NULL;
 
     PyObject *inputs = index_ports(session, cf_session_input);
@@ -120,6 +95,34 @@ static PyObject *session_outputs(PyObject *self, PyObject *Py_UNUSED(args)) {
     return describe_ports(self, cf_session_output);
 }
 
+static PyObject *session_inferred_outputs(PyObject *self, PyObject *Py_UNUSED(args)) {
+    cf_session *session;
+    PyObject *list = as_session(self, &session) ? PyList_New(0) : NULL;
+    for (size_t i = 0; list && i < cf_session_output_count(session); i++) {
+        const cf_port *port = cf_session_inferred_output(session, i);
+        if (!append_new(list, port ? describe_port(port) : PyErr_NoMemory())) Py_CLEAR(list);
+    }
+    return list;
+}
+
+static void append_node(void *context, const char *name, const char *op) {
+    PyObject **list = context;
+    if (*list && !append_new(*list, Py_BuildValue("NN", text_object(name), text_object(op))))
+        Py_CLEAR(*list);
+}
+
+static PyObject *session_nodes(PyObject *self, PyObject *Py_UNUSED(args)) {
+    cf_session *session;
+    PyObject *list = as_session(self, &session) ? PyList_New(0) : NULL;
+    cf_session_visit_nodes(session, append_node, &list);
+    return list;
+}
+
+static PyObject *session_set_profiled(PyObject *self, PyObject *flag) {
+    ((session_object *)self)->profiled = flag == Py_True;
+    return Py_NewRef(Py_None);
+}
+
 static PyObject *session_info(PyObject *self, PyObject *args) {
     cf_session *session;
     const char *field;
@@ -169,6 +172,9 @@ static PyMethodDef methods[] = {
     {"_open", session_open, METH_VARARGS, NULL},
     {"_input_ports", session_inputs, METH_NOARGS, NULL},
     {"_output_ports", session_outputs, METH_NOARGS, NULL},
+    {"_inferred_ports", session_inferred_outputs, METH_NOARGS, NULL},
+    {"_nodes", session_nodes, METH_NOARGS, NULL},
+    {"_set_profiled", session_set_profiled, METH_O, NULL},
     {"_info", session_info, METH_VARARGS, NULL},
     {"_files", session_files, METH_NOARGS, NULL},
     {"_metadata", session_metadata, METH_NOARGS, NULL},

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from castfuse import backend
+from castfuse import InferenceSession, backend
 from tiny_models import X, assert_same, proto
 
 LIBRARY = """
@@ -40,6 +40,37 @@ def test_a_library_that_imports_onnxruntime_gets_castfuse():
     command = [sys.executable, "-c", LIBRARY]
     printed = subprocess.check_output(command, input=proto().SerializeToString())
     assert printed.splitlines() == [b"[[3.0, 5.0]]", b"refused"]
+
+
+TOOLS = """
+import sys
+import castfuse
+castfuse.replace_onnxruntime()
+
+import numpy as np
+from onnxruntime import quantization
+from onnxruntime.transformers.fusion_options import FusionOptions
+
+class Samples(quantization.CalibrationDataReader):
+    left = [None, {"x": np.eye(2, dtype=np.float32)}]
+
+    def get_next(self):
+        return self.left.pop()
+
+quantization.quantize_static(sys.argv[1], sys.argv[2], Samples())
+assert "onnxruntime_pybind11_state" not in open("/proc/self/maps").read()
+from onnxruntime.capi._pybind_state import quantize_matmul_4bits
+"""
+
+
+def test_onnx_runtimes_tools_work_beside_the_stand_in(tmp_path):
+    paths = tmp_path / "float.onnx", tmp_path / "int8.onnx"
+    graph = "(float[N,2] x) => (float[N,2] y) <float[2,2] w = {1,2,3,4}> { y = MatMul(x, w) }"
+    onnx.save(proto(graph), paths[0])
+    subprocess.run([sys.executable, "-c", TOOLS, *paths], check=True)
+    assert "QuantizeLinear" in {node.op_type for node in onnx.load(paths[1]).graph.node}
+    (y,) = InferenceSession(paths[1]).run(None, {"x": np.eye(2, dtype=np.float32)})
+    np.testing.assert_allclose(y, [[1, 2], [3, 4]], atol=0.05)
 
 
 @pytest.mark.parametrize("inputs", [X, [X], {"pixels": X}, [onnx.numpy_helper.from_array(X)]])
