@@ -17,7 +17,6 @@
 #include <immintrin.h>
 #define VECTOR_BYTES 64
 #define VECTOR_REGISTERS 32
-#define SLEEF_F32(name) Sleef_cinz_##name##f16_u10avx512fnofma
 #define SLEEF_F64(name) Sleef_cinz_##name##d8_u10avx512fnofma
 #define DOT_FEATURE CF_CPU_VNNI
 #define DOT_LEFT CF_U8
@@ -27,7 +26,6 @@ typedef __m512i native_int;
 #include <immintrin.h>
 #define VECTOR_BYTES 32
 #define VECTOR_REGISTERS 16
-#define SLEEF_F32(name) Sleef_cinz_##name##f8_u10avx
 #define SLEEF_F64(name) Sleef_cinz_##name##d4_u10avx
 #define DOT_FEATURE CF_CPU_VNNI
 #define DOT_LEFT CF_U8
@@ -37,7 +35,6 @@ typedef __m256i native_int;
 #include <arm_neon.h>
 #define VECTOR_BYTES 16
 #define VECTOR_REGISTERS 32
-#define SLEEF_F32(name) Sleef_cinz_##name##f4_u10advsimdnofma
 #define SLEEF_F64(name) Sleef_cinz_##name##d2_u10advsimdnofma
 #define DOT_FEATURE CF_CPU_DOTPROD
 #define DOT_LEFT CF_I8
@@ -45,13 +42,11 @@ typedef __m256i native_int;
 #include <emmintrin.h>
 #define VECTOR_BYTES 16
 #define VECTOR_REGISTERS 16
-#define SLEEF_F32(name) Sleef_cinz_##name##f4_u10sse2
 #define SLEEF_F64(name) Sleef_cinz_##name##d2_u10sse2
 #define DOT_LEFT CF_I8
 #else
 #define VECTOR_BYTES 16
 #define VECTOR_REGISTERS 16
-#define SLEEF_F32(name) Sleef_cinz_##name##f1_u10purec
 #define SLEEF_F64(name) Sleef_cinz_##name##d1_u10purec
 #define SLEEF_TAKES_SCALARS
 #define DOT_LEFT CF_I8

@@ -76,7 +76,7 @@ enum { CF_IR_REDUCE_BYTES = 128 };
     X(FROM_F16, 1) /* The inverse, for an I32 below 2^16. */                                       \
     X(ROUND_F16, 1) /* FROM_F16(TO_F16(a)). */                                                     \
     X(CALL1,   1) /* A function that only the portable executor has; `variant` is its cf_op. */    \
-    X(CALL2,   2) /* Of floats; or POW of integers, which wraps and reads b as unsigned. */
+    X(CALL2,   2) /* Of F64; or POW of integers, which wraps and reads b as unsigned. */
 // clang-format on
 
 #define CF_IR_ENUM(id, operands) CF_IR_##id,

@@ -60,8 +60,12 @@ static cf_tensor *softplus(cf_tensor *x, UNUSED const double *with) {
     return cf_apply2(CF_OP_ADD, positive_part(x), cf_apply1(CF_OP_LOG1P, small));
 }
 
-static cf_tensor *mish(cf_tensor *x, const double *with) {
-    return times(x, cf_apply1(CF_OP_TANH, softplus(x, with)));
+/* With e = exp(x), tanh(softplus(x)) is n / (n + 2) for n = e (e + 2). It has reached 1 by 20. */
+static cf_tensor *mish(cf_tensor *x, UNUSED const double *with) {
+    cf_tensor *two = cf_float_like(x, 2);
+    cf_tensor *e = cf_apply1(CF_OP_EXP, cf_apply2(CF_OP_MIN, x, cf_float_like(x, 20)));
+    cf_tensor *n = times(e, cf_apply2(CF_OP_ADD, e, two));
+    return times(x, cf_apply2(CF_OP_DIV, n, cf_apply2(CF_OP_ADD, n, two)));
 }
 
 static cf_tensor *gelu(cf_tensor *x, UNUSED const double *with) {
@@ -109,21 +113,40 @@ cf_tensor *cf_relu(cf_tensor *x) {
 
 /* Along rows. Each reduction keeps its axes, so that the planner makes one kernel of it all. */
 
-static cf_tensor *softmax(const char *name, cf_tensor *x, int axis, bool logarithm) {
+typedef cf_tensor *(*row_formula)(cf_tensor *x, cf_tensor *largest, unsigned axes);
+
+static cf_tensor *minus(cf_tensor *a, cf_tensor *b) { return cf_apply2(CF_OP_SUB, a, b); }
+
+static cf_tensor *softmax(cf_tensor *x, cf_tensor *largest, unsigned axes) {
+    cf_tensor *weights = cf_apply1(CF_OP_EXP, minus(x, largest));
+    return times(weights, inverse(cf_reduce(CF_OP_ADD, weights, axes, true)));
+}
+
+/* The largest weight is 1, which would swallow the others if they are tiny, so the ones are counted
+ * apart. Each use starts again from x, so that a row too long for one kernel stores nothing. */
+static cf_tensor *log_softmax(cf_tensor *x, cf_tensor *largest, unsigned axes) {
+    cf_tensor *zero = cf_int_like(x, 0), *one = cf_int_like(x, 1), *shifted = minus(x, largest);
+    cf_tensor *others = cf_apply3(CF_OP_WHERE, cf_apply2(CF_OP_EQUAL, shifted, zero), zero,
+                                  cf_apply1(CF_OP_EXP, shifted));
+    cf_tensor *rest = cf_reduce(CF_OP_ADD, others, axes, true);
+    cf_tensor *ones = cf_apply3(CF_OP_WHERE, cf_apply2(CF_OP_EQUAL, x, largest), one, zero);
+    cf_tensor *ties = minus(cf_reduce(CF_OP_ADD, ones, axes, true), one);
+    return minus(minus(x, largest), cf_apply1(CF_OP_LOG1P, cf_apply2(CF_OP_ADD, rest, ties)));
+}
+
+static cf_tensor *along(const char *name, row_formula compute, cf_tensor *x, int axis) {
     cf_tensor *failed = cf_reject_axis(name, x, CF_TAKES_NO_STRING, &axis);
     if (failed) return failed;
     cf_scope *scope = cf_scope_open();
     cf_tensor *wide = in_working_float(x);
-    cf_tensor *shifted = cf_apply2(CF_OP_SUB, wide, cf_reduce(CF_OP_MAX, wide, 1u << axis, true));
-    cf_tensor *weights = cf_apply1(CF_OP_EXP, shifted);
-    cf_tensor *total = cf_reduce(CF_OP_ADD, weights, 1u << axis, true);
-    cf_tensor *y = logarithm ? cf_apply2(CF_OP_SUB, shifted, cf_apply1(CF_OP_LOG, total))
-                             : times(weights, inverse(total));
+    cf_tensor *y = compute(wide, cf_reduce(CF_OP_MAX, wide, 1u << axis, true), 1u << axis);
     return cf_scope_return(scope, cf_as(y, float_dtype(x->dtype)));
 }
 
-cf_tensor *cf_softmax(cf_tensor *x, int axis) { return softmax("softmax", x, axis, false); }
-cf_tensor *cf_log_softmax(cf_tensor *x, int axis) { return softmax("log_softmax", x, axis, true); }
+cf_tensor *cf_softmax(cf_tensor *x, int axis) { return along("softmax", softmax, x, axis); }
+cf_tensor *cf_log_softmax(cf_tensor *x, int axis) {
+    return along("log_softmax", log_softmax, x, axis);
+}
 
 static cf_tensor *mean_from(cf_tensor *x, int axis) {
     unsigned mask = (1u << x->shape.count) - (1u << axis);
@@ -146,7 +169,7 @@ static cf_tensor *norm(const char *name, bool centred, cf_tensor *x, int axis, c
     cf_dtype dtype = float_dtype(common.dtype);
     common.dtype = cf_working_dtype(dtype);
     cf_tensor *y = cf_as(x, common.dtype);
-    if (centred) y = cf_apply2(CF_OP_SUB, y, mean_from(y, axis));
+    if (centred) y = minus(y, mean_from(y, axis));
     cf_tensor *variance = mean_from(times(y, y), axis);
     y = times(y, rsqrt(cf_apply2(CF_OP_ADD, variance, cf_float_like(y, epsilon)), NULL));
     if (scale) scale = cf_operand_as(name, scale, common);

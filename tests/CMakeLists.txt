@@ -22,3 +22,6 @@ foreach(source ${programs})
 endforeach()
 
 add_subdirectory(fuzz)
+if(NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(accuracy)
+endif()

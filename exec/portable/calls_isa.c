@@ -6,10 +6,8 @@
 #include <sleef.h>
 
 #ifdef SLEEF_TAKES_SCALARS
-typedef f32 singles;
 typedef f64 doubles;
 #else
-typedef floats singles;
 typedef vec_f64 doubles LOOSE;
 #endif
 
@@ -53,36 +51,27 @@ static doubles power_of_doubles(doubles base, doubles exponent) {
 }
 
 // clang-format off
-#define IN_BOTH_TYPES(X) /* op, function, operands */                                              \
-    X(EXPM1, expm1, *a) X(LOG1P, log1p, *a) X(LOG2, log2, *a)   X(LOG10, log10, *a)                \
+#define SLEEF_CALLS(X) /* op, function, operands */                                                \
+    X(EXPM1, expm1, *a) X(ERF, erf, *a)                                                            \
+    X(LOG, log, *a)     X(LOG1P, log1p, *a) X(LOG2, log2, *a)   X(LOG10, log10, *a)                \
     X(SIN, sin, *a)     X(COS, cos, *a)     X(TAN, tan, *a)                                        \
     X(ASIN, asin, *a)   X(ACOS, acos, *a)   X(ATAN, atan, *a)   X(ATAN2, atan2, *a, *b)            \
     X(SINH, sinh, *a)   X(COSH, cosh, *a)                                                          \
     X(ASINH, asinh, *a) X(ACOSH, acosh, *a) X(ATANH, atanh, *a)
-#define IN_F64_ALONE(X) X(LOG, log, *a) X(ERF, erf, *a)
 
-#define F32_CALL(op, name, ...) CALL(name##_f32, f32, singles, SLEEF_F32(name)(__VA_ARGS__))
-#define F64_CALL(op, name, ...) CALL(name##_f64, f64, doubles, SLEEF_F64(name)(__VA_ARGS__))
-IN_BOTH_TYPES(F32_CALL)
-IN_BOTH_TYPES(F64_CALL)
-IN_F64_ALONE(F64_CALL)
+#define SLEEF_CALL(op, name, ...) CALL(name##_f64, f64, doubles, SLEEF_F64(name)(__VA_ARGS__))
+SLEEF_CALLS(SLEEF_CALL)
 
 /* An fmod is exact, so every libm agrees on it, while SLEEF's gives up on a large quotient. */
-CALL(fmod_f32, f32, f32, fmodf(*a, *b))
 CALL(fmod_f64, f64, f64, fmod(*a, *b))
-CALL(pow_f32, f32, singles, SLEEF_F32(pow)(*a, *b))
 CALL(pow_f64, f64, doubles, power_of_doubles(*a, *b))
 CALL(pow_i32, u32, u32, (uint32_t)power(*a, *b))
 CALL(pow_i64, u64, u64, power(*a, *b))
 
-#define F32_ROW(op, name, ...) [CF_OP_##op][CF_IR_F32] = name##_f32,
-#define F64_ROW(op, name, ...) [CF_OP_##op][CF_IR_F64] = name##_f64,
+#define SLEEF_ROW(op, name, ...) [CF_OP_##op][CF_IR_F64] = name##_f64,
 const cf_call_table CF_ISA_NAME(cf_portable_calls) = {{
-    IN_BOTH_TYPES(F32_ROW)
-    IN_BOTH_TYPES(F64_ROW)
-    IN_F64_ALONE(F64_ROW)
-    [CF_OP_FMOD][CF_IR_F32] = fmod_f32, [CF_OP_FMOD][CF_IR_F64] = fmod_f64,
-    [CF_OP_POW][CF_IR_F32] = pow_f32,   [CF_OP_POW][CF_IR_F64] = pow_f64,
+    SLEEF_CALLS(SLEEF_ROW)
+    [CF_OP_FMOD][CF_IR_F64] = fmod_f64, [CF_OP_POW][CF_IR_F64] = pow_f64,
     [CF_OP_POW][CF_IR_I32] = pow_i32,   [CF_OP_POW][CF_IR_I64] = pow_i64,
 }};
 // clang-format on

@@ -27,13 +27,17 @@ static cf_tensor *log_of_sum(cf_tensor *x, cf_dims axes, bool keep) {
     return cf_log(cf_sum(as_real(x), axes, keep));
 }
 
-/* Shifted by the largest value so that exp cannot overflow, unless that is infinite. */
+/* Shifted by the largest value so that exp cannot overflow, unless that is infinite. Its term
+ * is then 1, which would swallow the others if they are tiny, so the ones are counted apart. */
 static cf_tensor *log_of_sum_of_exps(cf_tensor *x, cf_dims axes, bool keep) {
     if (cf_tensor_size(x) == 0) return log_of_sum(x, axes, keep);
     x = as_real(x);
     cf_tensor *largest = cf_max(x, axes, true);
     cf_tensor *shift = cf_where(cf_is_inf(largest), cf_float(0), largest);
-    cf_tensor *logarithm = log_of_sum(cf_exp(cf_sub(x, shift)), axes, keep);
+    cf_tensor *terms = cf_exp(cf_sub(x, shift));
+    cf_tensor *ones = cf_cast(cf_equal(terms, cf_float(1)), cf_tensor_dtype(x));
+    cf_tensor *ties = cf_sub(cf_sum(ones, axes, keep), cf_float(1));
+    cf_tensor *logarithm = cf_log1p(cf_add(cf_sum(cf_sub(terms, ones), axes, keep), ties));
     return cf_add(logarithm, cf_reshape(shift, cf_tensor_shape(logarithm)));
 }
 

@@ -185,7 +185,7 @@ START_TEST(the_disassembly_shows_the_whole_kernel) {
 END_TEST
 
 START_TEST(a_library_call_is_declined) {
-    store(apply(CF_OP_SIN, CF_F32, 0, load(CF_F32, CF_ACCESS_VECTOR), 0));
+    store(apply(CF_OP_SIN, CF_F64, 0, load(CF_F64, CF_ACCESS_VECTOR), 0));
     cf_ir ir = lowered();
     const char *declined;
     ck_assert_ptr_null(cf_native_compile(&ir, cf_cpu_isa(), &declined));

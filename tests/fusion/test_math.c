@@ -1,20 +1,14 @@
 /* The float functions against libm in a wider type, and the same bits on every backend.
- *
- * With ULP_STRIDE=n in the environment, the f32 functions of one operand are measured on every nth
- * bit pattern instead, and each worst error is printed. ULP_FUNCTION=name picks one of them. */
+ * tests/accuracy tries every f32. */
+#include "core/cpu.h"
 #include "core/integers.h"
 #include "tests/support/loops.h"
 #include "tests/support/oracle.h"
 #include "tests/support/samples.h"
 #include "tests/support/suite.h"
+#include "tests/support/ulps.h"
 
-#include <float.h>
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-enum { BATCH = 1 << 14, MOST_ULPS = 3 };
+enum { BATCH = 1 << 14 };
 
 static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
 static long double sigmoidl(long double x) { return 1 / (1 + expl(-x)); }
@@ -50,6 +44,7 @@ static const struct {
     ONE(ATANH, atanh),
     {CF_OP_POW, NULL, NULL, powl},
     {CF_OP_ATAN2, NULL, NULL, atan2l},
+    {CF_OP_FMOD, NULL, NULL, fmodl},
 };
 
 typedef union {
@@ -59,21 +54,6 @@ typedef union {
 } batch;
 
 static batch x, y, got, other;
-
-/* A wrong NaN or sign of zero is infinitely far off. Infinity counts as the step after the largest
- * value, since a result that is a little too large may overflow. */
-static double ulps_f32(float have, double want) {
-    if (isnan(have) || isnan(want)) return isnan(have) && isnan(want) ? 0 : INFINITY;
-    if (!signbit(have) != !signbit(want)) return INFINITY;
-    if (isinf(want)) return have == want ? 0 : INFINITY;
-    double size = fabs(want) < 0x1p128 ? fabs(want) : 0x1p128;
-    double error = fabs((isinf(have) ? 0x1p128 : fabsf(have)) - size);
-    uint64_t binade;
-    memcpy(&binade, &size, sizeof binade);
-    binade &= 0x7FF0000000000000;
-    memcpy(&size, &binade, sizeof size);
-    return error * 0x1p23 / (size > FLT_MIN ? size : FLT_MIN);
-}
 
 static double ulps_f64(double have, long double want) {
     if (isnan(have) || isnan(want)) return isnan(have) && isnan(want) ? 0 : INFINITY;
@@ -87,8 +67,8 @@ static double error_at(int function, cf_dtype dtype, int i) {
     if (dtype == CF_F64)
         return ulps_f64(got.f64[i],
                         of_two ? of_two(x.f64[i], y.f64[i]) : functions[function].wide(x.f64[i]));
-    return ulps_f32(got.f32[i], of_two ? (double)of_two(x.f32[i], y.f32[i])
-                                       : functions[function].plain(x.f32[i]));
+    return test_ulps_f32(got.f32[i], of_two ? (double)of_two(x.f32[i], y.f32[i])
+                                            : functions[function].plain(x.f32[i]));
 }
 
 static void run(int backend, int function, cf_dtype dtype, batch *result) {
@@ -102,7 +82,7 @@ static double worst_error(int function, cf_dtype dtype) {
     for (int i = 0; i < BATCH; i++) {
         double error = error_at(function, dtype, i);
         if (error > worst) worst = error;
-        if (error <= MOST_ULPS) continue;
+        if (error <= TEST_MOST_ULPS) continue;
         ck_abort_msg("%s %s(%La, %La) = %La is %g ULP off", cf_dtype_name(dtype),
                      cf_ops[functions[function].op].name,
                      oracle_value(dtype, oracle_load(dtype, &x, i)),
@@ -141,7 +121,7 @@ START_TEST(functions_are_accurate_and_agree_everywhere) {
     int function = _i / 2;
     cf_dtype dtype = _i % 2 ? CF_F64 : CF_F32;
     fill_operands(dtype);
-    ck_assert_double_le(worst_error(function, dtype), MOST_ULPS);
+    ck_assert_double_le(worst_error(function, dtype), TEST_MOST_ULPS);
     for (int backend = 1; backend < TEST_BACKENDS; backend++) {
         run(backend, function, dtype, &other);
         for (int i = 0; i < BATCH; i++)
@@ -153,19 +133,61 @@ START_TEST(functions_are_accurate_and_agree_everywhere) {
 END_TEST
 
 START_TEST(f32_functions_are_accurate_over_the_whole_range) {
-    const char *asked = getenv("ULP_STRIDE"), *only = getenv("ULP_FUNCTION");
-    const char *name = cf_ops[functions[_i].op].name;
-    if (only && strcmp(only, name) != 0) return;
-    uint64_t stride = asked ? strtoull(asked, NULL, 10) : 16411;
-    ck_assert_uint_gt(stride, 0);
-    double worst = 0;
     for (uint64_t bits = 0; bits >> 32 == 0;) {
-        for (int i = 0; i < BATCH; i++, bits += stride)
+        for (int i = 0; i < BATCH; i++, bits += 16411)
             x.bits32[i] = (uint32_t)bits;
-        worst = fmax(worst, worst_error(_i, CF_F32));
+        ck_assert_double_le(worst_error(_i, CF_F32), TEST_MOST_ULPS);
     }
-    if (asked) printf("%-8s %.2f ULP\n", name, worst);
-    fflush(stdout);
+}
+END_TEST
+
+/* The f32s that lie nearest to a multiple of pi / 2, and the ends of the reduction's bands. */
+START_TEST(angles_near_a_zero_or_a_pole_are_accurate) {
+    static const float angles[] = {0x1.f9cbe2p+7f,  0x1.47d0fep+34f, 0x1.f37c8ap+95f,
+                                   0x1.32ede2p+85f, 0x1.628d4cp+40f, 0x1.13093p+76f,
+                                   0x1p50f,         0x1p76f,         0x1p102f};
+    for (int i = 0; i < BATCH; i++) {
+        int nth = i / (int)CF_COUNT(angles);
+        x.f32[i] = ldexpf(angles[i % CF_COUNT(angles)], nth % 4);
+        x.bits32[i] -= (uint32_t)nth / 4;
+    }
+    ck_assert_double_le(worst_error(_i, CF_F32), TEST_MOST_ULPS);
+}
+END_TEST
+
+/* Programs truncate such results, or compare them for equality. */
+START_TEST(f32_results_that_need_no_rounding_are_exact) {
+    int exact = 0;
+    for (int i = 0; i < BATCH; i++) {
+        x.f32[i] = (float)(i % 4096 - 100);
+        y.f32[i] = (float)(i / 4096 + 1) / 2;
+    }
+    for (int i = 0; i <= 10; i++) {
+        x.f32[i] = (float)pow(10, i);
+        x.f32[11 + i] = (float)-i, y.f32[11 + i] = 7;
+    }
+    run(0, _i, CF_F32, &got);
+    for (int i = 0; i < BATCH; i++) {
+        long double want = functions[_i].of_two ? functions[_i].of_two(x.f32[i], y.f32[i])
+                                                : functions[_i].plain(x.f32[i]);
+        if ((float)want != want) continue;
+        exact++;
+        if (got.f32[i] != want) ck_abort_msg("(%g, %g) gives %a", x.f32[i], y.f32[i], got.f32[i]);
+    }
+    ck_assert_int_gt(exact, 0);
+}
+END_TEST
+
+START_TEST(no_f32_function_is_a_call) {
+    const cf_term terms[] = {
+        {.kind = CF_TERM_LOAD, .dtype = CF_F32},
+        {.kind = CF_TERM_OP, .op = functions[_i].op, .dtype = CF_F32},
+        {.kind = CF_TERM_STORE, .dtype = CF_F32, .arg = 1, .in = {1}},
+    };
+    cf_loop *loop = cf_loop_get(terms, CF_COUNT(terms), CF_EXECUTOR_NATIVE, cf_cpu_isa());
+    ck_assert_ptr_nonnull(loop);
+    ck_assert_msg(loop->native || cf_cpu_isa() == CF_ISA_BASELINE, "%s", loop->declined);
+    cf_loop_release(loop);
 }
 END_TEST
 
@@ -178,5 +200,8 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, functions_are_accurate_and_agree_everywhere, 0,
                         2 * CF_COUNT(functions));
     tcase_add_loop_test(tests, f32_functions_are_accurate_over_the_whole_range, 0, of_one);
+    tcase_add_loop_test(tests, angles_near_a_zero_or_a_pole_are_accurate, 0, of_one);
+    tcase_add_loop_test(tests, f32_results_that_need_no_rounding_are_exact, 0, CF_COUNT(functions));
+    tcase_add_loop_test(tests, no_f32_function_is_a_call, 0, CF_COUNT(functions));
     return suite;
 }
