@@ -36,37 +36,35 @@ static doubles remainders(doubles x, doubles y) {
     return x;
 }
 
-#define ONE(op, name, accuracy)                                                                    \
-    { CF_OP_##op, .of_one = SLEEF(name, accuracy) }
+static doubles power(doubles x, doubles y) { return SLEEF(pow, u10)(x, y); }
+static doubles angle(doubles y, doubles x) { return SLEEF(atan2, u35)(y, x); }
+
+// clang-format off
+#define OF_ONE(X) /* op, SLEEF's name, its quickest variant */                                     \
+    X(EXP, exp, u10)     X(EXPM1, expm1, u10) X(ERF, erf, u10)                                     \
+    X(LOG, log, u35)     X(LOG1P, log1p, u10) X(LOG2, log2, u35)   X(LOG10, log10, u10)            \
+    X(SIN, sin, u35)     X(COS, cos, u35)     X(TAN, tan, u35)                                     \
+    X(ASIN, asin, u35)   X(ACOS, acos, u35)   X(ATAN, atan, u35)                                   \
+    X(SINH, sinh, u35)   X(COSH, cosh, u35)   X(TANH, tanh, u35)                                   \
+    X(ASINH, asinh, u10) X(ACOSH, acosh, u10) X(ATANH, atanh, u10)
+
+#define ORACLE(op, name, accuracy)                                                                 \
+    static doubles name##_oracle(doubles x) { return SLEEF(name, accuracy)(x); }
+OF_ONE(ORACLE)
+
+#define ROW(op, name, accuracy) {CF_OP_##op, .of_one = name##_oracle},
 static const struct {
     cf_op op;
     doubles (*of_one)(doubles);
     doubles (*of_two)(doubles, doubles);
 } functions[] = {
-    ONE(EXPM1, expm1, u10),
-    ONE(LOG1P, log1p, u10),
-    ONE(LOG2, log2, u35),
-    ONE(LOG10, log10, u10),
-    ONE(SIN, sin, u35),
-    ONE(COS, cos, u35),
-    ONE(TAN, tan, u35),
-    ONE(ASIN, asin, u35),
-    ONE(ACOS, acos, u35),
-    ONE(ATAN, atan, u35),
-    ONE(SINH, sinh, u35),
-    ONE(COSH, cosh, u35),
-    ONE(TANH, tanh, u35),
-    ONE(ASINH, asinh, u10),
-    ONE(ACOSH, acosh, u10),
-    ONE(ATANH, atanh, u10),
-    ONE(EXP, exp, u10),
-    ONE(LOG, log, u35),
-    ONE(ERF, erf, u10),
+    OF_ONE(ROW)
     {CF_OP_SIGMOID, .of_one = sigmoid},
-    {CF_OP_POW, .of_two = SLEEF(pow, u10)},
-    {CF_OP_ATAN2, .of_two = SLEEF(atan2, u35)},
+    {CF_OP_POW, .of_two = power},
+    {CF_OP_ATAN2, .of_two = angle},
     {CF_OP_FMOD, .of_two = remainders},
 };
+// clang-format on
 
 static union {
     float f32[BATCH];

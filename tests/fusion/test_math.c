@@ -160,7 +160,7 @@ START_TEST(f32_results_that_need_no_rounding_are_exact) {
     int exact = 0;
     for (int i = 0; i < BATCH; i++) {
         x.f32[i] = (float)(i % 4096 - 100);
-        y.f32[i] = (float)(i / 4096 + 1) / 2;
+        y.f32[i] = 0.5f * (float)((i >> 12) + 1);
     }
     for (int i = 0; i <= 10; i++) {
         x.f32[i] = (float)pow(10, i);

@@ -25,7 +25,7 @@ static inline double test_ulps_f32(double have, double want) {
     int wrong = (have != have) | (want != want) | (copysign(1, have) != copysign(1, want)) |
                 ((fabs(want) == INFINITY) & (have != want));
     double ulps = wrong ? INFINITY : error * per_binade * 0x1p23;
-    return (have != have) & (want != want) ? 0 : ulps;
+    return ((have != have) & (want != want)) ? 0 : ulps;
 }
 
 #endif
