@@ -55,6 +55,7 @@ function reasons(node) {
   if (cast && "kernel" in cast)
     found.push(`Costs ${size(cast.bytes)}; alone it would move ${size(cast.bytes_alone)}`);
   if (!cast && node.removed) found.push(`Gone: ${node.removed.why}`);
+  if (node.in_floats) found.push(`In floats: ${node.in_floats.why}`);
   if (node.stored) found.push(`Stored: ${node.stored.why}`);
   if (widened.has(recordedId(node))) found.push("Wide precision carries it as f32");
   return found;
