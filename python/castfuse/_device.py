@@ -1,6 +1,7 @@
 """Devices: back ends with their settings."""
 
 import operator
+import os
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -62,6 +63,7 @@ class Device:
     map_files: bool
     cpu_features: tuple[CpuFeature, ...]
     _handle: "_core.DeviceHandle"
+    _chosen_precision: Precision | None  # None for the default, which differs for a model.
 
     def __init__(
         self,
@@ -86,6 +88,8 @@ class Device:
             if value is not None:
                 _core.device_set(handle, setting, _encode(name, value))
             vars(self)[name] = _decode(name, _core.device_get(handle, setting))
+        chosen = precision is not None or environment_sets_precision()
+        vars(self)["_chosen_precision"] = self.precision if chosen else None
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a device's settings are fixed: make another Device")
@@ -93,6 +97,11 @@ class Device:
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={getattr(self, name)!r}" for name in _SETTINGS)
         return f"Device({settings})"
+
+
+def environment_sets_precision() -> bool:
+    """Return whether a new device would take its precision from the environment."""
+    return bool(os.environ.get("CASTFUSE_PRECISION"))
 
 
 _made: dict[str, Device] = {}

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from castfuse import _core
 from castfuse._arrays import NUMPY_DTYPES, plain_array
 from castfuse._binding import IOBinding
+from castfuse._device import environment_sets_precision
 from castfuse._options import RunOptions, SessionOptions
 from castfuse._profiling import Profile
 from castfuse._tensor import Tensor
@@ -301,7 +302,7 @@ class InferenceSession(_core.Session):
     def __getstate__(self) -> tuple[Any, ...]:
         options = self.get_session_options()
         # The one setting that changes results must not depend on the other process's environment.
-        options.precision = self.device.precision
+        options.precision = self.device._chosen_precision
         options.optimized_model_filepath = ""  # It has been written.
         local = "device", "_sess_options", "_profile", "_write_profile"
         attributes = {name: value for name, value in vars(self).items() if name not in local}
@@ -316,6 +317,8 @@ class InferenceSession(_core.Session):
         _, source, options, attributes = state
         vars(self).update(attributes)
         digests = vars(self).pop("_digests", ())
+        if options.precision is None and environment_sets_precision():
+            options.precision = "headroom"
         InferenceSession.__init__(self, source, options)
         for (path, digest), pickled in zip(self._files(), digests, strict=False):
             if digest != pickled:

@@ -1,5 +1,7 @@
 """Headroom: an f16 result that is too large keeps its value. The oracle is NumPy, op by op."""
 
+import pickle
+
 import numpy as np
 import pytest
 from tiny_models import assert_same, load
@@ -110,6 +112,18 @@ def test_only_a_cast_from_another_dtype_gives_infinity(middle, keeps, settings):
 def test_exact_precision_overflows():
     session = load(model("s = Mul(x, x) y = Sqrt(s)"), precision="exact")
     assert_same(session.run(None, {"x": LARGE})[0], np.sqrt(LARGE * LARGE))
+
+
+@pytest.mark.parametrize("there", ["", "exact", "wide"])
+@pytest.mark.parametrize(("here", "want"), [("", 300), ("headroom", 300), ("exact", np.inf)])
+def test_a_pickled_session_keeps_its_precision(here, want, there, monkeypatch):
+    monkeypatch.setenv("CASTFUSE_PRECISION", here)
+    session = load(model("s = Mul(x, x) y = Sqrt(s)"))
+    monkeypatch.setenv("CASTFUSE_PRECISION", there)
+    for _ in range(2):
+        session = pickle.loads(pickle.dumps(session))
+        assert session.device.precision != "wide"
+        assert_same(session.run(None, {"x": np.array([300], F16)})[0], np.array([want], F16))
 
 
 def test_the_rounding_inside_an_op_has_headroom():
