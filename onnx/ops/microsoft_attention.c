@@ -41,13 +41,24 @@ static void apply_key_mask(cf_import *node, cf_attending *attending, int index) 
     attending->options.bias = bias ? plus_optional(widened(bias), penalties) : penalties;
 }
 
+/* The last query is the newest token, and sees every key even if there are more new ones than
+ * queries. Only then is that no causal mask. */
+static void hide_later_keys(cf_import *node, cf_attending *attending, int64_t past) {
+    int64_t queries = extent_of(attending->query, 2), keys = extent_of(attending->key, 2);
+    if (queries <= 1) return;
+    attending->options.query_offset = cf_int(past);
+    attending->options.causal = keys <= past + queries;
+    if (attending->options.causal) return;
+    cf_tensor *query = cf_positions_along(node, queries, 0, 2);
+    cf_tensor *reach =
+        cf_where(cf_equal(query, cf_int(queries - 1)), cf_int(keys), cf_add(query, cf_int(past)));
+    attending->options.mask = cf_less_equal(cf_positions_along(node, keys, 1, 2), reach);
+}
+
 static cf_tensor *attend_masked(cf_import *node, cf_attending *attending, int mask, int64_t past,
                                 cf_dtype dtype) {
     apply_key_mask(node, attending, mask);
-    /* A lone query is the newest token, however the keys before it were given. */
-    attending->options.causal =
-        cf_attr_flag(node, "unidirectional", false) && extent_of(attending->query, 2) > 1;
-    attending->options.query_offset = cf_int(past);
+    if (cf_attr_flag(node, "unidirectional", false)) hide_later_keys(node, attending, past);
     return cf_merge_heads(converted(cf_attend(attending), dtype));
 }
 

@@ -137,3 +137,13 @@ def test_unidirectional_attention_under_left_padding(queries):
     want = attend(q, k, v, bias=np.where(kept, 0, LOWEST), causal=queries > 1)
     Node("ms.MultiHeadAttention", q[0], k[0], v[0], None, kept, num_heads=1, unidirectional=1,
          mask_filter_value=float(LOWEST)).check([f32(want[0])])  # fmt: skip
+
+
+@pytest.mark.parametrize(("queries", "keys", "past"), [(2, 5, 0), (3, 4, 2), (4, 2, 0), (3, 3, 2)])
+def test_the_last_unidirectional_query_sees_every_key(queries, keys, past):
+    q, k, v = floats(1, 1, queries, 8), floats(1, 1, past + keys, 8), floats(1, 1, past + keys, 8)
+    seen = np.tri(queries, past + keys, past, bool)
+    seen[-1] = True
+    cache = [None, None, None, k[:, :, :past], v[:, :, :past]] if past else []
+    Node("ms.MultiHeadAttention", q[0], k[0, :, past:], v[0, :, past:], *cache, num_heads=1,
+         unidirectional=1).check([f32(attend(q, k, v, mask=seen)[0])])  # fmt: skip
