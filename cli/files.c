@@ -148,7 +148,7 @@ bool cli_is_folder(const char *path) {
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-bool cli_exists(const char *path) { return access(path, F_OK) == 0; }
+bool cli_exists(const char *path) { return lstat(path, &(struct stat){0}) == 0; }
 
 bool cli_same_file(const char *a, const char *b) {
     struct stat first, second;

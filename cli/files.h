@@ -24,6 +24,7 @@ bool cli_is_standard_output(const char *path);
 /* Whether a file descriptor is a terminal that understands escape codes. */
 bool cli_is_terminal(int file);
 bool cli_is_folder(const char *path);
+/* True for a link that leads nowhere too, so that reading it fails and it is not passed over. */
 bool cli_exists(const char *path);
 bool cli_same_file(const char *a, const char *b);
 /* Whether it is a regular file with something in it. */

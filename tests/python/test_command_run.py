@@ -332,6 +332,12 @@ def test_a_tolerance_that_cannot_be_understood_is_refused(tmp_path, name, conten
     castfuse("run", "identity.onnx", "got.npy")
 
 
+@pytest.mark.parametrize("name", ["about.txt", "data.json"])
+def test_a_broken_link_to_a_tolerance_is_refused(tmp_path, name):
+    (tmp_path / name).symlink_to("gone")
+    assert name in check_beside(tmp_path, "other.txt", b"", status=2)
+
+
 def test_an_output_is_checked_before_it_replaces_what_was_expected():
     np.save("y.npy", X)
     castfuse("run", "twice.onnx", "x.npy", "--expect", "y.npy", "-o", "y.npy", status=1)

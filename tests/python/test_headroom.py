@@ -4,9 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
-from tiny_models import assert_same, load
 
 import castfuse
+from tiny_models import assert_same, load
 
 F16 = np.float16
 LARGE = np.array([300, -400, 2.5, 0.001, -0.0, np.inf], F16)
