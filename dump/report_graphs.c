@@ -52,6 +52,8 @@ static void write_detail(cf_writer *out, const cf_graph *graph, const cf_node *n
     case CF_OP_MATMUL_BLOCKS:
         cf_write(out, "batch %" PRId64 ", m %" PRId64 ", n %" PRId64 ", k %" PRId64, attrs[0],
                  attrs[1], attrs[2], attrs[3]);
+        if (node->mode)
+            cf_write(out, node->mode == CF_ON_CHANNELS ? ", depthwise" : ", on windows");
         break;
     case CF_OP_CONV:
     case CF_OP_CONV_INT:

@@ -79,6 +79,28 @@ static void repeat(char *data, int64_t bytes, int64_t total) {
         memcpy(data + bytes, data, (size_t)cf_min64(bytes, total - bytes));
 }
 
+/* A last piece overlaps its neighbour. */
+SPECIALISED void copy_in_pieces(int piece, char *to, int64_t to_down, const char *from,
+                                int64_t from_down, int64_t rows, int64_t bytes) {
+    for (; rows > 0; rows--, to += to_down, from += from_down) {
+        for (int64_t at = 0; at < bytes - piece; at += piece)
+            memcpy(to + at, from + at, (size_t)piece);
+        memcpy(to + bytes - piece, from + bytes - piece, (size_t)piece);
+    }
+}
+
+/* Runs of 16 bytes or more. A call would cost more than a short one does. */
+static void copy_runs(char *to, int64_t to_down, const char *from, int64_t from_down, int64_t rows,
+                      int64_t bytes) {
+    if (bytes < VECTOR_BYTES)
+        copy_in_pieces(16, to, to_down, from, from_down, rows, bytes);
+    else if (bytes <= 16 * VECTOR_BYTES)
+        copy_in_pieces(VECTOR_BYTES, to, to_down, from, from_down, rows, bytes);
+    else
+        for (int64_t row = 0; row < rows; row++)
+            memcpy(to + row * to_down, from + row * from_down, (size_t)bytes);
+}
+
 static cf_plane turned(cf_plane plane) { return (cf_plane){plane.data, plane.across, plane.down}; }
 
 SPECIALISED void copy_sized(cf_plane to, cf_plane from, int64_t rows, int64_t cols, int size) {
@@ -87,9 +109,7 @@ SPECIALISED void copy_sized(cf_plane to, cf_plane from, int64_t rows, int64_t co
         copy_elements(to.data, 0, 1, from.data, 0, from.across, 1, cols, size);
         repeat(to.data, cols * size, rows * cols * size);
     } else if (to.across == 1 && from.across == 1 && cols * size >= 16) {
-        for (int64_t row = 0; row < rows; row++)
-            memcpy(to.data + row * to.down * size, from.data + row * from.down * size,
-                   (size_t)(cols * size));
+        copy_runs(to.data, to.down * size, from.data, from.down * size, rows, cols * size);
     } else if (to.across == 1 && from.down == 1 && from.across != 0 &&
                cf_min64(rows, cols) * size >= 16) {
         transpose(to, from, rows, cols, size);

@@ -53,7 +53,8 @@ static cf_matmul_call product_of(const cf_plan *plan, const cf_run *run, const c
                               .a = matrix_of(plan, run, &call->in[0]),
                               .b = matrix_of(plan, run, &call->in[1]),
                               .op = node->op,
-                              .attrs = cf_dims_of(attrs + 4, node->attrs.count - 4)};
+                              .attrs = cf_dims_of(attrs + 4, node->attrs.count - 4),
+                              .mode = node->mode};
     for (int i = 2; i < node->input_count; i++)
         product.extras[i - 2] = matrix_of(plan, run, &call->in[i]);
     return product;

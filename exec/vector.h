@@ -12,7 +12,7 @@
 #include <string.h>
 
 /* Each instruction set says how wide and how many its registers are; what SLEEF calls it; and which
- * feature brings dot_bytes, with the dtype of that instruction's left operand. */
+ * feature brings dot_bytes, with the dtype of that instruction's left operand, and dot_bf16. */
 #if defined(__AVX512F__)
 #include <immintrin.h>
 #define VECTOR_BYTES 64
@@ -20,6 +20,7 @@
 #define SLEEF_F64(name) Sleef_cinz_##name##d8_u10avx512fnofma
 #define DOT_FEATURE CF_CPU_VNNI
 #define DOT_LEFT CF_U8
+#define BF16_FEATURE CF_CPU_BF16
 #define X86(name) _mm512_##name
 typedef __m512i native_int;
 #elif defined(__AVX2__)
@@ -107,6 +108,15 @@ SPECIALISED vec_u32 widen_u16(half_vec half) {
     return (vec_u32)vmovl_u16((uint16x4_t)half);
 #else
     return __builtin_convertvector(half, vec_u32);
+#endif
+}
+
+SPECIALISED vec_u64 widen_u32(half_vec half) {
+#if defined(X86)
+    return (vec_u64)X86(cvtepu32_epi64)((native_half)half);
+#else
+    typedef uint32_t words __attribute__((vector_size(VECTOR_BYTES / 2)));
+    return __builtin_convertvector((words)half, vec_u64);
 #endif
 }
 
@@ -348,6 +358,20 @@ static inline vec dot_bytes(vec a, vec b, vec sum) {
 #else
     __asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
 #endif
+    return sum;
+}
+#endif
+
+/* Two fused multiply-adds of bf16, the high halves first. */
+static inline vec dot_bf16_emulated(vec a, vec b, vec sum) {
+    sum = multiply_add_f32((vec)((vec_u32)a & 0xffff0000), (vec)((vec_u32)b & 0xffff0000), sum);
+    return multiply_add_f32((vec)((vec_u32)a << 16), (vec)((vec_u32)b << 16), sum);
+}
+
+#ifdef BF16_FEATURE
+/* The same, but it takes a subnormal operand or result as 0. */
+static inline vec dot_bf16(vec a, vec b, vec sum) {
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
 }
 #endif

@@ -149,11 +149,16 @@ static cf_item *use_whole(cf_grouping *self, cf_group *owner, int n, int reader)
 
 static cf_item *use_matrix(cf_grouping *self, cf_group *owner, int product, int side) {
     const cf_node *node = &self->graph->nodes[product];
-    int64_t k = node->attrs.at[3];
+    int64_t batch = node->attrs.at[0], k = node->attrs.at[3];
+    if (side == 0 && node->mode) { /* Images: each row is a pixel, and holds its channels. */
+        cf_dims shape = self->graph->nodes[node->in[0]].shape;
+        k = shape.at[shape.count - 1];
+    }
+    int64_t outer = self->graph->nodes[node->in[side]].size / batch / k;
     cf_group *group = new_group(self, CF_GROUP_MATRIX, node->in[side], owner);
-    cf_space_add_axis(&group->space, node->attrs.at[0], CF_ROLE_BATCH);
-    cf_space_add_axis(&group->space, side ? k : node->attrs.at[1], side ? CF_ROLE_N : CF_ROLE_M);
-    cf_space_add_axis(&group->space, side ? node->attrs.at[2] : k, side ? CF_ROLE_M : CF_ROLE_N);
+    cf_space_add_axis(&group->space, batch, CF_ROLE_BATCH);
+    cf_space_add_axis(&group->space, side ? k : outer, side ? CF_ROLE_N : CF_ROLE_M);
+    cf_space_add_axis(&group->space, side ? outer : k, side ? CF_ROLE_M : CF_ROLE_N);
     return use(self, group, node->in[side], dense_map(group), product);
 }
 
@@ -175,7 +180,7 @@ static cf_group *second_product(const cf_grouping *self, const cf_item *scores) 
                     cf_map_is_dense(&group->space, scores->map) &&
                     cf_space_axes(&group->space, CF_ROLE_ROW) >> (group->space.rank - 1);
     bool plain = a->dtype == CF_F32 && b->dtype == CF_F32 && a->op == CF_OP_MATMUL &&
-                 b->op == CF_OP_MATMUL && !second->row_extent;
+                 b->op == CF_OP_MATMUL && !a->mode && !b->mode && !second->row_extent;
     return feeds_left && lines_up && plain && first_dims[3] <= MAX_HEAD_SIZE &&
                    second_dims[2] <= MAX_HEAD_SIZE
                ? second
@@ -206,7 +211,7 @@ static cf_reason add_product(cf_grouping *self, cf_item *item, bool stored) {
         space->role[a] |= stride >= m * n ? CF_ROLE_BATCH : stride >= n ? CF_ROLE_M : CF_ROLE_N;
     }
     for (int i = 0; i < node->input_count; i++)
-        group->operands[i] = i == 0 || node->op == CF_OP_MATMUL
+        group->operands[i] = i < (node->op == CF_OP_MATMUL_BLOCKS ? 1 : 2)
                                  ? use_matrix(self, group, item->node, i)
                                  : use_whole(self, group, node->in[i], item->node);
     group->product = item;

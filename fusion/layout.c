@@ -78,13 +78,18 @@ static laid_out keep_recorded(chooser *self, const cf_node *node) {
 /* Each of the following lays a node out to suit its operands, or declines. */
 static const laid_out declined = {DECLINED, AS_RECORDED};
 
+/* A pool is as fast in either layout. So is a depthwise convolution, unless it has too few channels
+ * to fill a vector. */
+static bool wants_channels_last(const chooser *self, const cf_node *node) {
+    if (self->laid[node->in[0]].axis == 1) return true;
+    if (node->op == CF_OP_POOL) return false;
+    const int64_t *weights = self->graph->nodes[node->in[1]].shape.at, groups = node->attrs.at[0];
+    return node->mode & CF_CONV_TRANSPOSED || weights[1] > 1 || weights[0] > groups ||
+           node->op == CF_OP_CONV_INT;
+}
+
 static laid_out lay_windows(chooser *self, const cf_node *node) {
-    const cf_node *second = &self->graph->nodes[node->in[1]];
-    bool mixes_channels =
-        node->op != CF_OP_POOL && (node->mode & CF_CONV_TRANSPOSED || second->shape.at[1] > 1 ||
-                                   second->shape.at[0] > node->attrs.at[0]);
-    if (!mixes_channels && (node->op != CF_OP_POOL || self->laid[node->in[0]].axis != 1))
-        return declined;
+    if (!wants_channels_last(self, node)) return declined;
     int in[CF_MAX_SOURCES] = {arranged(self, node->in[0], node->shape.count, 1)};
     for (int i = 1; i < node->input_count; i++)
         in[i] = as_recorded(self, node->in[i]);
@@ -126,10 +131,16 @@ static bool restride(chooser *self, const cf_node *node, cf_dims shape, int axis
     return true;
 }
 
+/* As a model does that moves its channels last for a few ops of its own, and then back. */
+static bool puts_channels_first(const cf_node *view) {
+    const int64_t *strides = view->attrs.at + 1;
+    return view->shape.count > 2 && view->shape.at[1] > 1 && strides[1] == 1;
+}
+
 static laid_out lay_view(chooser *self, const cf_node *node) {
     laid_out from = self->laid[node->in[0]];
     cf_region view;
-    if (from.axis == AS_RECORDED ||
+    if ((from.axis == AS_RECORDED && !puts_channels_first(node)) ||
         !restride(self, node, self->graph->nodes[node->in[0]].shape, from.axis, &view))
         return declined;
     int axis = AS_RECORDED;

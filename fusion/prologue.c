@@ -20,8 +20,8 @@ static cf_group *reading_product(const cf_graph *graph, const cf_group *group) {
         return NULL;
     cf_group *reader = use->group->owner;
     const cf_node *product = &graph->nodes[reader->product->node];
-    bool plain = product->attrs.at[0] == 1 && product->op == CF_OP_MATMUL && !reader->feeder &&
-                 !reader->handed_on;
+    bool plain = product->attrs.at[0] == 1 && product->op == CF_OP_MATMUL && !product->mode &&
+                 !reader->feeder && !reader->handed_on;
     return plain && reader->operands[1]->group == use->group ? reader : NULL;
 }
 

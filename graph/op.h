@@ -51,10 +51,10 @@ enum {
  *           dtype is an integer or float of 32 or 64 bits.
  * MATMUL    attrs = batch, m, n, k: [batch, m, k] times [batch, k, n], whatever shapes the operands
  *           and the result call themselves. k is at least 1, and the dtype is f32, f64, i32 or
- *           i64.
+ *           i64. mode = a cf_product_mode (window.h).
  * MATMUL_INT  A MATMUL of i32 whose operands are bytes with zero points, and
- * MATMUL_BLOCKS  one of f32 whose weights are in blocks. Every operand but the first stays
- *           contiguous in memory; exec/matmul describes them, and the attrs after the first four.
+ * MATMUL_BLOCKS  one of f32 whose weights are in blocks. exec/matmul/quantized.h describes their
+ *           operands, and the attrs after the first four.
  * ROUND_HALF  Any number as the f32 that has its nearest f16's value, or its own if that overflows.
  *
  * The typed nodes, which say what to compute and leave the planner to say how (fusion/decompose):

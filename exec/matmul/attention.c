@@ -106,13 +106,16 @@ static size_t reserve(cf_attention_plan *plan, int64_t bytes) {
 
 /* The second's left operand is a block's weights. */
 static void init_products(const cf_attention_plan *plan, const cf_matmul_call *first,
-                          const cf_matmul_call *second, cf_isa isa, cf_product products[2]) {
+                          const cf_matmul_call *second, const cf_context *context,
+                          cf_product products[2]) {
+    cf_context unpaired = *context; /* The panels that a thread keeps are of f32. */
+    unpaired.features &= ~(unsigned)(CF_CPU_BF16 | CF_CPU_EMULATED);
     cf_matmul_call weighted = *second;
     weighted.a = (cf_matrix){.dtype = second->a.dtype,
                              .outer = {plan->rows > 1, &plan->weights_axes[0]},
                              .inner = {second->k > 1, &plan->weights_axes[1]}};
-    cf_product_init(&products[0], first, false, isa);
-    cf_product_init(&products[1], &weighted, false, isa);
+    cf_product_init(&products[0], first, false, &unpaired);
+    cf_product_init(&products[1], &weighted, false, &unpaired);
 }
 
 /* Returns the scratch memory that its blocks need. */
@@ -125,7 +128,8 @@ static int64_t prepare_stage(cf_attention_plan *plan, stage *s, const cf_product
     s->sums_at = reserve(plan, plan->rows * stride);
     s->keeps_panels = plan->blocks > 1 && !product->bits && right->depth <= KEPT_BYTES / stride;
     if (s->keeps_panels) s->panels_at = reserve(plan, right->depth * stride + CF_MAX_PANEL_BYTES);
-    return (int64_t)cf_product_fit(product, plan->rows, columns, context, s->blockings);
+    cf_task_size size = {plan->rows, columns, {plan->rows, plan->rows}};
+    return (int64_t)cf_product_fit(product, &size, context, s->blockings);
 }
 
 const cf_attention_plan *cf_attention_prepare(const cf_matmul_call *first,
@@ -142,7 +146,7 @@ const cf_attention_plan *cf_attention_prepare(const cf_matmul_call *first,
     plan->weights_axes[1] = (cf_axis){second->k, 1};
 
     cf_product products[2];
-    init_products(plan, first, second, context->isa, products);
+    init_products(plan, first, second, context, products);
     reserve(plan, sizeof(thread_state));
     int64_t scratch = 0;
     for (int i = 0; i < 2; i++)
@@ -157,7 +161,7 @@ cf_status cf_attention_run(const cf_attention_plan *plan, const cf_matmul_call *
                            const cf_weighing *weighing, const cf_matmul_call *second,
                            const cf_epilogue *epilogue, const cf_context *context) {
     job j = {plan, second, weighing, epilogue, .memory = context->scratch};
-    init_products(plan, first, second, context->isa, j.products);
+    init_products(plan, first, second, context, j.products);
     for (int i = 0; i < plan->threads; i++)
         *(thread_state *)(j.memory + (size_t)i * plan->thread_bytes) = (thread_state){{-1, -1}};
     CF_TRY(cf_product_begin(&j.products[0], plan->stages[0].blockings, context));

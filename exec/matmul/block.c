@@ -1,17 +1,17 @@
 /* The order of the loops over one block: slices of k, panels, chunks of the slice, and tiles. */
-#include "exec/matmul/block.h"
+#include "exec/matmul/band.h"
 
 /* How far a streaming tile prefetches, in a packed panel and down a matrix's rows. */
 enum { STREAM_AHEAD_BYTES = 4096, SWEEP_AHEAD_LINES = 16 };
 
 /* The parts of a thread's scratch memory. */
-enum { ROWS, OFFSETS, PANEL, WORDS, SCALES, ZEROS, LEFT, PARTS };
+enum { ROWS, OFFSETS, PANEL, WORDS, SCALES, ZEROS, LEFT, BAND, PARTS };
 _Static_assert((int)PARTS <= CF_MOST_SCRATCH_PARTS, "each part has an offset");
 
 typedef struct {
     const char **rows;
     int64_t *offsets;
-    char *panel, *coded[3], *left;
+    char *panel, *coded[3], *left, *band;
 } workspace;
 
 /* Widened, the left operand has a line for each k if that is how it is stored. */
@@ -29,8 +29,14 @@ static int64_t left_stride(const cf_product *product, const cf_blocking *blockin
     return cf_line_stride(count, product->dtype) + CF_SPARE_BYTES;
 }
 
-void cf_block_divide_scratch(const cf_product *product, cf_blocking *blocking) {
-    int64_t rows = blocking->max_rows, panel = blocking->chunk * product->panel_bytes;
+static cf_band_form band_form(const cf_product *product) {
+    return (cf_band_form){product->dtype, 1};
+}
+
+static void divide_scratch(const cf_product *product, const cf_task_size *size, bool packed,
+                           cf_blocking *blocking) {
+    (void)packed;
+    int64_t rows = blocking->max_rows, panel = blocking->chunk * product->line_bytes;
     cf_add_part(blocking, ROWS, rows * (int64_t)sizeof(char *));
     cf_add_part(blocking, OFFSETS, cf_max64(blocking->slice, rows) * (int64_t)sizeof(int64_t));
     cf_add_part(blocking, PANEL, panel + CF_SPARE_BYTES);
@@ -38,7 +44,14 @@ void cf_block_divide_scratch(const cf_product *product, cf_blocking *blocking) {
         cf_add_part(blocking, part, product->bits ? panel / 4 + CF_SPARE_BYTES : 0);
     int64_t lines = is_column_major(&product->left.matrix) ? blocking->slice : rows;
     cf_add_part(blocking, LEFT,
-                is_read_in_place(&product->left) ? 0 : lines * left_stride(product, blocking));
+                product->windows || is_read_in_place(&product->left)
+                    ? 0
+                    : lines * left_stride(product, blocking));
+    cf_add_part(blocking, BAND, cf_band_bytes(product, band_form(product), size));
+}
+
+static void stage(const cf_product *product, const cf_tile *task, char *scratch) {
+    cf_stage_band(product, band_form(product), task, scratch + product->blocking->parts[BAND]);
 }
 
 static workspace workspace_in(char *scratch, const uint32_t *parts) {
@@ -46,20 +59,30 @@ static workspace workspace_in(char *scratch, const uint32_t *parts) {
                        (int64_t *)(scratch + parts[OFFSETS]),
                        scratch + parts[PANEL],
                        {scratch + parts[WORDS], scratch + parts[SCALES], scratch + parts[ZEROS]},
-                       scratch + parts[LEFT]};
+                       scratch + parts[LEFT],
+                       scratch + parts[BAND]};
 }
 
-/* Sets the workspace's rows and offsets to lead to a patch of the left operand. */
-static void address_left(const cf_product *product, cf_patch patch, const workspace *w) {
+void cf_point_at_rows(const cf_matmul_operand *left, cf_patch patch, int64_t *offsets,
+                      const char **rows) {
+    const int size = cf_dtypes[left->matrix.dtype].size;
+    const char *base = cf_matmul_operand_entry(left, patch.entry) + patch.k * size;
+    cf_walk_offsets(left->matrix.outer, patch.outer, patch.count, size, offsets);
+    for (int64_t i = 0; i < patch.count; i++)
+        rows[i] = base + offsets[i];
+}
+
+/* Sets the workspace's rows to lead to a patch of the left operand, and returns its offsets. */
+static const int64_t *address_left(const cf_product *product, cf_patch patch, const workspace *w) {
     const cf_matmul_operand *left = &product->left;
     const int size = cf_dtypes[product->dtype].size;
+    if (product->windows)
+        return cf_point_at_windows(product, w->band, patch.outer, patch.count, w->rows) + patch.k;
     if (is_read_in_place(left)) {
-        const char *base = cf_matmul_operand_entry(left, patch.entry);
-        cf_walk_offsets(left->matrix.outer, patch.outer, patch.count, size, w->offsets);
-        for (int64_t i = 0; i < patch.count; i++)
-            w->rows[i] = base + w->offsets[i];
+        cf_point_at_rows(left, (cf_patch){patch.entry, patch.outer, patch.count, 0, 0}, w->offsets,
+                         w->rows);
         cf_walk_offsets(left->matrix.inner, patch.k, patch.depth, size, w->offsets);
-        return;
+        return w->offsets;
     }
     bool by_k = is_column_major(&left->matrix);
     int64_t stride = left_stride(product, product->blocking);
@@ -68,6 +91,7 @@ static void address_left(const cf_product *product, cf_patch patch, const worksp
         w->rows[i] = w->left + i * (by_k ? size : stride);
     for (int64_t k = 0; k < patch.depth; k++)
         w->offsets[k] = k * (by_k ? stride : size);
+    return w->offsets;
 }
 
 /* The patch of words, or of scales, that holds a patch of weights. */
@@ -94,7 +118,7 @@ static void stream_coded(const cf_product *product, cf_patch patch, cf_strip str
                          const workspace *w) {
     cf_coded_panel coded = coded_panel(product, patch, w);
     strip.coded = &coded;
-    cf_multiply_strip(product->blocking->streaming, &strip);
+    product->blocking->streaming->multiply(&strip);
 }
 
 static const char *right_panel(const cf_product *product, cf_patch patch, const workspace *w) {
@@ -115,38 +139,37 @@ static bool try_streaming(const cf_product *product, cf_patch patch, cf_strip *s
     strip->depth = patch.depth;
     strip->ahead.step =
         stored.stride == line_bytes ? STREAM_AHEAD_BYTES : SWEEP_AHEAD_LINES * stored.stride;
-    cf_multiply_strip(kernel, strip);
+    kernel->multiply(strip);
     return true;
 }
 
 /* One panel over one slice. `next` is the slice of a panel that will come after it. */
 static void multiply_panel(const cf_product *product, cf_patch patch, cf_patch next,
                            cf_strip *strip, const workspace *w) {
-    strip->a_offsets = w->offsets;
+    strip->cols = patch.count;
     strip->resume = patch.k > 0;
     if (product->bits && product->blocking->streaming) {
         stream_coded(product, patch, *strip, w);
         return;
     }
     if (try_streaming(product, patch, strip)) return;
-    const int64_t end = patch.k + patch.depth, tiles = cf_ceil_div(strip->rows, CF_TILE_ROWS);
+    const int64_t end = patch.k + patch.depth, tiles = cf_strip_tiles(product, strip->rows);
     while (patch.k < end) {
         patch.depth = strip->depth = cf_min64(product->blocking->chunk, end - patch.k);
-        strip->b = (cf_lines){right_panel(product, patch, w), product->panel_bytes, product->dtype};
+        strip->b = (cf_lines){right_panel(product, patch, w), product->line_bytes, product->dtype};
         patch.k += patch.depth;
         cf_patch coming = patch.k < end ? patch : next;
         coming.depth = cf_min64(product->blocking->chunk, product->left.depth - coming.k);
         /* Dequantising does its own prefetching. */
         if (!product->bits)
             strip->ahead = cf_panel_ahead(&product->right, coming, tiles, strip->depth);
-        cf_multiply_strip(cf_kernel_for(product, patch.count), strip);
+        product->blocking->kernel->multiply(strip);
         strip->a_offsets += strip->depth;
         strip->resume = true;
     }
 }
 
-/* The panel after `patch` in the order of cf_product_block, or a guess at the next block's first.
- */
+/* The panel after `patch` in the order of the loops, or a guess at the next block's first. */
 static cf_patch panel_after(const cf_product *product, const cf_tile *block, cf_patch patch) {
     patch.outer += product->right.width;
     if (patch.outer < block->col + block->cols) return patch;
@@ -160,20 +183,18 @@ static cf_patch panel_after(const cf_product *product, const cf_tile *block, cf_
     return patch;
 }
 
-void cf_product_block(const cf_product *product, const cf_tile *block, cf_k_range range,
-                      char *scratch) {
-    if (product->on_bytes) {
-        cf_bytes_block(product, block, range, scratch);
-        return;
-    }
+static void multiply(const cf_product *product, const cf_tile *block, cf_k_range range,
+                     char *scratch) {
     const workspace w = workspace_in(scratch, product->blocking->parts);
     const int64_t size = cf_dtypes[product->dtype].size, width = product->right.width;
     cf_strip strip = {.a_rows = w.rows, .rows = block->rows};
     for (int64_t k = range.first; k < range.end; k += product->blocking->slice) {
         int64_t depth = cf_min64(product->blocking->slice, product->left.depth - k);
-        address_left(product, (cf_patch){block->batch, block->row, block->rows, k, depth}, &w);
+        const int64_t *offsets =
+            address_left(product, (cf_patch){block->batch, block->row, block->rows, k, depth}, &w);
         for (int64_t j = 0; j < block->cols; j += width) {
             int64_t cols = cf_min64(width, block->cols - j);
+            strip.a_offsets = offsets;
             strip.c =
                 (cf_target){(char *)block->data + j * size, block->stride * size, product->dtype};
             cf_patch patch = {block->batch, block->col + j, cols, k, depth};
@@ -181,3 +202,5 @@ void cf_product_block(const cf_product *product, const cf_tile *block, cf_k_rang
         }
     }
 }
+
+const cf_block_method cf_by_panels = {divide_scratch, stage, multiply};

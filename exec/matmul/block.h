@@ -6,13 +6,15 @@
 #include "exec/matmul/microkernel.h"
 #include "exec/matmul/operand.h"
 
-enum { CF_MOST_SCRATCH_PARTS = 9 };
+enum { CF_MOST_SCRATCH_PARTS = 10 };
+
+typedef struct cf_block_method cf_block_method;
 
 /* How a thread works through blocks of whole panels. It follows from shapes and dtypes alone. */
 typedef struct {
-    /* For a whole panel; for the last one; and for one tile under a panel that comes straight from
-     * memory, or NULL. */
-    const cf_microkernel *kernel, *edge, *streaming;
+    const cf_block_method *method;
+    /* The second is for one tile under a panel that comes straight from memory, or NULL. */
+    const cf_microkernel *kernel, *streaming;
     int32_t max_rows;
     int32_t slice; /* The length of k whose part of `left` stays in the second-level cache. */
     int32_t chunk; /* The length of k whose part of a panel stays in the first. */
@@ -25,27 +27,41 @@ typedef struct {
 typedef struct {
     cf_matmul_operand left, right;
     cf_dtype dtype;
-    int panel_bytes;
+    cf_product_mode mode;
+    const cf_windows *windows;    /* Unless it is on matrices. */
+    const cf_microkernel *kernel; /* For a packed right operand. */
+    int line_bytes;               /* Of a panel. */
     /* With `bits` not 0, `right` holds words of quantised weights. */
     int bits;
     int64_t block_length;
     cf_matmul_operand scales, zeros;
-    /* With `on_bytes`, bytes.c computes it. Zero points have a stride of 0 or 1, or no data. */
+    /* Of a product of bytes. Zero points have a stride of 0 or 1, or no data. */
     bool on_bytes;
     cf_lines zero_points[2];
     cf_buffer *zero_point_weights[2];
-    cf_axis axes[2][3];          /* For the operands that come with no walks. */
-    const cf_blocking *blocking; /* Set by cf_product_begin. */
+    int64_t right_zero_count;
+    cf_axis axes[2][2]; /* For the operands that come with no walks. */
+    /* cf_product_begin sets the rest. */
+    const cf_blocking *blocking;
+    uint32_t left_zero;    /* The first zero point, as the microkernel's operand would hold it. */
+    bool right_is_centred; /* In the VNNI layout, its zero points are all 0. */
 } cf_product;
 
 /* With `swapped`, it is the transpose of `matmul`. It reads no data. */
-void cf_product_init(cf_product *product, const cf_matmul_call *matmul, bool swapped, cf_isa isa);
+void cf_product_init(cf_product *product, const cf_matmul_call *matmul, bool swapped,
+                     const cf_context *context);
 
 enum { CF_BLOCK_ROWS = 32 * CF_TILE_ROWS };
 
-/* A blocking for a right operand that is read where it lies, and one for when it is packed. Returns
- * the scratch memory that a thread needs for either. */
-size_t cf_product_fit(const cf_product *product, int64_t max_rows, int64_t max_cols,
+/* A task is consecutive blocks of rows under the same columns. */
+typedef struct {
+    int64_t rows, cols;
+    /* Of a block: for a right operand that is read where it lies, and for a packed one. */
+    int64_t block_rows[2];
+} cf_task_size;
+
+/* A blocking for each of those two. Returns the scratch memory that a thread needs for either. */
+size_t cf_product_fit(const cf_product *product, const cf_task_size *size,
                       const cf_context *context, cf_blocking blockings[2]);
 
 /* Blocks are computed between these two. The first finds the packed weights, and keeps the others
@@ -54,32 +70,54 @@ cf_status cf_product_begin(cf_product *product, const cf_blocking blockings[2],
                            const cf_context *context);
 void cf_product_end(const cf_product *product);
 
-static inline const cf_microkernel *cf_kernel_for(const cf_product *product, int64_t cols) {
-    return cols < product->right.width ? product->blocking->edge : product->blocking->kernel;
-}
-
 /* Whole slices of k, but for the last of all. */
 typedef struct {
     int64_t first, end;
 } cf_k_range;
 
-/* Adds a range of k to `block`, which starts on a panel's edge and has room up to the next. A
- * block's ranges come in order from 0, and its scratch is left alone between them. */
-void cf_product_block(const cf_product *product, const cf_tile *block, cf_k_range range,
-                      char *scratch);
+/* The loops around the microkernels of one layout. */
+struct cf_block_method {
+    /* Sets the parts of scratch memory that the other two use. */
+    void (*divide_scratch)(const cf_product *product, const cf_task_size *size, bool packed,
+                           cf_blocking *blocking);
+    /* Comes before a task's blocks, unless the product is on matrices. */
+    void (*stage)(const cf_product *product, const cf_tile *task, char *scratch);
+    /* Adds a range of k to `block`, which starts on a panel's edge and has room up to the next. A
+     * block's ranges come in order from 0, and its scratch is left alone between them. */
+    void (*multiply)(const cf_product *product, const cf_tile *block, cf_k_range range,
+                     char *scratch);
+};
 
-/* The same for a product of bytes. */
-void cf_bytes_block(const cf_product *product, const cf_tile *block, cf_k_range range,
-                    char *scratch);
+extern const cf_block_method cf_by_panels, cf_by_bytes, cf_by_pairs, cf_by_channels;
 
-/* These set the parts of scratch memory that cf_product_block and cf_bytes_block use. */
-void cf_block_divide_scratch(const cf_product *product, cf_blocking *blocking);
-void cf_bytes_divide_scratch(const cf_product *product, int64_t unpacked_cols,
-                             cf_blocking *blocking);
+static inline void cf_product_block(const cf_product *product, const cf_tile *block,
+                                    cf_k_range range, char *scratch) {
+    product->blocking->method->multiply(product, block, range, scratch);
+}
 
 static inline void cf_add_part(cf_blocking *blocking, int part, int64_t bytes) {
     blocking->parts[part] = blocking->scratch_bytes;
     blocking->scratch_bytes += (uint32_t)cf_align((size_t)bytes);
+}
+
+/* How many tiles there are in a strip, near enough to spread its prefetching over. */
+static inline int64_t cf_strip_tiles(const cf_product *product, int64_t rows) {
+    bool narrow = product->line_bytes < cf_panel_bytes(product->right.isa);
+    return narrow ? cf_ceil_div(rows, CF_NARROW_TILE_ROWS) : cf_ceil_div(rows, CF_TILE_ROWS);
+}
+
+/* Points at `count` rows of the left operand where they lie, from its position `k`. `offsets` is
+ * room for as many. */
+void cf_point_at_rows(const cf_matmul_operand *left, cf_patch patch, int64_t *offsets,
+                      const char **rows);
+
+/* Packed panels of `lines` lines each are prefetched as one stream, which runs on into the next. */
+static inline cf_ahead cf_stream_ahead(const cf_product *product, const cf_strip *strip,
+                                       int64_t lines) {
+    int64_t tiles = cf_strip_tiles(product, strip->rows),
+            step = cf_ceil_div(strip->b.stride, tiles);
+    return (cf_ahead){(uintptr_t)strip->b.data + (uintptr_t)(lines * strip->b.stride), step,
+                      step * strip->depth, tiles};
 }
 
 /* Hands a finished block to the epilogue, or copies it into the result. */

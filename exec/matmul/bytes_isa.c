@@ -1,13 +1,13 @@
 /* The steps around the microkernels for bytes. bytes.c says how they fit together. */
 #include "exec/matmul/panel.h"
 
-static void pack_panel(char *to, const char *panel, int64_t depth, int32_t bias) {
-    for (int64_t k = 0; k < depth; k += 4, to += PANEL_BYTES) {
-        for (int at = 0; at < PANEL_BYTES; at += VECTOR_BYTES) {
+static void pack_panel(char *to, const char *panel, int64_t depth, int line_bytes, int32_t bias) {
+    for (int64_t k = 0; k < depth; k += 4, to += line_bytes) {
+        for (int at = 0; at < line_bytes; at += VECTOR_BYTES) {
             vec_u32 group = {0};
             UNROLLED for (int i = 0; i < 4; i++) {
                 if (k + i >= depth) continue;
-                vec_i32 values = (vec_i32)load(panel + (k + i) * PANEL_BYTES + at) + bias;
+                vec_i32 values = (vec_i32)load(panel + (k + i) * line_bytes + at) + bias;
                 group |= ((vec_u32)values & 0xff) << 8 * i;
             }
             store(to + at, (vec)group);
@@ -15,19 +15,34 @@ static void pack_panel(char *to, const char *panel, int64_t depth, int32_t bias)
     }
 }
 
-/* Adds each lane's four bytes to its sum. */
-SPECIALISED vec add_bytes(vec sums, vec bytes, bool is_signed) {
-    vec_i16 pairs = (vec_i16)spread_bytes(bytes, false, is_signed) +
-                    (vec_i16)spread_bytes(bytes, true, is_signed);
-    return dot_pairs((vec)pairs, (vec)((vec_i16){0} + 1), sums);
+static void sum_columns(char *sums, const char *panel, int64_t lines, int line_bytes) {
+    for (int at = 0; at < line_bytes; at += VECTOR_BYTES) {
+        vec sum = load(sums + at);
+        for (int64_t i = 0; i < lines; i++) {
+            vec bytes = load(panel + i * line_bytes + at);
+            vec_i16 pairs = (vec_i16)spread_bytes(bytes, false, true) +
+                            (vec_i16)spread_bytes(bytes, true, true);
+            sum = dot_pairs((vec)pairs, (vec)((vec_i16){0} + 1), sum);
+        }
+        store(sums + at, sum);
+    }
 }
 
-static void sum_columns(char *sums, const char *panel, int64_t lines) {
-    for (int at = 0; at < PANEL_BYTES; at += VECTOR_BYTES) {
-        vec sum = load(sums + at);
-        for (int64_t i = 0; i < lines; i++)
-            sum = add_bytes(sum, load(panel + i * PANEL_BYTES + at), true);
-        store(sums + at, sum);
+static void scale_line(char *to, const char *line, int line_bytes, uint32_t factor) {
+    for (int at = 0; at < line_bytes; at += VECTOR_BYTES)
+        store(to + at, (vec)((vec_u32)load(line + at) * factor));
+}
+
+static void centre_panel(char *panel, int64_t lines, int line_bytes, const char *zeros,
+                         char *sums) {
+    for (int at = 0; at < line_bytes; at += VECTOR_BYTES) {
+        vec_u32 sum = {0};
+        for (char *line = panel + at; line < panel + lines * line_bytes; line += line_bytes) {
+            vec_u32 centred = (vec_u32)load(line) - (vec_u32)load(zeros + at);
+            store(line, (vec)centred);
+            sum += centred;
+        }
+        store(sums + at, (vec)sum);
     }
 }
 
@@ -36,36 +51,45 @@ static void narrow_row(char *restrict to, const int32_t *restrict row, int64_t c
         to[i] = (char)row[i];
 }
 
-/* Stores the vector of unsigned bytes that starts at `k`. */
-SPECIALISED void store_as(cf_dtype as, char *to, int64_t k, vec bytes) {
-    if (as == CF_I16) {
-        store(to + 2 * k, spread_bytes(bytes, false, false));
-        store(to + 2 * k + VECTOR_BYTES, spread_bytes(bytes, true, false));
-    } else {
-        store(to + k, (vec)((vec_u32)bytes ^ (as == CF_I8 ? 0x80808080 : 0)));
+SPECIALISED void store_as(bool spread, char *to, int64_t k, vec bytes) {
+    if (!spread) {
+        store(to + k, bytes);
+        return;
+    }
+    UNROLLED for (int half = 0; half < VECTOR_BYTES; half += VECTOR_BYTES / 2) {
+        vec_u64 fours = widen_u32(load_half((const char *)&bytes + half));
+        store(to + 2 * (k + half), (vec)((fours | fours << 24) & 0x00ff00ff00ff00ff));
     }
 }
 
-static uint32_t pack_row(char *to, cf_dtype as, cf_byte_row row) {
-    const uint32_t to_unsigned = row.is_signed ? 0x80808080 : 0;
-    vec sums = {0};
+SPECIALISED void convert_vectors(bool spread, char *to, const char *bytes, int64_t count,
+                                 uint32_t flip) {
     int64_t k = 0;
-    for (; k < row.count; k += VECTOR_BYTES) {
-        int64_t left = row.count - k;
-        vec bytes = left >= VECTOR_BYTES ? load(row.bytes + k) : load_part(row.bytes + k, left);
-        bytes = (vec)((vec_u32)bytes ^ to_unsigned);
-        sums = add_bytes(sums, bytes, false);
-        if (to) store_as(as, to, k, bytes);
-    }
-    uint32_t sum = row.is_signed ? 0 - 128 * (uint32_t)k : 0;
-    for (int i = 0; i < LANES; i++)
-        sum += ((vec_u32)sums)[i];
-    return sum;
+    for (; k + VECTOR_BYTES <= count; k += VECTOR_BYTES)
+        store_as(spread, to, k, (vec)((vec_u32)load(bytes + k) ^ flip));
+    if (k < count) store_as(spread, to, k, (vec)((vec_u32)load_part(bytes + k, count - k) ^ flip));
 }
 
-static void add_outer(cf_target c, int64_t rows, const uint32_t *const by_row[2],
+static void convert_row(char *to, cf_dtype as, const char *bytes, int64_t count, bool is_signed) {
+    const uint32_t flip = is_signed != (as == CF_I8) ? 0x80808080 : 0;
+    if (as == CF_I16)
+        convert_vectors(true, to, bytes, count, flip);
+    else
+        convert_vectors(false, to, bytes, count, flip);
+}
+
+/* Short steps, since most runs are short, and a wide store would mostly straddle two cache lines.
+ */
+static void gather_runs(cf_target to, const char *const *rows, int64_t row_count, int64_t offset,
+                        int64_t count) {
+    for (int64_t k = 0; k < count; k += sizeof(vec_128))
+        for (int64_t i = 0; i < row_count; i++)
+            memcpy(to.data + i * to.stride + k, rows[i] + offset + k, sizeof(vec_128));
+}
+
+static void add_outer(cf_target c, int64_t rows, int line_bytes, const uint32_t *const by_row[2],
                       const char *const by_column[2]) {
-    for (int at = 0; at < PANEL_BYTES; at += VECTOR_BYTES) {
+    for (int at = 0; at < line_bytes; at += VECTOR_BYTES) {
         vec_u32 first = (vec_u32)load(by_column[0] + at), second = (vec_u32)load(by_column[1] + at);
         const uint32_t *x = by_row[0], *y = by_row[1];
         for (int64_t i = 0; i < rows; i++) {
@@ -75,5 +99,5 @@ static void add_outer(cf_target c, int64_t rows, const uint32_t *const by_row[2]
     }
 }
 
-const cf_byte_kernels CF_ISA_NAME(cf_bytes) = {pack_panel, sum_columns, narrow_row, pack_row,
-                                               add_outer};
+const cf_byte_kernels CF_ISA_NAME(cf_bytes) = {pack_panel, sum_columns, scale_line,  centre_panel,
+                                               narrow_row, convert_row, gather_runs, add_outer};

@@ -9,7 +9,8 @@
 #include "core/cpu.h"
 #include "core/dtype.h"
 
-enum { CF_TILE_ROWS = 6, CF_MAX_PANEL_BYTES = 256, CF_CACHE_LINE = 64 };
+enum { CF_TILE_ROWS = 6, CF_NARROW_TILE_ROWS = 8 }; /* Under a whole panel, and a narrower one. */
+enum { CF_MAX_PANEL_BYTES = 256, CF_CACHE_LINE = 64 };
 
 /* Widening may write up to this far past the end of a line. */
 enum { CF_SPARE_BYTES = 2 * CF_CACHE_LINE };
@@ -53,29 +54,39 @@ typedef struct {
     void (*dequantize)(char *to, const cf_coded_panel *from);
 } cf_widen_kernels;
 
-/* A row of the left operand, on its way to a microkernel that takes bytes. */
-typedef struct {
-    const char *bytes;
-    int64_t count;
-    bool is_signed;
-} cf_byte_row;
-
-/* Sums wrap. */
+/* Sums wrap. Lines are `line_bytes` long, which is a number of whole vectors. */
 typedef struct {
     /* From a panel of i32, which `bias` brings into i8's range, to the VNNI layout. */
-    void (*pack_panel)(char *to, const char *panel, int64_t depth, int32_t bias);
+    void (*pack_panel)(char *to, const char *panel, int64_t depth, int line_bytes, int32_t bias);
     /* Adds to the line `sums`. */
-    void (*sum_columns)(char *sums, const char *panel, int64_t lines);
+    void (*sum_columns)(char *sums, const char *panel, int64_t lines, int line_bytes);
+    void (*scale_line)(char *to, const char *line, int line_bytes, uint32_t factor);
+    /* Takes the line `zeros` from each line of a panel of i32, and sets `sums` to their sum. */
+    void (*centre_panel)(char *panel, int64_t lines, int line_bytes, const char *zeros, char *sums);
     /* Keeps the low byte of each. */
     void (*narrow_row)(char *to, const int32_t *row, int64_t count);
-    /* Returns the row's sum. Unless `to` is NULL, it also writes whole vectors of the row `as` a
-     * microkernel's left operand, with 128 added or taken away if that changes the sign. */
-    uint32_t (*pack_row)(char *to, cf_dtype as, cf_byte_row row);
-    /* Adds two outer products to a panel's width of c. */
-    void (*add_outer)(cf_target c, int64_t rows, const uint32_t *const by_row[2],
+    /* Writes whole vectors of bytes `as` a microkernel's left operand, with 128 added or taken away
+     * if that changes the sign. */
+    void (*convert_row)(char *to, cf_dtype as, const char *bytes, int64_t count, bool is_signed);
+    /* Copies `count` bytes from `offset` past each of `rows`, and up to a vector more. */
+    void (*gather_runs)(cf_target to, const char *const *rows, int64_t row_count, int64_t offset,
+                        int64_t count);
+    /* Adds two outer products to c. */
+    void (*add_outer)(cf_target c, int64_t rows, int line_bytes, const uint32_t *const by_row[2],
                       const char *const by_column[2]);
 } cf_byte_kernels;
 
+/* A bf16 is tiny if it is not 0, and below 2^-56 in size. */
+typedef struct {
+    /* From a panel of f32, with an even depth, to the layout of pairs. */
+    void (*pack_panel)(char *to, const char *panel, int64_t depth, int line_bytes);
+    bool (*has_tiny)(const char *vectors, int64_t bytes);
+    /* Writes whole vectors of each row with its pairs swapped, and says whether any value is tiny.
+     */
+    bool (*swap_pairs)(cf_target to, const char *const *rows, int64_t row_count, int64_t count);
+} cf_pair_kernels;
+
+CF_ISA_DECLARE(const cf_pair_kernels, cf_pairs);
 CF_ISA_DECLARE(const cf_byte_kernels, cf_bytes);
 CF_ISA_DECLARE(const cf_widen_kernels, cf_widening);
 

@@ -7,9 +7,10 @@
 #include "exec/threads.h"
 #include "graph/op.h"
 #include "graph/walk.h"
+#include "graph/window.h"
 
-/* An operand, whose element (b, i, k) lies at the sum of the three walks' offsets. A convolution's
- * windows are an operand whose walks have several axes. Its data need not be aligned. */
+/* An operand, whose element (b, i, k) lies at the sum of the three walks' offsets.
+ * Its data need not be aligned. */
 typedef struct {
     const void *data;
     cf_dtype dtype; /* Any whose values the product's dtype holds exactly. */
@@ -25,11 +26,13 @@ typedef struct {
     int64_t batch, m, n, k; /* All at least 1. */
     cf_dtype dtype;         /* What it accumulates in: f32, f64, i32 or i64. */
     cf_matrix a, b;
-    /* Unless it is MATMUL, b and the extras are contiguous, with no walks, and `attrs` holds what
-     * follows the node's first four: see quantized.h. An extra that is left out has no data. */
+    /* The extras are contiguous, with no walks, and so is the b of MATMUL_BLOCKS. `attrs` holds
+     * what follows the node's first four: see quantized.h. An extra that is left out has no data.
+     */
     cf_op op;
     cf_matrix extras[CF_MAX_MATMUL_EXTRAS];
     cf_dims attrs;
+    cf_product_mode mode;
 } cf_matmul_call;
 
 /* Finished elements of one batch entry's product, in its dtype. */

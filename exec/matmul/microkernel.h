@@ -14,36 +14,38 @@ typedef enum {
     CF_LAYOUT_STORED,
     /* Block-quantised weights of as many bits as the dtype has, also for a single tile. */
     CF_LAYOUT_BLOCKS,
-    /* A panel of i8 with four of k in each lane. A left operand of i16 holds unsigned bytes, by
-     * turns a vector of the even ones and a vector of the odd ones. */
-    CF_LAYOUT_VNNI
+    /* A panel of i8 with four of k in each lane. A left operand of i16 holds unsigned bytes, with
+     * each four in the order 0, 2, 1, 3. */
+    CF_LAYOUT_VNNI,
+    /* A panel of bf16 with two of k in each lane, the first in the high half. The left operand's
+     * pairs are in that order too. */
+    CF_LAYOUT_PAIRS,
+    /* As a panel, for a depthwise convolution: the left operand has an element for each column. */
+    CF_LAYOUT_CHANNELS
 } cf_panel_layout;
 
-/* c = a * b, or c += a * b, for part of one panel. Line l of b meets row i of a at a_rows[i] +
- * a_offsets[l]. Both b and c have room for a whole panel's width. */
+/* c = start + a * b, or c += a * b, for part of one panel. Line l of b meets row i of a at
+ * a_rows[i] + a_offsets[l]. Both b and c have room for the whole vectors that the microkernel
+ * takes. */
 typedef struct {
     const char *const *a_rows;
     const int64_t *a_offsets;
     cf_lines b;
     cf_target c;
-    int64_t rows, depth;
+    int64_t rows, cols, depth;
     bool resume;
+    const char *start; /* A line, or NULL for zeros. */
+    int64_t a_skip;    /* Added to each row's address, for CF_LAYOUT_CHANNELS. */
     cf_ahead ahead;
     const cf_coded_panel *coded; /* In place of b, for CF_LAYOUT_BLOCKS. */
 } cf_strip;
-
-/* `count` tiles of `rows` rows each from `row`, which are tiles `first` and on of their strip. */
-typedef struct {
-    int64_t row, first, count;
-    int rows; /* At most CF_TILE_ROWS. */
-} cf_tile_run;
 
 typedef struct {
     cf_dtype a, b, sum; /* In the VNNI layout, b is the widest that it takes. */
     cf_panel_layout layout;
     unsigned needs; /* cf_cpu_feature bits. */
-    int vectors;    /* How much of a panel's width it computes. */
-    void (*tiles)(const cf_strip *strip, cf_tile_run run);
+    bool narrows; /* It takes only the vectors that hold a strip's columns, not a whole panel's. */
+    void (*multiply)(const cf_strip *strip);
 } cf_microkernel;
 
 typedef struct {
@@ -58,11 +60,9 @@ static inline int cf_panel_bytes(cf_isa isa) {
     return CF_ISA_PICK(isa, cf_microkernels)->panel_bytes;
 }
 
-/* The first row that takes `b`, computes `cols` columns, and needs no feature that the context
- * lacks; or NULL. The caller brings its left operand into the row's `a`. */
+/* The first row that takes `b`, and needs no feature that the context lacks; or NULL. The caller
+ * brings its left operand into the row's `a`. */
 const cf_microkernel *cf_find_microkernel(const cf_context *context, cf_dtype b, cf_dtype sum,
-                                          cf_panel_layout layout, int64_t cols);
-
-void cf_multiply_strip(const cf_microkernel *kernel, const cf_strip *strip);
+                                          cf_panel_layout layout);
 
 #endif

@@ -1,5 +1,6 @@
 #include "exec/matmul/packing.h"
 
+#include "core/memory.h"
 #include "core/residence.h"
 
 #include <stdlib.h>
@@ -35,8 +36,9 @@ static packing packing_of(const cf_matmul_operand *operand, cf_form kind, const 
                      .kind = kind,
                      .packed = (char *)packed,
                      .columns = cf_round_up(operand->extent, operand->width),
-                     .column_bytes = kind == CF_FORM_VNNI
-                                         ? 4 * cf_vnni_lines(operand->depth)
+                     .column_bytes = kind == CF_FORM_VNNI ? 4 * cf_vnni_lines(operand->depth)
+                                     : kind == CF_FORM_PAIRS
+                                         ? 4 * cf_pair_lines(operand->depth)
                                          : cf_dtypes[matrix->dtype].size * operand->depth,
                      .by_k = outermost_stride(matrix->inner) > outermost_stride(matrix->outer)};
 }
@@ -77,18 +79,31 @@ static void copy_lines(const cf_matmul_operand *operand, cf_patch patch, char *t
     }
 }
 
-static void pack_lines(const packing *job, cf_patch patch) {
-    (job->kind == CF_FORM_VNNI ? cf_read_vnni : copy_lines)(job->operand, patch,
-                                                            packed_lines(job, patch));
+static void pair_lines(const cf_matmul_operand *operand, cf_patch patch, char *to) {
+    _Alignas(CF_ALIGNMENT) char staged[LINES_AT_ONCE * CF_MAX_PANEL_BYTES + CF_SPARE_BYTES];
+    CF_ISA_PICK(operand->isa, cf_pairs)
+        ->pack_panel(to, cf_wide_panel(operand, patch, staged), patch.depth, 4 * operand->width);
 }
 
-static void sum_panel(void *shared, int thread, int64_t panel) {
+static void pack_lines(const packing *job, cf_patch patch) {
+    (job->kind == CF_FORM_VNNI    ? cf_read_vnni
+     : job->kind == CF_FORM_PAIRS ? pair_lines
+                                  : copy_lines)(job->operand, patch, packed_lines(job, patch));
+}
+
+/* Writes a panel's last line, from the others. */
+static void finish_panel(void *shared, int thread, int64_t panel) {
     (void)thread;
     const packing *job = shared;
-    int64_t lines = cf_vnni_lines(job->operand->depth) - 1, line_bytes = 4 * job->operand->width;
+    const cf_isa isa = job->operand->isa;
+    const int line_bytes = 4 * job->operand->width;
     char *first = job->packed + panel * job->operand->width * job->column_bytes;
-    memset(first + lines * line_bytes, 0, (size_t)line_bytes);
-    CF_ISA_PICK(job->operand->isa, cf_bytes)->sum_columns(first + lines * line_bytes, first, lines);
+    int64_t lines = job->column_bytes / 4 - 1;
+    char *last = memset(first + lines * line_bytes, 0, (size_t)line_bytes);
+    if (job->kind == CF_FORM_VNNI)
+        CF_ISA_PICK(isa, cf_bytes)->sum_columns(last, first, lines, line_bytes);
+    else
+        *last = (char)CF_ISA_PICK(isa, cf_pairs)->has_tiny(first, lines * line_bytes);
 }
 
 static void pack_band(void *shared, int thread, int64_t task) {
@@ -146,8 +161,8 @@ void cf_pack(const cf_matmul_operand *operand, cf_form kind, char *packed,
     }
     const cf_buffer *weight = operand->matrix.weight;
     cf_buffer_drop_pages(weight, weight->data, weight->bytes);
-    if (kind == CF_FORM_VNNI)
-        cf_parallel(threads, cf_batch_entries(operand) * job.columns / operand->width, sum_panel,
+    if (kind != CF_FORM_PANELS)
+        cf_parallel(threads, cf_batch_entries(operand) * job.columns / operand->width, finish_panel,
                     &job);
 }
 
@@ -170,6 +185,8 @@ static void unpack_lines(const packing *job, cf_patch patch) {
             if (job->kind == CF_FORM_VNNI)
                 *to = stored_byte(from[(k / 4 * operand->width + j) * 4 + k % 4],
                                   operand->matrix.dtype);
+            else if (job->kind == CF_FORM_PAIRS)
+                memcpy(to, from + (k / 2 * operand->width + j) * 4 + (k % 2 ? 0 : 2), 2);
             else
                 memcpy(to, from + (k * operand->width + j) * size, (size_t)size);
         }

@@ -1,7 +1,7 @@
 /* Readies a product's operands, chooses its microkernels, and sizes its steps to the caches. */
 #include "core/error.h"
 #include "core/residence.h"
-#include "exec/matmul/block.h"
+#include "exec/matmul/bytes.h"
 #include "exec/matmul/quantized.h"
 #include "exec/matmul/weights.h"
 
@@ -39,23 +39,15 @@ static void init_blocks(cf_product *product, const cf_matmul_call *matmul, cf_is
     product->block_length = matmul->attrs.at[CF_BLOCKS_LENGTH];
     int64_t n = matmul->n, blocks = cf_ceil_div(matmul->k, product->block_length);
     int64_t words = blocks * product->block_length * product->bits / 32;
-    cf_axis(*axes)[3] = product->axes;
+    cf_axis(*axes)[2] = product->axes;
     product->right = coded_operand(&matmul->b, axes[0], n, words, CF_I32, isa);
     product->scales = coded_operand(&matmul->extras[0], axes[1], n, blocks, CF_F32, isa);
     if (matmul->extras[1].data)
         product->zeros = coded_operand(&matmul->extras[1], axes[1], n, blocks, CF_F32, isa);
 }
 
-/* Gives the contiguous right operand of a product with zero points its walks. */
 static void init_zero_points(cf_product *product, const cf_matmul_call *matmul) {
-    cf_axis *axes = product->axes[0];
-    axes[0] = (cf_axis){matmul->batch, matmul->k * matmul->n};
-    axes[1] = (cf_axis){matmul->k, matmul->n};
-    axes[2] = (cf_axis){matmul->n, 1};
-    cf_matrix *b = &product->right.matrix;
-    b->batch = (cf_walk){matmul->batch > 1, &axes[0]};
-    b->inner = (cf_walk){matmul->k > 1, &axes[1]};
-    b->outer = (cf_walk){matmul->n > 1, &axes[2]};
+    product->right_zero_count = matmul->attrs.at[CF_ZEROS_B_STEP] ? matmul->batch * matmul->n : 1;
     for (int i = 0; i < 2; i++) {
         int64_t step = matmul->attrs.at[i == 0 ? CF_ZEROS_A_STEP : CF_ZEROS_B_STEP];
         product->zero_points[i] = (cf_lines){matmul->extras[i].data, step, matmul->extras[i].dtype};
@@ -68,7 +60,37 @@ static bool is_of_bytes(const cf_matmul_call *matmul) {
     return matmul->op == CF_OP_MATMUL_INT || (matmul->dtype == CF_I32 && narrow);
 }
 
-void cf_product_init(cf_product *product, const cf_matmul_call *matmul, bool swapped, cf_isa isa) {
+/* Only weights are worth laying out in pairs. */
+static bool suits_pairs(const cf_product *product) {
+    const cf_matrix *left = &product->left.matrix;
+    return left->dtype == CF_BF16 && product->right.matrix.dtype == CF_BF16 && !product->windows &&
+           cf_walk_is_dense(left->inner) && product->left.depth % 2 == 0 &&
+           2 * product->right.extent > product->right.width;
+}
+
+static const cf_microkernel *choose_microkernel(const cf_product *product, bool packed,
+                                                const cf_context *context) {
+    const cf_dtype sum = product->dtype;
+    if (product->mode == CF_ON_CHANNELS)
+        return cf_find_microkernel(context, sum, sum, CF_LAYOUT_CHANNELS);
+    if (product->on_bytes)
+        return cf_find_microkernel(context, product->right.matrix.dtype, sum, CF_LAYOUT_VNNI);
+    const cf_microkernel *pairs = packed && suits_pairs(product)
+                                      ? cf_find_microkernel(context, CF_BF16, sum, CF_LAYOUT_PAIRS)
+                                      : NULL;
+    return pairs ? pairs : cf_find_microkernel(context, sum, sum, CF_LAYOUT_PANEL);
+}
+
+/* As few panels as whole ones would take, and as narrow as that allows. */
+static int narrow_width(const cf_matmul_operand *right) {
+    const int lanes = CF_ISA_PICK(right->isa, cf_microkernels)->vector_bytes / (int)sizeof(float);
+    return (int)cf_round_up(cf_ceil_div(right->extent, cf_ceil_div(right->extent, right->width)),
+                            lanes);
+}
+
+void cf_product_init(cf_product *product, const cf_matmul_call *matmul, bool swapped,
+                     const cf_context *context) {
+    const cf_isa isa = context->isa;
     cf_matmul_operand a =
         cf_matmul_operand_of(&matmul->a, matmul->m, matmul->k, matmul->dtype, isa);
     cf_matmul_operand b =
@@ -76,10 +98,15 @@ void cf_product_init(cf_product *product, const cf_matmul_call *matmul, bool swa
     *product = (cf_product){.left = swapped ? b : a,
                             .right = swapped ? a : b,
                             .dtype = matmul->dtype,
-                            .panel_bytes = cf_panel_bytes(isa),
+                            .mode = matmul->mode,
+                            .windows = matmul->mode ? cf_windows_of(matmul->attrs) : NULL,
                             .on_bytes = is_of_bytes(matmul)};
     if (matmul->op == CF_OP_MATMUL_BLOCKS) init_blocks(product, matmul, isa);
     if (matmul->op == CF_OP_MATMUL_INT) init_zero_points(product, matmul);
+    product->kernel = choose_microkernel(product, true, context);
+    if (product->kernel->narrows && !product->bits)
+        product->right.width = narrow_width(&product->right);
+    product->line_bytes = product->right.width * cf_dtypes[product->dtype].size;
 }
 
 static void visit_stored_weights(const cf_product *product, void (*visit)(cf_buffer *, cf_pin)) {
@@ -94,7 +121,10 @@ static void visit_stored_weights(const cf_product *product, void (*visit)(cf_buf
 
 cf_status cf_product_begin(cf_product *product, const cf_blocking blockings[2],
                            const cf_context *context) {
-    cf_form form = product->on_bytes ? CF_FORM_VNNI : CF_FORM_PANELS;
+    const cf_panel_layout layout = blockings[true].kernel->layout;
+    cf_form form = layout == CF_LAYOUT_VNNI    ? CF_FORM_VNNI
+                   : layout == CF_LAYOUT_PAIRS ? CF_FORM_PAIRS
+                                               : CF_FORM_PANELS;
     CF_TRY(cf_use_packed_weights(&product->right, form, context));
     if (product->bits) {
         CF_TRY(cf_use_packed_weights(&product->scales, form, context));
@@ -102,25 +132,28 @@ cf_status cf_product_begin(cf_product *product, const cf_blocking blockings[2],
     }
     product->blocking = &blockings[product->right.packed != NULL];
     visit_stored_weights(product, cf_buffer_pin);
+    if (product->on_bytes) cf_read_zero_points(product);
     return CF_OK;
 }
 
 void cf_product_end(const cf_product *product) { visit_stored_weights(product, cf_buffer_unpin); }
 
-static void choose_microkernels(const cf_product *product, const cf_context *context,
-                                cf_blocking *blocking) {
-    const cf_dtype sum = product->dtype, stored = product->right.matrix.dtype;
-    const int64_t width = product->right.width, last = (product->right.extent - 1) % width + 1;
-    cf_panel_layout layout = product->on_bytes ? CF_LAYOUT_VNNI : CF_LAYOUT_PANEL;
-    cf_dtype b = product->on_bytes ? stored : sum;
-    blocking->kernel = cf_find_microkernel(context, b, sum, layout, width);
-    blocking->edge = cf_find_microkernel(context, b, sum, layout, last);
-    if (blocking->edge->a != blocking->kernel->a) blocking->edge = blocking->kernel;
-    if (!product->bits) {
-        blocking->streaming = cf_find_microkernel(context, stored, sum, CF_LAYOUT_STORED, width);
-    } else if (blocking->max_rows <= CF_TILE_ROWS) {
-        cf_dtype codes = product->bits == 2 ? CF_U2 : product->bits == 4 ? CF_U4 : CF_U8;
-        blocking->streaming = cf_find_microkernel(context, codes, sum, CF_LAYOUT_BLOCKS, width);
+static const cf_microkernel *choose_streaming(const cf_product *product, int64_t rows,
+                                              const cf_context *context) {
+    const cf_dtype sum = product->dtype;
+    if (product->line_bytes < cf_panel_bytes(context->isa)) return NULL;
+    if (!product->bits)
+        return cf_find_microkernel(context, product->right.matrix.dtype, sum, CF_LAYOUT_STORED);
+    cf_dtype codes = product->bits == 2 ? CF_U2 : product->bits == 4 ? CF_U4 : CF_U8;
+    return rows <= CF_TILE_ROWS ? cf_find_microkernel(context, codes, sum, CF_LAYOUT_BLOCKS) : NULL;
+}
+
+static const cf_block_method *method_for(cf_panel_layout layout) {
+    switch (layout) {
+    case CF_LAYOUT_VNNI: return &cf_by_bytes;
+    case CF_LAYOUT_PAIRS: return &cf_by_pairs;
+    case CF_LAYOUT_CHANNELS: return &cf_by_channels;
+    default: return &cf_by_panels;
     }
 }
 
@@ -129,43 +162,44 @@ static int32_t even_part(int64_t total, int64_t limit) {
     return (int32_t)cf_round_up(cf_ceil_div(total, cf_ceil_div(total, limit)), CF_BLOCK_MULTIPLE);
 }
 
-static void size_steps(const cf_product *product, bool packed, cf_blocking *blocking) {
+static void size_steps(const cf_product *product, int64_t task_rows, bool packed,
+                       cf_blocking *blocking) {
     const cf_matmul_operand *right = &product->right;
     const int64_t max_rows = blocking->max_rows, size = cf_dtypes[blocking->kernel->a].size;
-    /* Windows that are read in place overlap, and so take far less of the cache than their count.
-     */
+    /* Windows overlap, and so take far less of the cache than their count. */
     const cf_matrix *left = &product->left.matrix;
-    int64_t sharing = left->inner.rank > 1 && left->dtype == product->dtype ? WINDOW_SHARING : 1;
+    bool overlaps = product->windows || (left->inner.rank > 1 && left->dtype == product->dtype);
+    int64_t sharing = overlaps ? WINDOW_SHARING : 1;
     int64_t slice = cf_min64(LONGEST_SLICE, cf_quotient(sharing * LEFT_BYTES, max_rows * size));
     /* Many tiles do better on one long run than with their panel in the first-level cache. */
-    int64_t chunk_bytes = max_rows > FEW_ROWS ? LONG_CHUNK_BYTES : SHORT_CHUNK_BYTES;
+    int64_t chunk_bytes = task_rows > FEW_ROWS ? LONG_CHUNK_BYTES : SHORT_CHUNK_BYTES;
     if (product->on_bytes) {
         slice = cf_min64(LONGEST_SLICE_OF_BYTES, cf_quotient(LEFT_BYTES_OF_BYTES, max_rows * size));
     } else if (product->bits && blocking->streaming) { /* A chunk is then a whole slice. */
         chunk_bytes = LONG_CHUNK_BYTES;
         slice = cf_min64(slice, chunk_bytes / CF_MAX_PANEL_BYTES);
-    } else if (max_rows <= FEW_ROWS && !packed && !product->bits &&
+    } else if (task_rows <= FEW_ROWS && !packed && !product->bits &&
                cf_walk_step(right->matrix.outer) == 1 && right->extent > 4 * right->width) {
         /* The matrix comes from memory, which is fast only in the order that it is stored in. */
         slice = max_rows <= CF_TILE_ROWS ? SWEPT_LINES : 2 * SWEPT_LINES;
     }
 
     blocking->slice = even_part(product->left.depth, slice);
-    blocking->chunk = even_part(blocking->slice, chunk_bytes / product->panel_bytes);
+    blocking->chunk = even_part(blocking->slice, chunk_bytes / product->line_bytes);
 }
 
-size_t cf_product_fit(const cf_product *product, int64_t max_rows, int64_t max_cols,
+size_t cf_product_fit(const cf_product *product, const cf_task_size *size,
                       const cf_context *context, cf_blocking blockings[2]) {
-    cf_blocking chosen = {.max_rows = (int32_t)max_rows};
-    choose_microkernels(product, context, &chosen);
     for (int packed = 0; packed < 2; packed++) {
         cf_blocking *blocking = &blockings[packed];
-        *blocking = chosen;
-        size_steps(product, packed, blocking);
-        if (product->on_bytes)
-            cf_bytes_divide_scratch(product, packed ? 0 : max_cols, blocking);
-        else
-            cf_block_divide_scratch(product, blocking);
+        const cf_microkernel *kernel =
+            packed ? product->kernel : choose_microkernel(product, false, context);
+        *blocking = (cf_blocking){.method = method_for(kernel->layout),
+                                  .kernel = kernel,
+                                  .streaming = choose_streaming(product, size->rows, context),
+                                  .max_rows = (int32_t)size->block_rows[packed]};
+        size_steps(product, size->rows, packed, blocking);
+        blocking->method->divide_scratch(product, size, packed, blocking);
     }
     return (size_t)cf_max64(blockings[0].scratch_bytes, blockings[1].scratch_bytes);
 }

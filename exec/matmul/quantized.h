@@ -6,8 +6,8 @@
  * `scales` and perhaps `zeros`. Its batch is 1. These attrs follow the first four: */
 enum { CF_BLOCKS_BITS, CF_BLOCKS_LENGTH };
 
-/* MATMUL_INT has zero points. Its operands are a, then b as [batch, k, n], then the zero points
- * of a and of b. Each attr is 0 for a single one, and 1 for [batch, m] or [batch, n] of them. */
+/* MATMUL_INT has zero points. Its operands are a, b, and then the zero points of a and of b.
+ * Each attr is 0 for a single one, and 1 for [batch, m] or [batch, n] of them. */
 enum { CF_ZEROS_A_STEP, CF_ZEROS_B_STEP };
 
 /* A block's length is a multiple of this, so that it is a whole number of 32-bit words. */

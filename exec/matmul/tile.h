@@ -10,6 +10,7 @@ typedef struct {
     vec (*multiply_add)(vec a, vec b, vec sum);
     cf_dtype a, b;
     cf_panel_layout layout;
+    bool narrows;
     int vectors, rows;
 } tile_form;
 
@@ -17,7 +18,12 @@ SPECIALISED bool streams(tile_form form) {
     return form.layout == CF_LAYOUT_STORED || form.layout == CF_LAYOUT_BLOCKS;
 }
 
-typedef vec tile_sums[CF_TILE_ROWS][PANEL_VECTORS];
+/* The others have no load to spare, and small panels. */
+SPECIALISED bool looks_ahead(tile_form form) {
+    return !streams(form) && form.layout != CF_LAYOUT_CHANNELS && form.vectors > 1;
+}
+
+typedef vec tile_sums[CF_NARROW_TILE_ROWS][PANEL_VECTORS];
 
 /* One step of k. */
 SPECIALISED void add_line(tile_form form, tile_sums sums, const char *const *a, int64_t offset,
@@ -26,6 +32,9 @@ SPECIALISED void add_line(tile_form form, tile_sums sums, const char *const *a, 
         bool wide = form.a == CF_F64 || form.a == CF_I64;
         vec element = wide ? splat64(a[i] + offset) : splat32(a[i] + offset);
         UNROLLED for (int j = 0; j < form.vectors; j++) {
+            if (form.layout == CF_LAYOUT_CHANNELS)
+                element = form.a == CF_U8 ? (vec)load_u8(a[i] + offset + j * LANES)
+                                          : load(a[i] + offset + j * VECTOR_BYTES);
             sums[i][j] = form.multiply_add(element, line[j], sums[i][j]);
         }
     }
@@ -39,24 +48,25 @@ SPECIALISED void add_spread_line(tile_form form, tile_sums sums, const char *con
         UNROLLED for (int j = 0; j < form.vectors; j++) {
             pairs[j] = spread_bytes(load(b + j * VECTOR_BYTES), odd, true);
         }
-        add_line(form, sums, a, offset + odd * VECTOR_BYTES, pairs);
+        add_line(form, sums, a, offset + 4 * odd, pairs);
     }
 }
 
 SPECIALISED void add_panel(tile_form form, tile_sums sums, const char *const *a,
                            const cf_strip *strip, uintptr_t ahead, int64_t ahead_step) {
-    const int width = loaded_bytes(form.b);
-    const int64_t b_stride = streams(form) ? strip->b.stride : PANEL_BYTES;
+    const cf_dtype loaded = streams(form) ? form.b : CF_F32;
+    const int width = loaded_bytes(loaded);
+    const int64_t b_stride = strip->b.stride;
     const int64_t *offset = strip->a_offsets, *end = offset + strip->depth;
     uintptr_t b = (uintptr_t)strip->b.data;
     do {
         vec line[PANEL_VECTORS];
         UNROLLED for (int j = 0; j < form.vectors; j++) {
-            line[j] = load_as(form.b, (const char *)b + j * width);
+            line[j] = load_as(loaded, (const char *)b + j * width);
             if (streams(form) && j * width % CF_CACHE_LINE == 0)
                 prefetch(b + ahead_step + j * width);
         }
-        if (!streams(form)) prefetch(ahead += ahead_step);
+        if (looks_ahead(form)) prefetch(ahead += ahead_step);
         if (form.a == CF_I16)
             add_spread_line(form, sums, a, *offset, (const char *)b);
         else
@@ -86,19 +96,16 @@ SPECIALISED void add_coded_panel(tile_form form, tile_sums sums, const char *con
 
 SPECIALISED void multiply_tile(tile_form form, const cf_strip *strip, int64_t row, uintptr_t ahead,
                                int64_t ahead_step) {
-    const char *a[CF_TILE_ROWS];
+    static const char zeros[PANEL_BYTES];
+    const char *a[CF_NARROW_TILE_ROWS];
     tile_sums sums;
-    const int64_t c_stride = strip->c.stride;
+    const int64_t c_stride = strip->c.stride, from_stride = strip->resume ? c_stride : 0;
     char *c = strip->c.data + row * c_stride;
+    const char *from = strip->resume ? c : strip->start ? strip->start : zeros;
     UNROLLED for (int i = 0; i < form.rows; i++) {
-        a[i] = strip->a_rows[row + i];
-        UNROLLED for (int j = 0; j < form.vectors; j++) sums[i][j] = (vec){0};
-    }
-    if (strip->resume) {
-        UNROLLED for (int i = 0; i < form.rows; i++) {
-            UNROLLED for (int j = 0; j < form.vectors; j++) {
-                sums[i][j] = load(c + i * c_stride + j * VECTOR_BYTES);
-            }
+        a[i] = strip->a_rows[row + i] + (form.layout == CF_LAYOUT_CHANNELS ? strip->a_skip : 0);
+        UNROLLED for (int j = 0; j < form.vectors; j++) {
+            sums[i][j] = load(from + i * from_stride + j * VECTOR_BYTES);
         }
     }
 
@@ -116,7 +123,13 @@ SPECIALISED void multiply_tile(tile_form form, const cf_strip *strip, int64_t ro
     }
 }
 
-SPECIALISED void multiply_run(tile_form form, int rows, const cf_strip *strip, cf_tile_run run) {
+/* `count` tiles of `rows` rows each from `row`, which are tiles `first` and on of their strip. */
+typedef struct {
+    int64_t row, first, count;
+    int rows;
+} tile_run;
+
+SPECIALISED void multiply_run(tile_form form, int rows, const cf_strip *strip, tile_run run) {
     form.rows = rows;
     if (streams(form)) {
         multiply_tile(form, strip, 0, 0, strip->ahead.step);
@@ -130,23 +143,60 @@ SPECIALISED void multiply_run(tile_form form, int rows, const cf_strip *strip, c
     }
 }
 
-SPECIALISED void multiply_rows(tile_form form, const cf_strip *strip, cf_tile_run run) {
+/* Under a whole panel, tiles differ by one row at most: a last tile of one or two would wait on its
+ * own sums. Narrow ones come in fewer heights, to keep the code small. */
+static inline tile_run next_run(tile_run last, int64_t total, bool narrow) {
+    tile_run run = {last.row + last.count * last.rows, last.first + last.count, 1, 0};
+    const int64_t left = total - run.row;
+    if (narrow && left >= CF_NARROW_TILE_ROWS) {
+        run.rows = CF_NARROW_TILE_ROWS;
+        run.count = left / CF_NARROW_TILE_ROWS;
+    } else if (narrow || left <= CF_TILE_ROWS) {
+        run.rows = (int)(narrow ? cf_min64(left, 4) : left);
+    } else {
+        int64_t tiles = (left + CF_TILE_ROWS - 1) / CF_TILE_ROWS;
+        run.rows = (int)cf_ceil_div(left, tiles);
+        run.count = left - (run.rows - 1) * tiles;
+    }
+    return run;
+}
+
+SPECIALISED void multiply_rows(tile_form form, int vectors, const cf_strip *strip) {
     _Static_assert(CF_TILE_ROWS == 6, "each height has a case");
-    switch (run.rows) {
-    case 1: multiply_run(form, 1, strip, run); break;
-    case 2: multiply_run(form, 2, strip, run); break;
-    case 3: multiply_run(form, 3, strip, run); break;
-    case 4: multiply_run(form, 4, strip, run); break;
-    case 5: multiply_run(form, 5, strip, run); break;
-    default: multiply_run(form, 6, strip, run); break;
+    const bool narrow = vectors < PANEL_VECTORS;
+    form.vectors = vectors;
+    for (tile_run run = {0}; (run = next_run(run, strip->rows, narrow)).rows;) {
+        if (run.rows == 1)
+            multiply_run(form, 1, strip, run);
+        else if (run.rows == 2)
+            multiply_run(form, 2, strip, run);
+        else if (run.rows == 3)
+            multiply_run(form, 3, strip, run);
+        else if (run.rows == 4)
+            multiply_run(form, 4, strip, run);
+        else if (run.rows == 5 && !narrow)
+            multiply_run(form, 5, strip, run);
+        else
+            multiply_run(form, narrow ? CF_NARROW_TILE_ROWS : CF_TILE_ROWS, strip, run);
     }
 }
 
-/* Defines a function for cf_microkernel.tiles, from the vector header's primitive for one step, and
- * the a, b, layout and vectors of its row. */
+SPECIALISED void multiply_strip(tile_form form, const cf_strip *strip) {
+    if (form.narrows && strip->cols <= LANES)
+        multiply_rows(form, 1, strip);
+    else if (form.narrows && PANEL_VECTORS > 2 && strip->cols <= 2 * LANES)
+        multiply_rows(form, 2, strip);
+    else if (form.narrows && PANEL_VECTORS > 3 && strip->cols <= 3 * LANES)
+        multiply_rows(form, 3, strip);
+    else
+        multiply_rows(form, PANEL_VECTORS, strip);
+}
+
+/* Defines a function for cf_microkernel.multiply, from the vector header's primitive for one step,
+ * and the a, b, layout and narrows of its row. */
 #define TILES(name, ...)                                                                           \
-    static void name(const cf_strip *strip, cf_tile_run run) {                                     \
-        multiply_rows((tile_form){__VA_ARGS__, 0}, strip, run);                                    \
+    static void name(const cf_strip *strip) {                                                      \
+        multiply_strip((tile_form){__VA_ARGS__, 0, 0}, strip);                                     \
     }
 
 #endif

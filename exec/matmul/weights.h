@@ -7,13 +7,17 @@
 typedef enum {
     CF_FORM_PANELS,
     /* Of i8: a panel has a line for every four of k, and then a line of column sums. */
-    CF_FORM_VNNI
+    CF_FORM_VNNI,
+    /* Of bf16: a line for every two of k, and then one whose first byte says if any is tiny. */
+    CF_FORM_PAIRS
 } cf_form;
 
 /* What the VNNI layout adds to a value, to bring it into the range of i8. */
 static inline int32_t cf_vnni_bias(cf_dtype stored) { return stored == CF_U8 ? -128 : 0; }
 
 static inline int64_t cf_vnni_lines(int64_t depth) { return cf_ceil_div(depth, 4) + 1; }
+
+static inline int64_t cf_pair_lines(int64_t depth) { return depth / 2 + 1; }
 
 /* Writes one panel of an unpacked operand in the VNNI layout. patch.k is a multiple of 4. */
 void cf_read_vnni(const cf_matmul_operand *right, cf_patch patch, char *to);

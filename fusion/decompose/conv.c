@@ -2,7 +2,11 @@
  * window's rows, columns and channels in that order, whatever the layout and the kernel. */
 #include "fusion/decompose/conv.h"
 
-enum { INPUT, WEIGHTS, BIAS };
+#include <string.h>
+
+/* These bound what a thread stages for a band of windows, and how long it runs before it can be
+ * cancelled. A depthwise one stages only a few of its channels at a time. */
+enum { MOST_BAND_ELEMENTS = 4 << 20, MOST_DEPTHWISE_TAPS = 1024, DEPTHWISE_CHANNELS = 256 };
 
 /* [groups, batch, positions..., kernel..., channels of a group]. */
 static int emit_windows(cf_emitter *e, const cf_convolution *c) {
@@ -14,11 +18,10 @@ static int emit_windows(cf_emitter *e, const cf_convolution *c) {
     for (int i = 0; i < rank; i++) {
         cf_slide along = sliding->along[i];
         first[cf_spatial_axis(c, i)] = -along.before;
-        reached.at[cf_spatial_axis(c, i)] =
-            (c->positions[i] - 1) * along.stride + cf_slide_span(along);
+        reached.at[cf_spatial_axis(c, i)] = cf_slide_reach(along, c->positions[i]);
     }
     cf_region padded;
-    int zero = cf_emit_number(e, cf_emitted(e, c->x)->dtype, 0);
+    int zero = c->on_bytes ? c->x_zero : cf_emit_number(e, cf_emitted(e, c->x)->dtype, 0);
     int x = cf_emit_padded(e, c->x, first, cf_extents_dims(&reached), zero, &padded);
 
     int64_t channels = reached.at[channel] / sliding->groups;
@@ -35,15 +38,93 @@ static int emit_windows(cf_emitter *e, const cf_convolution *c) {
     return cf_emit_region(e, CF_OP_VIEW, x, &view);
 }
 
+/* [groups, batch, spatial..., channels of a group]. */
+static int emit_images(cf_emitter *e, const cf_convolution *c, int64_t groups) {
+    cf_region view;
+    cf_region_whole(&view, cf_emitted(e, c->x)->shape);
+    const int last = view.shape.count - 1;
+    cf_region_move_axis(&view, cf_channel_axis(c), last);
+    view.shape.at[last] /= groups;
+    cf_region_insert("conv", &view, 0, groups, view.shape.at[last] * view.strides[last]);
+    return cf_emit_region(e, CF_OP_VIEW, c->x, &view);
+}
+
+/* A sequence is an image of one line. */
+static cf_image_axis image_axis(const cf_emitter *e, const cf_convolution *c, int from_last) {
+    int i = (int)c->sliding.rank - from_last;
+    if (i < 0) return (cf_image_axis){1, 1, {1, 1, 1, 0}};
+    return (cf_image_axis){cf_emitted(e, c->x)->shape.at[cf_spatial_axis(c, i)], c->positions[i],
+                           c->sliding.along[i]};
+}
+
+static bool is_padded(cf_image_axis axis) {
+    return axis.slide.before > 0 ||
+           cf_slide_reach(axis.slide, axis.out) - axis.slide.before > axis.in;
+}
+
+/* A product's extents, and how it reads its left operand. */
+typedef struct {
+    int64_t batch, m, n, k;
+    cf_product_mode mode;
+    cf_windows windows;
+} product;
+
+/* Windows that lie apart, and inside the input, are a view that a product reads as well as any. */
+static bool is_plain_view(const cf_convolution *c, const cf_windows *w) {
+    if (is_padded(w->y) || is_padded(w->x)) return false;
+    return cf_window_taps(w) == 1 || (!c->on_bytes && w->y.slide.kernel <= w->y.slide.stride &&
+                                      w->x.slide.kernel <= w->x.slide.stride);
+}
+
+static void choose_mode(cf_emitter *e, const cf_convolution *c, product *p) {
+    e->why = CF_WHY_WINDOWS;
+    if (!e->tuned || c->sliding.rank > 2) return;
+    p->windows = (cf_windows){image_axis(e, c, 2), image_axis(e, c, 1)};
+    const int64_t taps = cf_window_taps(&p->windows);
+    bool depthwise = p->n == 1 && p->k == taps && taps <= MOST_DEPTHWISE_TAPS &&
+                     (c->on_bytes || cf_emitted(e, c->x)->dtype == CF_F32);
+    int64_t channels = depthwise ? cf_min64(p->batch, DEPTHWISE_CHANNELS) : p->k / taps;
+    if (depthwise || !is_plain_view(c, &p->windows)) {
+        if (cf_band_pixels(&p->windows, CF_WIDE_IMAGE) * (double)channels > MOST_BAND_ELEMENTS)
+            return;
+        p->mode = depthwise ? CF_ON_CHANNELS : CF_ON_WINDOWS;
+    }
+    e->why = CF_WHY_TUNED;
+}
+
+static int emit_product(cf_emitter *e, const cf_convolution *c, const product *p, int weights,
+                        cf_dims shape) {
+    int64_t attrs[6 + CF_WINDOWS_ATTRS] = {p->batch, p->m, p->n, p->k};
+    const int count = c->on_bytes ? 6 : 4;
+    if (c->on_bytes) attrs[5] = cf_emitted(e, c->weight_zero)->size > 1;
+    memcpy(attrs + count, &p->windows, sizeof p->windows);
+    const int in[] = {p->mode ? emit_images(e, c, p->batch) : emit_windows(e, c), weights,
+                      c->x_zero, c->weight_zero};
+    return cf_emit(e, (cf_node){.op = c->on_bytes ? CF_OP_MATMUL_INT : CF_OP_MATMUL,
+                                .dtype = c->on_bytes ? CF_I32 : cf_emitted(e, c->x)->dtype,
+                                .mode = (uint8_t)p->mode,
+                                .input_count = c->on_bytes ? 4 : 2,
+                                .in = in,
+                                .shape = shape,
+                                .attrs = {count + (p->mode ? CF_WINDOWS_ATTRS : 0), attrs}});
+}
+
 int cf_emit_convolution(cf_emitter *e, const cf_convolution *c, cf_dims shape) {
     const int64_t groups = c->sliding.groups;
-    int64_t k = cf_extent_product(cf_emitted(e, c->weights)->shape, 1, (int)c->sliding.rank + 2);
-    int windows = emit_windows(e, c);
-    e->why = CF_WHY_WINDOWS;
-    if (groups == 1) return cf_emit_matmul(e, windows, c->weights, 1, k, shape);
-    int64_t m = cf_emitted(e, windows)->size / groups / k;
-    int64_t n = cf_emitted(e, c->weights)->size / groups / k;
-    int sums = cf_emit_matmul(e, windows, c->weights, groups, k, CF_DIMS(groups, m, n));
+    const int64_t k =
+        cf_extent_product(cf_emitted(e, c->weights)->shape, 1, (int)c->sliding.rank + 2);
+    const int64_t n = cf_emitted(e, c->weights)->size / groups / k;
+    const int64_t m = cf_extent_product(shape, 0, shape.count) / groups / n;
+    product p = {groups, m, n, k, .mode = CF_ON_MATRICES};
+    choose_mode(e, c, &p);
+    if (p.mode == CF_ON_CHANNELS) {
+        p.n = groups;
+        p.batch = 1;
+        cf_region by_taps = {{2, {k, groups}}, 0, {1, k}};
+        return emit_product(e, c, &p, cf_emit_region(e, CF_OP_VIEW, c->weights, &by_taps), shape);
+    }
+    if (groups == 1) return emit_product(e, c, &p, c->weights, shape);
+    int sums = emit_product(e, c, &p, c->weights, CF_DIMS(groups, m, n));
     cf_region interleaved = {{3, {m, groups, n}}, 0, {n, m * n, 1}};
     return cf_emit_reshape(e, cf_emit_region(e, CF_OP_VIEW, sums, &interleaved), shape);
 }
@@ -89,49 +170,32 @@ static int emit_planes(cf_emitter *e, const cf_node *node, const cf_sliding *sli
                                                  x.dilation, x.before)});
 }
 
+cf_convolution cf_convolution_of(cf_emitter *e, const cf_node *node) {
+    cf_convolution c = {.x = node->in[CF_CONV_INPUT],
+                        .channels_last = node->mode & CF_CHANNELS_LAST,
+                        .on_bytes = node->op == CF_OP_CONV_INT,
+                        .sliding = cf_sliding_of(node->attrs.at)};
+    if (!c.on_bytes) return c;
+    c.x_zero = cf_emit_reshape(e, node->in[CF_CONV_X_ZERO], CF_NO_DIMS);
+    c.weight_zero = node->in[CF_CONV_WEIGHT_ZERO];
+    return c;
+}
+
 int cf_decompose_conv(cf_emitter *e, const cf_node *node) {
     if (node->mode & CF_CONV_TRANSPOSED) return cf_decompose_transposed_conv(e, node);
-    cf_convolution c = {.x = node->in[INPUT],
-                        .channels_last = node->mode & CF_CHANNELS_LAST,
-                        .sliding = cf_sliding_of(node->attrs.at)};
-    if (e->tuned && suits_planes(node, cf_emitted(e, node->in[WEIGHTS]), &c.sliding))
+    cf_convolution c = cf_convolution_of(e, node);
+    if (e->tuned && suits_planes(node, cf_emitted(e, node->in[CF_CONV_WEIGHTS]), &c.sliding))
         return emit_planes(e, node, &c.sliding);
-    c.weights = arrange_weights(e, node->in[WEIGHTS], &c.sliding);
+    c.weights = arrange_weights(e, node->in[CF_CONV_WEIGHTS], &c.sliding);
     for (int i = 0; i < c.sliding.rank; i++)
         c.positions[i] = node->shape.at[cf_spatial_axis(&c, i)];
     cf_region result;
     cf_region_whole(&result, node->shape);
     cf_region_move_axis(&result, cf_channel_axis(&c), node->shape.count - 1);
     int sums = cf_emit_convolution(e, &c, cf_extents_dims(&result.shape));
-    if (node->input_count > BIAS) sums = CF_EMIT(e, ADD, sums, node->in[BIAS]);
+    if (cf_conv_has_bias(node)) sums = CF_EMIT(e, ADD, sums, node->in[CF_CONV_BIAS]);
     if (c.channels_last) return sums;
     cf_region_whole(&result, cf_emitted(e, sums)->shape);
     cf_region_move_axis(&result, node->shape.count - 1, 1);
     return cf_emit_region(e, CF_OP_VIEW, sums, &result);
-}
-
-int cf_decompose_conv_int(cf_emitter *e, const cf_node *node) {
-    enum { INPUT_ZERO = 2, WEIGHT_ZERO };
-    cf_dims weights = cf_emitted(e, node->in[WEIGHTS])->shape;
-    int zero = node->in[WEIGHT_ZERO];
-    if (cf_emitted(e, zero)->size > 1) {
-        int64_t groups = node->attrs.at[0];
-        cf_region view = {{2, {weights.at[0], 1}}, 0, {1, 0}};
-        if (node->mode & CF_CONV_TRANSPOSED)
-            view = (cf_region){
-                {3, {groups, weights.at[0] / groups, weights.at[1]}}, 0, {weights.at[1], 0, 1}};
-        cf_extents shape = {2, {weights.at[0], view.shape.at[view.shape.count - 1]}};
-        while (shape.count < weights.count)
-            cf_extents_add(&shape, 1);
-        zero =
-            cf_emit_reshape(e, cf_emit_region(e, CF_OP_VIEW, zero, &view), cf_extents_dims(&shape));
-    }
-    int in[] = {
-        CF_EMIT(e, SUB, cf_emit_as(e, node->in[INPUT], CF_I32),
-                cf_emit_as(e, node->in[INPUT_ZERO], CF_I32)),
-        CF_EMIT(e, SUB, cf_emit_as(e, node->in[WEIGHTS], CF_I32), cf_emit_as(e, zero, CF_I32))};
-    cf_node plain = *node;
-    plain.in = in;
-    plain.input_count = 2;
-    return cf_decompose_conv(e, &plain);
 }

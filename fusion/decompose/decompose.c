@@ -4,7 +4,7 @@
 
 static cf_decomposer *const decomposers[CF_OP_COUNT] = {
     [CF_OP_ATTENTION] = cf_decompose_attention, [CF_OP_CONV] = cf_decompose_conv,
-    [CF_OP_CONV_INT] = cf_decompose_conv_int,   [CF_OP_POOL] = cf_decompose_pool,
+    [CF_OP_CONV_INT] = cf_decompose_conv,       [CF_OP_POOL] = cf_decompose_pool,
     [CF_OP_QUANTIZE] = cf_decompose_quantize,   [CF_OP_DEQUANTIZE] = cf_decompose_dequantize,
 };
 

@@ -51,7 +51,7 @@ int cf_emit_padded(cf_emitter *e, int x, const int64_t *first, cf_dims shape, in
 
 /* The decompositions. The node's operands are those of the new graph. */
 typedef int cf_decomposer(cf_emitter *e, const cf_node *node);
-cf_decomposer cf_decompose_attention, cf_decompose_conv, cf_decompose_conv_int, cf_decompose_pool,
-    cf_decompose_quantize, cf_decompose_dequantize;
+cf_decomposer cf_decompose_attention, cf_decompose_conv, cf_decompose_pool, cf_decompose_quantize,
+    cf_decompose_dequantize;
 
 #endif

@@ -7,8 +7,6 @@
 
 #include <stdlib.h>
 
-enum { INPUT, WEIGHTS, BIAS };
-
 /* Neighbouring phases of one axis that differ only in starting from neighbouring taps. */
 typedef struct {
     int64_t phase, count;
@@ -90,7 +88,7 @@ typedef struct {
 static int piece_weights(cf_emitter *e, const transposing *self) {
     const int rank = (int)self->plain.sliding.rank;
     cf_region stored, view = {0};
-    cf_region_whole(&stored, cf_emitted(e, self->node->in[WEIGHTS])->shape);
+    cf_region_whole(&stored, cf_emitted(e, self->node->in[CF_CONV_WEIGHTS])->shape);
     int64_t channels = stored.shape.at[0] / self->plain.sliding.groups;
     cf_region_add_axis(&view, self->plain.sliding.groups, channels, stored.strides[0]);
     for (int i = 0; i < rank; i++) {
@@ -103,7 +101,7 @@ static int piece_weights(cf_emitter *e, const transposing *self) {
     for (int i = 0; i < rank; i++)
         cf_region_add_axis(&view, self->chosen[i]->count, 1, stored.strides[2 + i]);
     cf_region_add_axis(&view, stored.shape.at[1], 1, stored.strides[1]);
-    return cf_emit_region(e, CF_OP_VIEW, self->node->in[WEIGHTS], &view);
+    return cf_emit_region(e, CF_OP_VIEW, self->node->in[CF_CONV_WEIGHTS], &view);
 }
 
 /* Where the piece lies in the result: [batch, positions..., groups, phases..., outputs of a group].
@@ -128,6 +126,17 @@ static cf_region piece_region(const transposing *self) {
     return piece;
 }
 
+/* Each of a group's phases has the zero points of that group's outputs. */
+static int piece_zeros(cf_emitter *e, const transposing *self) {
+    const int zeros = self->node->in[CF_CONV_WEIGHT_ZERO];
+    if (cf_emitted(e, zeros)->size == 1) return zeros;
+    int64_t groups = self->plain.sliding.groups, outputs = cf_emitted(e, zeros)->size / groups;
+    cf_region view = {{3, {groups, 1, outputs}}, 0, {outputs, 0, 1}};
+    for (int i = 0; i < self->plain.sliding.rank; i++)
+        view.shape.at[1] *= self->chosen[i]->count;
+    return cf_emit_region(e, CF_OP_VIEW, zeros, &view);
+}
+
 static int piece_sums(cf_emitter *e, transposing *self, cf_dims shape) {
     cf_convolution *c = &self->plain;
     for (int i = 0; i < c->sliding.rank; i++) {
@@ -138,14 +147,16 @@ static int piece_sums(cf_emitter *e, transposing *self, cf_dims shape) {
         c->positions[i] = run->positions;
     }
     c->weights = piece_weights(e, self);
+    if (c->on_bytes) c->weight_zero = piece_zeros(e, self);
     return cf_emit_convolution(e, c, shape);
 }
 
 static int add_bias(cf_emitter *e, const transposing *self, int sums, cf_extents shape) {
-    if (self->node->input_count <= BIAS) return sums;
+    if (!cf_conv_has_bias(self->node)) return sums;
     for (int axis = 0; axis < shape.count - 1; axis++)
         if (axis != 1 + self->plain.sliding.rank) shape.at[axis] = 1;
-    return CF_EMIT(e, ADD, sums, cf_emit_reshape(e, self->node->in[BIAS], cf_extents_dims(&shape)));
+    return CF_EMIT(e, ADD, sums,
+                   cf_emit_reshape(e, self->node->in[CF_CONV_BIAS], cf_extents_dims(&shape)));
 }
 
 /* A lone piece is read through a view, so that what follows can be its epilogue. */
@@ -164,10 +175,7 @@ static int in_result_order(cf_emitter *e, const transposing *self, int sums,
 }
 
 int cf_decompose_transposed_conv(cf_emitter *e, const cf_node *node) {
-    transposing self = {.node = node,
-                        .plain = {.x = node->in[INPUT],
-                                  .channels_last = node->mode & CF_CHANNELS_LAST,
-                                  .sliding = cf_sliding_of(node->attrs.at)}};
+    transposing self = {.node = node, .plain = cf_convolution_of(e, node)};
     const int rank = (int)self.plain.sliding.rank;
     int count = 1;
     for (int i = 0; i < rank; i++) {

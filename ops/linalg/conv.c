@@ -95,6 +95,32 @@ static cf_tensor *convolve(convolution *c, cf_tensor *in[3], int64_t groups,
     return cf_scope_return(scope, cf_as(record_sums(c, in), c->dtype));
 }
 
+static cf_tensor *zero_points(cf_tensor *zero, const cf_tensor *x) {
+    return zero && zero->device ? zero
+                                : cf_full(x->device, x->dtype, CF_NO_DIMS, zero ? zero : cf_int(0));
+}
+
+cf_tensor *cf_convolve_bytes(const char *name, cf_tensor *const given[4], int64_t groups,
+                             const cf_window *window) {
+    convolution c = {.name = name};
+    cf_tensor *wide[] = {cf_as(given[0], CF_I32), cf_as(given[1], CF_I32), NULL};
+    cf_tensor *failed = cf_unusable_of(name, wide, 2, 3);
+    if (failed) return failed;
+    if (check(&c, wide, groups, window) != CF_OK) return cf_poison_last();
+    cf_dims shape = cf_extents_dims(&c.shape);
+    if (!wide[0]->size || !wide[1]->size || !cf_extent_product(shape, 0, shape.count))
+        return cf_empty_product(given, 4, CF_I32, shape);
+    cf_tensor *in[] = {given[0], given[1], zero_points(given[2], given[0]),
+                       zero_points(given[3], given[1])};
+    if ((failed = cf_unusable(name, in, CF_COUNT(in)))) return failed;
+    return cf_record(&(cf_recipe){.op = CF_OP_CONV_INT,
+                                  .dtype = CF_I32,
+                                  .shape = shape,
+                                  .attrs = cf_sliding_attrs(&c.window.sliding),
+                                  .in = in,
+                                  .input_count = CF_COUNT(in)});
+}
+
 cf_tensor *cf_conv(cf_tensor *x, cf_tensor *weights, cf_tensor *bias, int64_t groups,
                    const cf_window *window) {
     return convolve(&(convolution){.name = "conv"}, (cf_tensor *[]){x, weights, bias}, groups,

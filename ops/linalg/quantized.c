@@ -58,17 +58,13 @@ static cf_status check_bytes(const char *name, const char *what, cf_quantized q,
                    cf_describe(q.zero).text, cf_describe(q.values).text);
 }
 
-static cf_tensor *centred(cf_quantized q) {
-    cf_tensor *wide = cf_as(q.values, CF_I32);
-    return q.zero ? cf_sub(wide, cf_along_axis(cf_as(q.zero, CF_I32), 0, rank_of(q.values))) : wide;
-}
-
 static cf_tensor *convolve(const char *name, cf_quantized x, cf_quantized weights, int64_t groups,
                            const cf_window *window) {
     if (check_bytes(name, "the input", x, 1) != CF_OK ||
         check_bytes(name, "the weights", weights, extent_of(weights.values, 0)) != CF_OK)
         return cf_poison_last();
-    return cf_conv(centred(x), centred(weights), NULL, groups, window);
+    return cf_convolve_bytes(name, (cf_tensor *[]){x.values, weights.values, x.zero, weights.zero},
+                             groups, window);
 }
 
 cf_tensor *cf_conv_integer(cf_tensor *x, cf_tensor *x_zero, cf_tensor *weights,

@@ -18,6 +18,10 @@ cf_status cf_check_window(const char *name, const cf_tensor *x, cf_dims kernel,
 cf_status cf_windowed_shape(const char *name, const cf_tensor *x, int64_t channels,
                             const cf_padded_window *window, cf_extents *shape);
 
+/* The CONV_INT of x, the weights, and their zero points or NULL, in an open scope. */
+cf_tensor *cf_convolve_bytes(const char *name, cf_tensor *const given[4], int64_t groups,
+                             const cf_window *window);
+
 /* The sum of each window of f32 or f64, in an open scope. */
 cf_tensor *cf_sum_windows(const char *name, cf_tensor *x, const cf_padded_window *window);
 

@@ -312,7 +312,7 @@ START_TEST(every_narrow_float_is_widened_exactly) {
 }
 END_TEST
 
-/* Contiguous, as the operands after the first of a quantised product are. */
+/* Contiguous, as zero points and block weights are. */
 static cf_matrix without_walks(const operand *x) {
     return (cf_matrix){
         .data = x->matrix.data, .dtype = x->matrix.dtype, .weight = x->matrix.weight};
@@ -349,10 +349,11 @@ START_TEST(zero_points_are_exact) {
                                         k,
                                         CF_I32,
                                         x[0].matrix,
-                                        without_walks(&x[1]),
+                                        x[1].matrix,
                                         CF_OP_MATMUL_INT,
                                         {without_walks(&zeros[0]), without_walks(&zeros[1])},
-                                        cf_dims_of(steps, 2)},
+                                        cf_dims_of(steps, 2),
+                                        CF_ON_MATRICES},
                       &x[0], &x[1], _i);
         for (int side = 0; side < 2; side++) {
             free_operand(&x[side]);
@@ -394,7 +395,8 @@ START_TEST(blocks_equal_their_dequantised_weights) {
                 without_walks(&codes),
                 CF_OP_MATMUL_BLOCKS,
                 {without_walks(&scales), zero_kind ? without_walks(&zeros) : (cf_matrix){0}},
-                CF_DIMS([CF_BLOCKS_BITS] = bits, [CF_BLOCKS_LENGTH] = block)},
+                CF_DIMS([CF_BLOCKS_BITS] = bits, [CF_BLOCKS_LENGTH] = block),
+                CF_ON_MATRICES},
             &a, &b, _i);
         for (size_t which = 0; which < CF_COUNT(all); which++)
             free_operand(all[which]);
