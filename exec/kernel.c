@@ -78,6 +78,18 @@ static cf_loop_arg fill_buffer(const block *at, const cf_operand *operand, cf_co
     return (cf_loop_arg){dense, operand->repeats ? 0 : region.cols.count * region.size};
 }
 
+static void call_loop(const block *at, const cf_stage *stage, const cf_loop_arg *args, int64_t rows,
+                      int64_t cols) {
+    cf_loop_call call = {.args = args,
+                         .rows = rows,
+                         .cols = cols,
+                         .streaming = at->kernel->streaming && stage->streams,
+                         .scratch = at->scratch + at->kernel->scratch_bytes};
+    const cf_code *code = at->run->program->loops[stage->loop]->code;
+    if (code->run(code, &call))
+        atomic_store_explicit(&at->run->faulted, true, memory_order_relaxed);
+}
+
 static void run_chunk(const block *at, const cf_stage *stage, int64_t skip, int64_t count) {
     cf_loop_arg args[CF_MAX_LOOP_ARGS];
     cf_axis tile_rows;
@@ -94,14 +106,7 @@ static void run_chunk(const block *at, const cf_stage *stage, int64_t skip, int6
         scatters |= operand->buffered && operand->written;
     }
     bool along = stage->kind == CF_STAGE_ALONG;
-    cf_loop_call call = {.args = args,
-                         .rows = along ? at->rows : count,
-                         .cols = along ? count : at->rows,
-                         .streaming = at->kernel->streaming && stage->streams,
-                         .scratch = at->scratch + at->kernel->scratch_bytes};
-    const cf_code *code = at->run->program->loops[stage->loop]->code;
-    if (code->run(code, &call))
-        atomic_store_explicit(&at->run->faulted, true, memory_order_relaxed);
+    call_loop(at, stage, args, along ? at->rows : count, along ? count : at->rows);
 
     for (int i = 0; scatters && i < stage->arg_count; i++) {
         const cf_operand *operand = &stage->args[i];
@@ -109,6 +114,40 @@ static void run_chunk(const block *at, const cf_stage *stage, int64_t skip, int6
         cf_copy_region region = region_of(at, stage, operand, skip, count, &tile_rows);
         cf_scatter_region(at->run->context.isa, &region, args[i].data);
     }
+}
+
+/* Between `count` of an operand's rows and its scratch, where they lie end to end. */
+static void copy_joined(const block *at, const cf_operand *operand, cf_loop_arg rows,
+                        int64_t count) {
+    const int64_t bytes = at->cols * cf_dtypes[operand->dtype].size;
+    cf_plane spaced = {rows.data, rows.row_stride, 1},
+             dense = {at->scratch + operand->scratch, bytes, 1};
+    CF_ISA_PICK(at->run->context.isa, cf_copy_plane)
+    (operand->written ? spaced : dense, operand->written ? dense : spaced, count, bytes, 1);
+}
+
+/* Whole rows, of which the loop takes several as one: see cf_join_short_rows. */
+static void run_joined(const block *at, const cf_stage *stage, int64_t first, int64_t count) {
+    const int64_t joined = at->kernel->joined, whole = cf_quotient(count, joined);
+    cf_loop_arg rows[CF_MAX_LOOP_ARGS], args[CF_MAX_LOOP_ARGS];
+    for (int i = 0; i < stage->arg_count; i++) {
+        const cf_operand *operand = &stage->args[i];
+        rows[i] = in_place(at, CF_STAGE_ALONG, operand, 0);
+        rows[i].data += first * rows[i].row_stride;
+        const int64_t bytes = at->cols * cf_dtypes[operand->dtype].size, step = rows[i].row_stride;
+        args[i] = (cf_loop_arg){rows[i].data, step ? joined * bytes : 0};
+        if (operand->access == CF_ACCESS_SCALAR || step == bytes) continue;
+        args[i].data = at->scratch + operand->scratch;
+        if (!operand->written && (step || first == 0))
+            copy_joined(at, operand, rows[i], step ? count : joined);
+    }
+    if (whole) call_loop(at, stage, args, whole, joined * at->cols);
+    for (int i = 0; i < stage->arg_count; i++)
+        args[i].data += whole * args[i].row_stride;
+    if (count > whole * joined) call_loop(at, stage, args, 1, (count - whole * joined) * at->cols);
+    for (int i = 0; i < stage->arg_count; i++)
+        if (stage->args[i].written && rows[i].row_stride * joined != args[i].row_stride)
+            copy_joined(at, &stage->args[i], rows[i], count);
 }
 
 static void start_totals(const block *at, const cf_stage *stage) {
@@ -149,6 +188,11 @@ static void run_across(const block *at, const cf_stage *stage, int64_t first, in
 
 static void run_block(const block *at) {
     const cf_kernel *kernel = at->kernel;
+    if (kernel->joined && at->cols == kernel->q) {
+        for (int64_t row = 0; row < at->rows; row += kernel->joined_block)
+            run_joined(at, kernel->stages, row, cf_min64(kernel->joined_block, at->rows - row));
+        return;
+    }
     for (const cf_stage *stage = kernel->stages; stage < kernel->stages + kernel->stage_count;
          stage++) {
         if (kernel->reduces) start_totals(at, stage);

@@ -11,6 +11,7 @@ typedef struct {
     int assembly;  /* For a piece, the ASSEMBLE that is needed, plus 1. */
     int read_by;   /* For a piece, the order of the first group that reads its ASSEMBLE. */
     int reduction; /* A REDUCE of as many elements that it is computed from, plus 1. */
+    int product;   /* The last product that leads to it and to nothing else, plus 1. */
     int family;    /* Union-find over nodes whose elements correspond one to one. */
     const cf_item *relative; /* For a family's head, the member that was grouped last. */
 } node_state;
@@ -32,9 +33,11 @@ static int family_of(grouper *self, int n) {
 
 static void find_relations(grouper *self) {
     const cf_graph *graph = self->graph;
+    const int *readers = cf_graph_readers(graph, self->made.arena);
     for (int n = 0; n < graph->count; n++) {
         const cf_node *node = &graph->nodes[n];
         self->state[n].family = n;
+        if (cf_op_is(node->op, CF_PRODUCT)) self->state[n].product = n + 1;
         if (node->op == CF_OP_REDUCE) self->state[n].reduction = n + 1;
         if (!cf_op_is(node->op, CF_ELEMENTWISE) && node->op != CF_OP_PLACE &&
             !cf_node_is_reshape(graph, node))
@@ -45,6 +48,8 @@ static void find_relations(grouper *self) {
             self->state[family_of(self, n)].family = family_of(self, operand);
             if (self->state[operand].reduction > self->state[n].reduction)
                 self->state[n].reduction = self->state[operand].reduction;
+            if (readers[operand] == 1 && self->state[operand].product > self->state[n].product)
+                self->state[n].product = self->state[operand].product;
         }
     }
 }
@@ -79,10 +84,22 @@ static cf_item *join_relative(grouper *self, int n, const cf_item *first_use) {
     return cf_join_beside(&self->made, n, relative);
 }
 
+/* Where two products meet, one has to be stored, and that is best done where it is narrow. */
+static bool is_narrow_second_product(const grouper *self, const cf_item *use) {
+    const cf_group *group = use->group;
+    const cf_node *node = &self->graph->nodes[use->node];
+    int own = self->state[use->node].product;
+    int other = group->product ? group->product->node + 1 : self->state[group->root].product;
+    return group->kind == CF_GROUP_KERNEL && own && other && own != other &&
+           cf_dtypes[node->dtype].size < cf_dtypes[self->graph->nodes[own - 1].dtype].size;
+}
+
 static cf_reason join_first_reader(grouper *self, cf_item *first_use, bool alone, bool stored) {
     int n = first_use->node, reduction = self->state[n].reduction;
     if (self->places[n].why) return self->places[n].why; /* A view or cast has already found one. */
     if (!self->fuse) return CF_WHY_FUSION_OFF;
+    if (self->graph->nodes[n].laid_anew) return CF_WHY_LAYOUT;
+    if (is_narrow_second_product(self, first_use)) return CF_WHY_SECOND_MATMUL;
     if (!alone && !first_use->group->owner) return CF_WHY_MANY_VIEWS;
     return cf_join_reader(&self->made, first_use, stored,
                           reduction ? &self->graph->nodes[reduction - 1] : NULL);

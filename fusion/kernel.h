@@ -70,6 +70,8 @@ typedef struct {
     int64_t batch, p, q;
     int64_t block_p, block_q;
     int64_t chunk_q; /* How much of a block's q one call of a loop covers. */
+    /* If not 0, rows are so short that a loop takes this many as one, and `joined_block` a call. */
+    int32_t joined, joined_block;
     cf_stage *stages;
     int stage_count;
     bool reduces;

@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     const cf_graph *graph;
     laid_out *laid;
+    const int *readers;
     cf_emitter e;
 } chooser;
 
@@ -137,12 +138,26 @@ static bool puts_channels_first(const cf_node *view) {
     return view->shape.count > 2 && view->shape.at[1] > 1 && strides[1] == 1;
 }
 
+/* A view that merges the channels with what follows them, as a group norm's does. Several readers
+ * would each transpose the tensor, and a part of its channels at a time, so it is done once. */
+static laid_out view_of_copy(chooser *self, const cf_node *node) {
+    int values = as_recorded(self, node->in[0]);
+    cf_node copy = cf_unary_node(&self->e.builder, CF_OP_COPY, node->dtype, &values,
+                                 self->graph->nodes[node->in[0]].origin);
+    copy.laid_anew = true;
+    return build(self, *node, (int[]){cf_build(&self->e.builder, &copy)}, AS_RECORDED);
+}
+
 static laid_out lay_view(chooser *self, const cf_node *node) {
     laid_out from = self->laid[node->in[0]];
+    const cf_node *operand = &self->graph->nodes[node->in[0]];
     cf_region view;
-    if ((from.axis == AS_RECORDED && !puts_channels_first(node)) ||
-        !restride(self, node, self->graph->nodes[node->in[0]].shape, from.axis, &view))
-        return declined;
+    if (from.axis == AS_RECORDED && !puts_channels_first(node)) return declined;
+    if (!restride(self, node, operand->shape, from.axis, &view))
+        return from.axis != AS_RECORDED && node->size == operand->size &&
+                       self->readers[node - self->graph->nodes] > 1
+                   ? view_of_copy(self, node)
+                   : declined;
     int axis = AS_RECORDED;
     for (int i = 0; i < view.shape.count - 1; i++)
         if (view.strides[i] == 1 && view.strides[view.shape.count - 1] != 1) axis = i;
@@ -229,6 +244,7 @@ cf_graph cf_choose_layouts(cf_planner *planner, const cf_graph *graph) {
     if (!planner->plan->settings.fusion || !cf_graph_has(graph, CF_WINDOWED)) return *graph;
     chooser self = {graph,
                     CF_NEW(planner->temp, laid_out, graph->count),
+                    cf_graph_readers(graph, planner->temp),
                     {.builder = cf_builder_new(planner->temp, planner->temp, 2 * graph->count),
                      .keep = planner->keep}};
     const bool *live = cf_graph_live(graph, planner->temp);

@@ -81,21 +81,11 @@ static int build_node(rewriter *self, cf_node node, bool sole_reader) {
     return built;
 }
 
-static int *count_readers(cf_arena *arena, const cf_graph *graph) {
-    int *readers = CF_NEW(arena, int, graph->count);
-    for (int i = 0; i < graph->output_count; i++)
-        readers[graph->outputs[i]]++;
-    for (int n = 0; n < graph->count; n++)
-        for (int i = 0; i < graph->nodes[n].input_count; i++)
-            readers[graph->nodes[n].in[i]]++;
-    return readers;
-}
-
 /* Returns each node's replacement, or -1. */
 static int *build_nodes(rewriter *self, const cf_graph *graph) {
     cf_arena *temp = self->planner->temp;
     const bool *live = cf_graph_live(graph, temp);
-    const int *readers = count_readers(temp, graph);
+    const int *readers = cf_graph_readers(graph, temp);
     int *replacement = CF_NEW(temp, int, graph->count);
     for (int n = 0; n < graph->count; n++) {
         replacement[n] = -1;

@@ -405,6 +405,7 @@ cf_kernel *cf_make_kernel(cf_planner *planner, cf_group *group) {
             cf_arena_copy(planner->keep, terms, (size_t)stage->term_count, sizeof *terms);
         stage->args = cf_arena_copy(planner->keep, args, (size_t)stage->arg_count, sizeof *args);
     }
+    cf_join_short_rows(kernel);
     estimate_cost(kernel);
     return kernel;
 }

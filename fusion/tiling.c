@@ -1,5 +1,7 @@
 #include "fusion/tiling.h"
 
+#include "core/memory.h"
+
 #include <stdlib.h>
 
 enum {
@@ -190,4 +192,39 @@ void cf_choose_blocks(const cf_group *group, const cf_tiling *tiling, const cf_b
     kernel->block_p = cf_min64(kernel->block_p, kernel->p);
     kernel->block_q = cf_min64(kernel->block_q, kernel->q);
     kernel->chunk_q = cf_min64(kernel->chunk_q, kernel->block_q);
+}
+
+/* A loop hides the latency of a long chain of ops by interleaving several vectors of a row, which a
+ * row of 16 or 32 channels does not have. Rows that lie end to end join for free, and so do those
+ * that are all the same, once a few copies are made. Others are copied, if the chain is worth it.
+ */
+void cf_join_short_rows(cf_kernel *kernel) {
+    enum {
+        INTERLEAVED = 64,
+        LONGEST_JOINED = 1024,
+        BLOCK = 4096,
+        LONG_CHAIN = 16,
+        FEWEST_ROWS = 16
+    };
+    const int64_t q = kernel->q;
+    if (kernel->reduces || kernel->stage_count != 1 || q % INTERLEAVED == 0 || q > LONG_ENOUGH ||
+        kernel->block_q < q || kernel->block_p < FEWEST_ROWS)
+        return;
+    cf_stage *stage = kernel->stages;
+    cf_operand *end = stage->args + stage->arg_count;
+    bool copies = false;
+    for (const cf_operand *arg = stage->args; arg < end; arg++) {
+        if (arg->buffered || arg->access == CF_ACCESS_ROW || arg->home == CF_HOME_WEIGHTS) return;
+        int64_t step = cf_walk_step(arg->p);
+        copies |= arg->home == CF_HOME_MEMORY && step != 0 && step != q;
+    }
+    if (copies && (q > INTERLEAVED || stage->term_count < LONG_CHAIN)) return;
+    kernel->joined = (int32_t)cf_min64(INTERLEAVED / (q & -q), LONGEST_JOINED / q);
+    kernel->joined_block = (int32_t)multiple(BLOCK / q, kernel->joined);
+    for (cf_operand *arg = stage->args; arg < end; arg++) {
+        int64_t step = cf_walk_step(arg->p), rows = step ? kernel->joined_block : kernel->joined;
+        if (arg->access == CF_ACCESS_SCALAR || (arg->home == CF_HOME_MEMORY && step == q)) continue;
+        arg->scratch = kernel->scratch_bytes;
+        kernel->scratch_bytes += cf_align((size_t)(rows * q) * cf_dtypes[arg->dtype].size);
+    }
 }

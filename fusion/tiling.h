@@ -25,4 +25,7 @@ cf_tiling cf_choose_tiling(const cf_group *group, const cf_map *const *maps, int
 void cf_choose_blocks(const cf_group *group, const cf_tiling *tiling, const cf_block_load *load,
                       cf_kernel *kernel);
 
+/* Sets `joined` if that pays, and gives the operands the scratch that it needs. */
+void cf_join_short_rows(cf_kernel *kernel);
+
 #endif

@@ -31,3 +31,13 @@ bool *cf_graph_live(const cf_graph *graph, cf_arena *arena) {
     }
     return live;
 }
+
+int *cf_graph_readers(const cf_graph *graph, cf_arena *arena) {
+    int *readers = CF_NEW(arena, int, graph->count);
+    for (int i = 0; i < graph->output_count; i++)
+        readers[graph->outputs[i]]++;
+    for (int n = 0; n < graph->count; n++)
+        for (int i = 0; i < graph->nodes[n].input_count; i++)
+            readers[graph->nodes[n].in[i]]++;
+    return readers;
+}

@@ -13,7 +13,8 @@ typedef struct {
     bool headroom; /* It reads and gives f16 values that may be past the range of f16. */
     /* Of a leaf that is one f32: it is +0, or positive and below 2^100; and it is +0. */
     bool tame, is_zero;
-    bool repeats; /* It is cheaper to compute in each kernel that reads it than to store. */
+    bool repeats;   /* It is cheaper to compute in each kernel that reads it than to store. */
+    bool laid_anew; /* A copy into another layout, which is of no use unless it is stored. */
     int input_count;
     const int *in; /* Earlier nodes. */
     cf_dims shape, attrs;
@@ -74,6 +75,9 @@ static inline bool cf_node_is_exact_cast(const cf_graph *graph, const cf_node *n
 
 /* Whether a node that is still to be computed has one of these traits. */
 bool cf_graph_has(const cf_graph *graph, unsigned traits);
+
+/* How often each node is an operand or an output. */
+int *cf_graph_readers(const cf_graph *graph, cf_arena *arena);
 
 /* A flag for each node: whether an output depends on it. A node with a slot depends on nothing. */
 bool *cf_graph_live(const cf_graph *graph, cf_arena *arena);

@@ -131,7 +131,7 @@ static const char *right_panel(const cf_product *product, cf_patch patch, const 
 /* With one tile, nothing is read twice, so the panel goes from memory straight into registers. */
 static bool try_streaming(const cf_product *product, cf_patch patch, cf_strip *strip) {
     const cf_microkernel *kernel = product->blocking->streaming;
-    if (!kernel || strip->rows > CF_TILE_ROWS) return false;
+    if (!kernel || strip->rows > CF_TILE_ROWS || patch.count < product->right.width) return false;
     cf_lines stored = cf_stored_panel(&product->right, patch);
     if (!stored.data || stored.dtype != kernel->b) return false;
     int64_t line_bytes = product->right.width * cf_dtypes[stored.dtype].size;

@@ -188,7 +188,7 @@ static void add_zero_terms(const work *w, cf_patch patch, const cf_strip *strip,
     cf_read_column_zeros(product, patch, zeros);
     for (size_t i = 0; i < CF_COUNT(zeros); i++)
         zeros[i] = 0 - zeros[i] - (uint32_t)cf_vnni_bias(product->right.matrix.dtype);
-    w->kernels->add_outer(strip->c, strip->rows, product->line_bytes,
+    w->kernels->add_outer(strip->c, strip->rows, 4 * (int)strip->cols,
                           (const uint32_t *[]){terms, terms + strip->rows},
                           (const char *[]){column_sums, (const char *)zeros});
 }

@@ -71,7 +71,7 @@ typedef struct {
     /* Copies `count` bytes from `offset` past each of `rows`, and up to a vector more. */
     void (*gather_runs)(cf_target to, const char *const *rows, int64_t row_count, int64_t offset,
                         int64_t count);
-    /* Adds two outer products to c. */
+    /* Adds two outer products to the vectors of c that hold its first `line_bytes`. */
     void (*add_outer)(cf_target c, int64_t rows, int line_bytes, const uint32_t *const by_row[2],
                       const char *const by_column[2]);
 } cf_byte_kernels;

@@ -6,6 +6,7 @@ enum {
     BLOCK_BYTES = 256 << 10, /* Of sums. */
     WIDEST_BLOCK = 4096,
     NARROW_COLUMNS = 128,
+    TALLEST_BLOCK = CF_BLOCK_ROWS + 4 * CF_TILE_ROWS,
     TALL_BLOCK_ROWS = 84 * CF_TILE_ROWS,
     /* Fetching a block's operands costs as much as this many more rows and columns would. */
     EDGE_COST = 8,
@@ -65,7 +66,7 @@ static cf_cut cut_windows(const cf_product *product, int64_t cols) {
     const bool wide = line > CF_WIDE_IMAGE, light = is_light(product, cols);
     cf_cut rows = {wide ? line : product->left.extent, wide ? SHORT_BLOCK_UNIT : CF_TILE_ROWS, 1};
     if (light && !wide) rows.unit = line;
-    int64_t height = cf_max64(CF_BLOCK_ROWS / rows.unit, 1) * rows.unit;
+    int64_t height = cf_max64(TALLEST_BLOCK / rows.unit, 1) * rows.unit;
     while (light && height < cf_min64(rows.extent, TALLEST_TASK) &&
            band_fits(product, height + rows.unit, cols))
         height += rows.unit;
@@ -78,7 +79,7 @@ static void cut_to_fit(cf_schedule *s, const cf_product *product) {
     const int64_t m = product->left.extent, n = product->right.extent, width = product->right.width;
     /* Swapped, rows become the runs that the epilogue writes, and memory is slow on short runs. */
     bool tall = s->swapped && !product->on_bytes && n <= NARROW_COLUMNS;
-    s->rows = (cf_cut){m, CF_TILE_ROWS, cf_ceil_div(m, tall ? TALL_BLOCK_ROWS : CF_BLOCK_ROWS)};
+    s->rows = (cf_cut){m, CF_TILE_ROWS, cf_ceil_div(m, tall ? TALL_BLOCK_ROWS : TALLEST_BLOCK)};
     int64_t fitting =
         product->mode == CF_ON_CHANNELS
             ? MOST_CHANNELS
@@ -87,7 +88,7 @@ static void cut_to_fit(cf_schedule *s, const cf_product *product) {
         (cf_cut){n, width, cf_ceil_div(n, cf_round_up(cf_min64(fitting, WIDEST_BLOCK), width))};
     if (product->windows)
         s->rows = cut_windows(product, longest_part(s->cols));
-    else if (!s->swapped && m > CF_BLOCK_ROWS && is_light(product, longest_part(s->cols)))
+    else if (!s->swapped && m > TALLEST_BLOCK && is_light(product, longest_part(s->cols)))
         s->rows.unit = SHORT_BLOCK_UNIT;
     s->lines = cf_quotient(m, s->rows.extent);
 }
@@ -116,13 +117,33 @@ static void cut_for_threads(cf_schedule *s, int64_t batch, int threads) {
     }
 }
 
+/* Cores that share a machine do not run at one speed, so each thread gets a few tasks, and the
+ * faster takes over the rest. That is done only where it repeats no work. */
+static void cut_for_sharing(cf_schedule *s, const cf_product *product, int64_t batch, int threads,
+                            int64_t nanoseconds) {
+    enum { TASKS_PER_THREAD = 4, SHORTEST_TASK = 20000 };
+    const cf_dtype left = product->left.matrix.dtype;
+    if (product->on_bytes && product->mode != CF_ON_CHANNELS) nanoseconds /= 4;
+    const int64_t wanted = cf_min64(TASKS_PER_THREAD * threads, nanoseconds / SHORTEST_TASK);
+    const bool in_place = product->windows || (left == product->kernel->a && left != CF_BF16);
+    while (2 * batch * s->lines * s->rows.parts * s->cols.parts <= wanted) {
+        const bool light = is_light(product, longest_part(s->cols));
+        if (light && longest_part(s->rows) >= cf_max64(4 * SHORT_BLOCK_UNIT, 4 * s->rows.unit))
+            s->rows.parts *= 2;
+        else if (in_place && cf_cut_units(s->cols) % (2 * s->cols.parts) == 0)
+            s->cols.parts *= 2;
+        else
+            break;
+    }
+}
+
 static cf_task_size size_tasks(const cf_schedule *s, const cf_product *product) {
     const int64_t rows = cf_min64(longest_part(s->rows), s->rows.extent);
     cf_task_size size = {rows, longest_part(s->cols), {rows, rows}};
     if (s->swapped || !is_light(product, size.cols)) return size;
     int64_t fitting = cf_quotient(SHORT_BLOCK_BYTES, size.cols * cf_dtypes[product->dtype].size);
     fitting = cf_max64(fitting / SHORT_BLOCK_UNIT, 1) * SHORT_BLOCK_UNIT;
-    size.block_rows[false] = cf_min64(rows, CF_BLOCK_ROWS);
+    size.block_rows[false] = cf_min64(rows, TALLEST_BLOCK);
     /* A panel that has to be widened first is better shared by many rows. */
     bool as_packed = product->mode == CF_ON_CHANNELS ||
                      product->kernel->layout != CF_LAYOUT_PANEL ||
@@ -141,6 +162,14 @@ static int64_t longest_leg(const cf_matmul_call *matmul, const cf_blocking block
     return leg < matmul->k ? leg : 0;
 }
 
+/* Rows that are not whole panels lie end to end if they can, so that the epilogue may join them. */
+static int64_t sums_stride(const cf_schedule *s, const cf_product *product, int64_t cols) {
+    const int64_t bytes = s->cols.extent * cf_dtypes[product->dtype].size;
+    bool dense = s->cols.parts == 1 && product->kernel->narrows && s->rows.extent > CF_BLOCK_ROWS &&
+                 !product->bits && bytes % CF_CACHE_LINE == 0 && bytes % CF_MAX_PANEL_BYTES;
+    return dense ? bytes : cf_line_stride(cols, product->dtype);
+}
+
 static const cf_schedule *new_schedule(const cf_matmul_call *matmul, bool swapped, int threads,
                                        const cf_context *context, cf_arena *arena) {
     cf_schedule *s = CF_NEW(arena, cf_schedule, 1);
@@ -148,13 +177,16 @@ static const cf_schedule *new_schedule(const cf_matmul_call *matmul, bool swappe
     cf_product product;
     cf_product_init(&product, matmul, s->swapped = swapped, context);
     cut_to_fit(s, &product);
-    if (threads > 1) cut_for_threads(s, matmul->batch, threads);
+    if (threads > 1) {
+        cut_for_threads(s, matmul->batch, threads);
+        cut_for_sharing(s, &product, matmul->batch, threads, cf_matmul_nanoseconds(matmul));
+    }
     const cf_task_size size = size_tasks(s, &product);
     s->tasks = matmul->batch * s->lines * s->rows.parts * s->cols.parts;
     s->threads = (int)cf_min64(threads, s->tasks);
     s->scratch_bytes = cf_product_fit(&product, &size, context, s->blockings);
     if (!is_light(&product, size.cols)) s->leg = longest_leg(matmul, s->blockings, size.cols);
-    const int64_t line_bytes = cf_line_stride(size.cols, matmul->dtype);
+    const int64_t line_bytes = sums_stride(s, &product, size.cols);
     s->stride = line_bytes / cf_dtypes[matmul->dtype].size;
     s->sums_bytes = (size_t)(cf_max64(size.block_rows[0], size.block_rows[1]) * line_bytes);
     s->thread_bytes = s->scratch_bytes + s->sums_bytes;

@@ -9,6 +9,9 @@
 /* Up to so many windows that reach into the padding each get a kernel of their own. */
 enum { MOST_EDGES = 4 };
 
+/* Up to so many taps are combined in registers, as elementwise work. */
+enum { FEW_TAPS = 8 };
+
 /* One axis of a pool. */
 typedef struct {
     cf_op op;
@@ -34,6 +37,18 @@ static windows taps_inside(const cf_emitter *e, const pooling *p, int64_t positi
     return (windows){position, count, first, cf_min64(end, along.kernel)};
 }
 
+/* In the order in which a reduction folds its lanes. `view` is the first tap of every window. */
+static int combine_taps(cf_emitter *e, cf_op op, int x, cf_region view, int count, int64_t step) {
+    const cf_dtype dtype = cf_emitted(e, x)->dtype;
+    int taps[FEW_TAPS];
+    for (int i = 0; i < count; i++, view.offset += step)
+        taps[i] = cf_emit_as(e, cf_emit_region(e, CF_OP_VIEW, x, &view), cf_working_dtype(dtype));
+    for (int half = FEW_TAPS / 2; half > 0; half /= 2)
+        for (int i = 0; i < half && i + half < count; i++)
+            taps[i] = cf_emit_op(e, op, (const int[3]){taps[i], taps[i + half]});
+    return cf_emit_as(e, taps[0], dtype);
+}
+
 static int reduce_windows(cf_emitter *e, const pooling *p, windows part) {
     cf_extents result = p->shape, reached = p->shape;
     result.at[p->axis] = part.count;
@@ -46,12 +61,14 @@ static int reduce_windows(cf_emitter *e, const pooling *p, windows part) {
     along.kernel = part.end - part.first;
     int64_t first[CF_MAX_RANK] = {0};
     first[p->axis] = part.position * along.stride + part.first * along.dilation - along.before;
-    reached.at[p->axis] = (part.count - 1) * along.stride + cf_slide_span(along);
+    reached.at[p->axis] = cf_slide_reach(along, part.count);
     int x = cf_emit_padded(e, p->x, first, cf_extents_dims(&reached), p->fill, &view);
 
-    /* The taps come first, so that the positions are what a kernel's lanes run over. */
     int64_t tap_stride = along.kernel > 1 ? view.strides[p->axis] * along.dilation : 0;
     cf_region_narrow(&view, p->axis, 0, part.count, along.stride);
+    if (along.kernel <= FEW_TAPS)
+        return combine_taps(e, p->op, x, view, (int)along.kernel, tap_stride);
+    /* The taps come first, so that the positions are what a kernel's lanes run over. */
     cf_region_insert("pool", &view, 0, along.kernel, tap_stride);
     cf_dtype dtype = cf_emitted(e, x)->dtype;
     x = cf_emit_as(e, cf_emit_region(e, CF_OP_VIEW, x, &view), cf_working_dtype(dtype));

@@ -80,12 +80,27 @@ static cf_val truncate_and_clamp(cf_ir_builder *b, cf_val x, cf_dtype from, cf_d
     return cf_ir_select(b, at_least_mask(b, x, ldexp(1, digits)), largest, whole);
 }
 
+/* Whether a float has no fraction, as a quantised one has none before it is clamped. */
+static bool is_whole(const cf_ir_builder *b, cf_val x) {
+    const cf_draft *made = &b->drafts[x];
+    if (made->op == CF_IR_CONVERT) return !cf_ir_is_float(cf_ir_type_of(b, made->in[0]));
+    return made->op == CF_IR_ROUND ||
+           (made->op == CF_IR_ADD && b->drafts[made->in[0]].op == CF_IR_ROUND &&
+            is_whole(b, made->in[1]));
+}
+
 /* For a type narrower than its lane. A minimum or maximum with a hoisted bound, such as quantising
  * ends in, only moves the cast's own bounds, so it costs nothing for each element. A NaN converts
  * to the lane's least value, whose low bits are already the 0 that it should give. */
 static cf_value truncate_narrow(cf_ir_builder *b, cf_val x, cf_dtype to) {
     cf_val low = cf_ir_number(b, cf_ir_type_of(b, x), least_integer(to));
     cf_val high = cf_ir_number(b, cf_ir_type_of(b, x), (double)largest_integer(to));
+    if (!is_signed(to) && is_whole(b, x)) { /* This way round, a NaN and -0 both become 0. */
+        x = cf_ir_binary(b, CF_IR_LESSER, cf_ir_binary(b, CF_IR_GREATER, x, low), high);
+        cf_value value = cf_value_of_number(b, to, convert(b, CF_IR_I32, x));
+        value.whole = x;
+        return value;
+    }
     for (cf_draft last = b->drafts[x]; last.op == CF_IR_MIN || last.op == CF_IR_MAX;
          last = b->drafts[x]) {
         int hoisted = b->drafts[last.in[1]].access > last.access;
@@ -166,6 +181,7 @@ static cf_val nearest_float(cf_ir_builder *b, cf_dtype from, cf_val x, cf_ir_typ
 /* A float lane that rounds to `to` as the integer itself does. */
 static cf_val integer_as_float(cf_ir_builder *b, cf_value x, cf_dtype to) {
     const cf_dtype_info *format = &cf_dtypes[to];
+    if (x.whole && cf_ir_type_of(b, x.whole) == cf_lane_of(to)) return x.whole;
     /* What an F32 has to round is out of a small range anyway. */
     bool small_range = format->largest < 0x1p23;
     if (format->size >= 4 || small_range)

@@ -68,6 +68,7 @@ static void lower_reduce(cf_ir_builder *b, const cf_term *term, cf_value x) {
 
 static cf_value lower_where(cf_ir_builder *b, cf_val mask, cf_value yes, cf_value no) {
     cf_value value = yes;
+    value.whole = 0;
     value.number = cf_ir_select(b, mask, yes.number, no.number);
     if (cf_is_float(yes.dtype) && cf_dtypes[yes.dtype].size < 4)
         value.bits = cf_ir_select(b, mask, yes.bits, no.bits);

@@ -152,7 +152,7 @@ static bool has_long_nans(cf_dtype dtype) {
 }
 
 cf_value cf_value_of_number(cf_ir_builder *b, cf_dtype dtype, cf_val number) {
-    cf_value value = {dtype, number, number, has_long_nans(dtype), false};
+    cf_value value = {dtype, number, number, has_long_nans(dtype), false, 0};
     if (cf_is_float(dtype)) value.bits = encode_float(b, dtype, number);
     if (dtype == CF_BOOL) value.bits = cf_ir_replace(b, number, 1, cf_ir_bits(b, CF_IR_I32, 0));
     return value;
@@ -165,7 +165,7 @@ cf_value cf_value_of_bits(cf_ir_builder *b, cf_dtype dtype, cf_val bits) {
     }
     cf_val number =
         cf_is_float(dtype) ? decode_float(b, dtype, bits) : extend_integer(b, dtype, bits);
-    return (cf_value){dtype, number, bits, has_long_nans(dtype), false};
+    return (cf_value){dtype, number, bits, has_long_nans(dtype), false, 0};
 }
 
 cf_val cf_canonical_bits(cf_ir_builder *b, cf_value x) {
@@ -181,7 +181,7 @@ static cf_value round_bf16(cf_ir_builder *b, cf_val x, bool long_nan) {
     cf_val odd = cf_ir_with(b, CF_IR_AND, cf_ir_with(b, CF_IR_SHR_U, bits, 16), 1);
     cf_val sum = cf_ir_binary(b, CF_IR_ADD, cf_ir_with(b, CF_IR_ADD, bits, 0x7FFF), odd);
     cf_val number = cf_ir_reinterpret(b, cf_ir_with_bits(b, CF_IR_AND, sum, 0xFFFF0000));
-    return (cf_value){CF_BF16, number, cf_ir_with(b, CF_IR_SHR_U, sum, 16), false, false};
+    return (cf_value){CF_BF16, number, cf_ir_with(b, CF_IR_SHR_U, sum, 16), false, false, 0};
 }
 
 cf_value cf_value_rounded(cf_ir_builder *b, cf_dtype dtype, cf_val x, bool saturate,

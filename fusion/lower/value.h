@@ -14,7 +14,8 @@ typedef struct {
     /* A NaN in `number` may have payload below a bf16's, which rounding could carry into the sign.
      * Values that come from integers and bf16 by plain arithmetic do not, and so round faster. */
     bool long_nan;
-    bool clamps; /* `bits` is the encoding alone, or negative where that is 0. */
+    bool clamps;  /* `bits` is the encoding alone, or negative where that is 0. */
+    cf_val whole; /* If not 0, a float lane with this integer's value, from which it came. */
 } cf_value;
 
 /* The result of an op that can fail, with the MASK of the lanes in which it does. */
