@@ -134,6 +134,12 @@ class SessionOptions:
         """Refuse: such a library is written against ONNX Runtime's internals."""
         raise UnsupportedError(f"castfuse cannot load the custom op library {path}")
 
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        """Give the default to each field that an earlier release's pickle lacks."""
+        SessionOptions.__init__(self)
+        for name, value in state[1].items():
+            setattr(self, name, value)
+
     def _add_initializer(self, name: str, array: NDArray[Any], required: bool) -> None:
         if name in self._initializers:
             raise ArgumentError(f"the initializer {name!r} has been given already")

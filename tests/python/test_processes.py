@@ -172,6 +172,13 @@ def test_a_pickle_of_another_version_is_refused():
         make(*arguments).__setstate__((version + 1, *rest))
 
 
+def test_a_pickle_of_the_first_release_still_opens():
+    """Release 0.1.0 wrote this file, whose options lack every field that came later."""
+    session = pickle.loads(Path(__file__).with_name("session_v1.pickle").read_bytes())
+    assert_affine(session)
+    assert (session.device.threads, session.device.precision) == (3, "exact")
+
+
 def test_a_pickle_keeps_the_options_and_finds_its_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CASTFUSE_PRECISION", "wide")
