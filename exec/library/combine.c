@@ -51,15 +51,41 @@ CF_SPECIALISED value combine(cf_op op, cf_dtype dtype, value a, value b) {
     return wins(op, dtype, b, a) ? b : a;
 }
 
+/* Picks the float that wins by its bits, which as integers have the same order once a negative
+ * number's are turned. A compiler would make branches of a comparison of floats. */
+#define PICK(name, Float, Bits, magnitude)                                                         \
+    CF_SPECIALISED Float name(cf_op op, Float holder, Float challenger) {                          \
+        union {                                                                                    \
+            Float number;                                                                          \
+            Bits bits;                                                                             \
+        } a = {holder}, b = {challenger};                                                          \
+        Bits x = a.bits ^ (a.bits >> (8 * sizeof a - 1) & (magnitude));                            \
+        Bits y = b.bits ^ (b.bits >> (8 * sizeof b - 1) & (magnitude));                            \
+        Bits better = op == CF_OP_MIN ? y < x : y > x;                                             \
+        Bits taken = (holder == holder) & (better | (challenger != challenger));                   \
+        a.bits ^= (a.bits ^ b.bits) & -taken;                                                      \
+        return a.number;                                                                           \
+    }
+PICK(pick_f32, float, int32_t, INT32_MAX)
+PICK(pick_f64, double, int64_t, INT64_MAX)
+
+/* As combine, with no branch. A running extreme seldom changes, but in a scatter either side may
+ * win. */
+CF_SPECIALISED value update(cf_op op, cf_dtype dtype, value a, value b) {
+    if (op == CF_OP_ADD || op == CF_OP_MUL || (dtype != CF_F32 && dtype != CF_F64))
+        return combine(op, dtype, a, b);
+    return (value){0, pick_f32(op, a.f32, b.f32), pick_f64(op, a.f64, b.f64)};
+}
+
 CF_SPECIALISED void run(cf_op op, cf_dtype dtype, cf_combination job) {
     if (job.form == CF_COMBINE_PAIRS) {
         for (int64_t i = 0; i < job.count; i++)
             set(dtype, job.out, i,
-                combine(op, dtype, get(dtype, job.earlier, i), get(dtype, job.in, i)));
+                update(op, dtype, get(dtype, job.earlier, i), get(dtype, job.in, i)));
     } else if (job.form == CF_COMBINE_AT) {
         for (int64_t i = 0; i < job.count; i++)
             set(dtype, job.out, job.offsets[i],
-                combine(op, dtype, get(dtype, job.out, job.offsets[i]), get(dtype, job.in, i)));
+                update(op, dtype, get(dtype, job.out, job.offsets[i]), get(dtype, job.in, i)));
     } else {
         value total = get(dtype, job.in, 0);
         set(dtype, job.out, 0, total);

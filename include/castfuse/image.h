@@ -119,7 +119,8 @@ CF_API cf_tensor *cf_roi_max_pool(cf_tensor *x, cf_tensor *boxes, cf_tensor *ima
  * score is NaN or is not above `least_score` (-infinity admits any), and those whose intersection
  * over union with a kept one is above `overlap`, which is from 0 to 1 or else CF_ERR_VALUE.
  * `scores` is floats of [batch, classes, count]. `boxes` is [batch, count, 4]: two corners, or with
- * `centred` a centre and a size. Gives i64 [kept, 3]: the image, the class and the box. */
+ * `centred` a centre and a size. `count` is below 2^32. Gives i64 [kept, 3]: the image, the class
+ * and the box. */
 CF_API cf_tensor *cf_non_max_suppression(cf_tensor *boxes, cf_tensor *scores, int64_t most,
                                          double overlap, double least_score, bool centred);
 

@@ -9,33 +9,44 @@ static cf_tensor *index_vector(cf_import *node, const int64_t *values, int64_t c
     return cf_from_data(cf_import_device(node), CF_I64, CF_DIMS(count), values);
 }
 
-/* The row-major positions of the elements that are not zero, or NULL. */
-static int64_t *true_positions(cf_import *node, cf_tensor *x, int64_t *count) {
+/* The row-major positions of the elements that are not zero, with room for `lists` times as many.
+ * NULL on failure. */
+static int64_t *true_positions(cf_import *node, cf_tensor *x, int lists, int64_t *count) {
+    enum { RUN = 64 };
     const unsigned char *flags = cf_host_data(node, converted(x, CF_BOOL));
     if (cf_import_failed(node)) return NULL;
     int64_t size = cf_tensor_size(x), found = 0;
     for (int64_t i = 0; i < size; i++)
         found += flags[i] != 0;
-    int64_t *positions = cf_scratch(node, (size_t)found + 1, sizeof *positions);
-    *count = 0;
-    for (int64_t i = 0; positions && i < size; i++)
-        if (flags[i]) positions[(*count)++] = i;
+    *count = found;
+    int64_t *positions = cf_scratch(node, (size_t)(lists * found) + 1, sizeof *positions);
+    int64_t *next = positions;
+    for (int64_t first = 0; positions && first < size; first += RUN) {
+        int64_t end = cf_min64(first + RUN, size);
+        if (end - first == RUN && memcmp(flags + first, (const char[RUN]){0}, RUN) == 0) continue;
+        /* No CPU could predict a branch on a mask, so each position is written, and may be kept. */
+        for (int64_t i = first; i < end; i++) {
+            *next = i;
+            next += flags[i] != 0;
+        }
+    }
     return positions;
 }
 
 static cf_tensor *import_non_zero(cf_import *node) {
     cf_tensor *x = cf_input(node, 0);
-    int64_t count, *positions = true_positions(node, x, &count);
-    if (!positions) return NULL;
     int rank = rank_of(x);
-    int64_t *coordinates = cf_scratch(node, (size_t)(rank * count) + 1, sizeof *coordinates);
+    int64_t count, *coordinates = true_positions(node, x, rank ? rank : 1, &count);
     if (!coordinates) return NULL;
-    for (int axis = rank - 1; axis >= 0; axis--) {
+    /* What is left of a position, once the later axes are divided out, is the first coordinate. */
+    for (int axis = rank - 1; axis > 0; axis--) {
         int64_t extent = extent_of(x, axis);
+        /* Quicker than dividing, and the half keeps it exact for any position below 2^50. */
+        double inverse = 1 / (double)cf_max64(extent, 1);
         for (int64_t i = 0; i < count; i++) {
-            int64_t rest = cf_quotient(positions[i], extent);
-            coordinates[axis * count + i] = positions[i] - rest * extent;
-            positions[i] = rest;
+            int64_t rest = (int64_t)(((double)coordinates[i] + 0.5) * inverse);
+            coordinates[axis * count + i] = coordinates[i] - rest * extent;
+            coordinates[i] = rest;
         }
     }
     return cf_from_data(cf_import_device(node), CF_I64, CF_DIMS(rank, count), coordinates);
@@ -55,7 +66,7 @@ static cf_tensor *import_compress(cf_import *node) {
     int axis;
     cf_tensor *x = operand_and_axis(node, &axis);
     cf_tensor *condition = part_of(cf_input(node, 1), 0, 0, extent_of(x, axis));
-    int64_t count, *positions = true_positions(node, condition, &count);
+    int64_t count, *positions = true_positions(node, condition, 1, &count);
     return positions ? cf_select(x, axis, index_vector(node, positions, count)) : NULL;
 }
 

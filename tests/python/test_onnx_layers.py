@@ -179,6 +179,7 @@ def others():
     yield Node("Det", np.array([[0, 1, 2], [0, 3, 4], [0, 5, 7]], f32))
     yield Node("NonZero", integers(3, 4, 5, low=0, high=1))
     yield Node("NonZero", np.zeros((2, 3), f32))
+    yield Node("NonZero", floats(3, 700, 2) > 0.99)
     yield Node("Compress", IMAGE, np.array([True, False, True]), opset=9, axis=2)
     for order in (0, 1):
         rows = integers(2, 30, dtype=i64, low=-1, high=1)
@@ -336,3 +337,16 @@ def test_a_seed_decides_the_random_values():
 def test_bad_nodes_are_refused_with_the_cause(node, words):
     with pytest.raises(errors.Error, match=words):
         node.run()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("reduction", ["min", "max"])
+def test_a_scattered_extreme_carries_nan_and_orders_the_zeros(dtype, reduction):
+    values = np.array([-np.inf, -2, -1, -0.0, 0, 1, 2, np.inf, np.nan, -np.nan], dtype)
+    i, j = np.indices((10, 10)).reshape(2, 1, -1)
+    pick = np.minimum if reduction == "min" else np.maximum
+    want = np.where(np.maximum(i, j) >= 8, np.nan, values[pick(i, j)])
+    for op, indices in ("ScatterND", i64([[0]])), ("ScatterElements", np.zeros_like(i)):
+        (got,) = Node(op, values[i], indices, values[j], reduction=reduction).run()
+        np.testing.assert_array_equal(got, want)
+        np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
