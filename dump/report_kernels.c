@@ -66,7 +66,7 @@ static void put_loops(cf_reporter *self, loop_tally *loops, const cf_kernel *ker
 static void put_execution(cf_reporter *self, json_t *entry, const cf_step *step) {
     loop_tally loops = {cf_put(self, entry, "loops", json_array()), 0, 0};
     put_loops(self, &loops, step->prologue);
-    put_loops(self, &loops, step->weighing);
+    put_loops(self, &loops, step->between);
     put_loops(self, &loops, step->kernel);
     cf_put_text(self, entry, "executor",
                 loops.native && loops.portable ? "mixed"

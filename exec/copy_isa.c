@@ -1,7 +1,7 @@
 /* Copies one plane. The common layouts are spelled with constant strides, and every function is
  * inlined for a constant element size, so that the compiler turns them into shuffles. */
 #include "exec/copy.h"
-#include "exec/vector.h"
+#include "exec/transpose.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -60,15 +60,20 @@ SPECIALISED void transpose_square(char *to, int64_t to_down, const char *from, i
 /* The side whose lines are further apart is finished a few lines at a time, since lines a large
  * power of two apart evict each other. A last square overlaps its neighbour. */
 SPECIALISED void transpose(cf_plane to, cf_plane from, int64_t rows, int64_t cols, int size) {
-    const int n = 16 / size;
+    const bool by_lanes = size == 4 && cf_min64(rows, cols) >= LANES;
+    const int n = by_lanes ? LANES : 16 / size;
     bool by_source = llabs(from.across) > llabs(to.down);
     int64_t outer = by_source ? cols : rows, inner = by_source ? rows : cols;
     for (int64_t i = 0; i < outer; i += n) {
         for (int64_t j = 0; j < inner; j += n) {
             int64_t row = cf_min64(by_source ? j : i, rows - n);
             int64_t col = cf_min64(by_source ? i : j, cols - n);
-            transpose_square(to.data + (row * to.down + col) * size, to.down,
-                             from.data + (row + col * from.across) * size, from.across, size);
+            char *target = to.data + (row * to.down + col) * size;
+            const char *source = from.data + (row + col * from.across) * size;
+            if (by_lanes)
+                transpose_lanes(target, to.down * size, source, from.across * size, CF_F32, 0);
+            else
+                transpose_square(target, to.down, source, from.across, size);
         }
     }
 }

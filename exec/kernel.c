@@ -1,13 +1,10 @@
 /* Takes a kernel's loops over its blocks. */
-#include "core/float_mode.h"
 #include "exec/accumulators.h"
 #include "exec/copy.h"
 #include "exec/run.h"
 
 typedef struct {
-    cf_run *run;
-    const cf_kernel *kernel;
-    char *scratch;
+    cf_worker worker;
     int64_t batch, p, rows, q, cols; /* Its corner and its size. */
     bool first;                      /* Nothing is left in scratch from the block before. */
     const cf_tile *tile;
@@ -25,12 +22,13 @@ static inline __attribute__((always_inline)) origin origin_of(const block *at,
                                                               const cf_operand *operand) {
     int64_t p_step = cf_walk_step(operand->p);
     if (operand->home == CF_HOME_SCRATCH)
-        return (origin){at->scratch + operand->scratch, 0, 0, p_step};
+        return (origin){at->worker.scratch + operand->scratch, 0, 0, p_step};
     if (operand->home == CF_HOME_MEMORY) {
         int64_t offset = operand->offset + cf_walk_offset(operand->batch, at->batch);
-        if (operand->part_stride) offset += at->q / at->kernel->block_q * operand->part_stride;
+        if (operand->part_stride)
+            offset += at->q / at->worker.kernel->block_q * operand->part_stride;
         char *base =
-            cf_run_address(at->run, operand->node) + offset * cf_dtypes[operand->dtype].size;
+            cf_run_address(at->worker.run, operand->node) + offset * cf_dtypes[operand->dtype].size;
         return (origin){base, at->p, at->q, p_step};
     }
     const cf_tile *tile = at->tile;
@@ -68,26 +66,14 @@ static cf_copy_region region_of(const block *at, const cf_stage *stage, const cf
 }
 
 static cf_loop_arg fill_buffer(const block *at, const cf_operand *operand, cf_copy_region region) {
-    char *dense = at->scratch + operand->scratch;
+    char *dense = at->worker.scratch + operand->scratch;
     if (operand->access != CF_ACCESS_VECTOR) region.cols.count = 1;
     if (operand->repeats) {
         region.rows.count = 1;
-        region.cols = (cf_span){region.cols.walk, 0, at->kernel->block_q};
+        region.cols = (cf_span){region.cols.walk, 0, at->worker.kernel->block_q};
     }
-    if (!operand->written) cf_gather_region(at->run->context.isa, &region, dense);
+    if (!operand->written) cf_gather_region(at->worker.run->context.isa, &region, dense);
     return (cf_loop_arg){dense, operand->repeats ? 0 : region.cols.count * region.size};
-}
-
-static void call_loop(const block *at, const cf_stage *stage, const cf_loop_arg *args, int64_t rows,
-                      int64_t cols) {
-    cf_loop_call call = {.args = args,
-                         .rows = rows,
-                         .cols = cols,
-                         .streaming = at->kernel->streaming && stage->streams,
-                         .scratch = at->scratch + at->kernel->scratch_bytes};
-    const cf_code *code = at->run->program->loops[stage->loop]->code;
-    if (code->run(code, &call))
-        atomic_store_explicit(&at->run->faulted, true, memory_order_relaxed);
 }
 
 static void run_chunk(const block *at, const cf_stage *stage, int64_t skip, int64_t count) {
@@ -99,68 +85,34 @@ static void run_chunk(const block *at, const cf_stage *stage, int64_t skip, int6
         if (!operand->buffered)
             args[i] = in_place(at, stage->kind, operand, skip);
         else if (operand->repeats && !at->first)
-            args[i] = (cf_loop_arg){at->scratch + operand->scratch, 0};
+            args[i] = (cf_loop_arg){at->worker.scratch + operand->scratch, 0};
         else
             args[i] =
                 fill_buffer(at, operand, region_of(at, stage, operand, skip, count, &tile_rows));
         scatters |= operand->buffered && operand->written;
     }
     bool along = stage->kind == CF_STAGE_ALONG;
-    call_loop(at, stage, args, along ? at->rows : count, along ? count : at->rows);
+    cf_call_loop(&at->worker, stage, args, along ? at->rows : count, along ? count : at->rows);
 
     for (int i = 0; scatters && i < stage->arg_count; i++) {
         const cf_operand *operand = &stage->args[i];
         if (!operand->buffered || !operand->written) continue;
         cf_copy_region region = region_of(at, stage, operand, skip, count, &tile_rows);
-        cf_scatter_region(at->run->context.isa, &region, args[i].data);
+        cf_scatter_region(at->worker.run->context.isa, &region, args[i].data);
     }
-}
-
-/* Between `count` of an operand's rows and its scratch, where they lie end to end. */
-static void copy_joined(const block *at, const cf_operand *operand, cf_loop_arg rows,
-                        int64_t count) {
-    const int64_t bytes = at->cols * cf_dtypes[operand->dtype].size;
-    cf_plane spaced = {rows.data, rows.row_stride, 1},
-             dense = {at->scratch + operand->scratch, bytes, 1};
-    CF_ISA_PICK(at->run->context.isa, cf_copy_plane)
-    (operand->written ? spaced : dense, operand->written ? dense : spaced, count, bytes, 1);
-}
-
-/* Whole rows, of which the loop takes several as one: see cf_join_short_rows. */
-static void run_joined(const block *at, const cf_stage *stage, int64_t first, int64_t count) {
-    const int64_t joined = at->kernel->joined, whole = cf_quotient(count, joined);
-    cf_loop_arg rows[CF_MAX_LOOP_ARGS], args[CF_MAX_LOOP_ARGS];
-    for (int i = 0; i < stage->arg_count; i++) {
-        const cf_operand *operand = &stage->args[i];
-        rows[i] = in_place(at, CF_STAGE_ALONG, operand, 0);
-        rows[i].data += first * rows[i].row_stride;
-        const int64_t bytes = at->cols * cf_dtypes[operand->dtype].size, step = rows[i].row_stride;
-        args[i] = (cf_loop_arg){rows[i].data, step ? joined * bytes : 0};
-        if (operand->access == CF_ACCESS_SCALAR || step == bytes) continue;
-        args[i].data = at->scratch + operand->scratch;
-        if (!operand->written && (step || first == 0))
-            copy_joined(at, operand, rows[i], step ? count : joined);
-    }
-    if (whole) call_loop(at, stage, args, whole, joined * at->cols);
-    for (int i = 0; i < stage->arg_count; i++)
-        args[i].data += whole * args[i].row_stride;
-    if (count > whole * joined) call_loop(at, stage, args, 1, (count - whole * joined) * at->cols);
-    for (int i = 0; i < stage->arg_count; i++)
-        if (stage->args[i].written && rows[i].row_stride * joined != args[i].row_stride)
-            copy_joined(at, &stage->args[i], rows[i], count);
 }
 
 static void start_totals(const block *at, const cf_stage *stage) {
     for (const cf_operand *arg = stage->args; arg < stage->args + stage->arg_count; arg++)
         if (arg->reduction)
-            cf_start_accumulators(at->scratch + (arg->lanes ? arg->totals : arg->scratch), at->rows,
-                                  arg->reduction, arg->dtype);
+            cf_start_accumulators(at->worker.scratch + (arg->lanes ? arg->totals : arg->scratch),
+                                  at->rows, arg->reduction, arg->dtype);
 }
 
 /* The rows of accumulators that a chunk of `count` elements reaches. */
 static cf_lane_rows lane_rows(const block *at, const cf_operand *arg, int64_t count) {
-    return (cf_lane_rows){.first = at->scratch + arg->scratch,
-                          .totals = at->scratch + arg->totals,
+    return (cf_lane_rows){.first = at->worker.scratch + arg->scratch,
+                          .totals = at->worker.scratch + arg->totals,
                           .rows = cf_min64(arg->lanes, count),
                           .stride = cf_walk_step(arg->q),
                           .cols = at->rows,
@@ -170,7 +122,7 @@ static cf_lane_rows lane_rows(const block *at, const cf_operand *arg, int64_t co
 
 /* The block's q from `first` to `end`, which is one chunk of a stage across rows. */
 static void run_across(const block *at, const cf_stage *stage, int64_t first, int64_t end) {
-    const cf_kernel *kernel = at->kernel;
+    const cf_kernel *kernel = at->worker.kernel;
     const cf_operand *args_end = stage->args + stage->arg_count;
     for (const cf_operand *arg = stage->args; arg < args_end; arg++) {
         if (!arg->lanes || kernel->q <= arg->lanes) continue;
@@ -182,15 +134,17 @@ static void run_across(const block *at, const cf_stage *stage, int64_t first, in
     for (const cf_operand *arg = stage->args; arg < args_end; arg++) {
         if (!arg->lanes) continue;
         cf_lane_rows lanes = lane_rows(at, arg, end - first);
-        CF_ISA_PICK(at->run->context.isa, cf_fold_lanes)(&lanes);
+        CF_ISA_PICK(at->worker.run->context.isa, cf_fold_lanes)(&lanes);
     }
 }
 
 static void run_block(const block *at) {
-    const cf_kernel *kernel = at->kernel;
+    const cf_kernel *kernel = at->worker.kernel;
     if (kernel->joined && at->cols == kernel->q) {
-        for (int64_t row = 0; row < at->rows; row += kernel->joined_block)
-            run_joined(at, kernel->stages, row, cf_min64(kernel->joined_block, at->rows - row));
+        cf_loop_arg args[CF_MAX_LOOP_ARGS];
+        for (int i = 0; i < kernel->stages->arg_count; i++)
+            args[i] = in_place(at, CF_STAGE_ALONG, &kernel->stages->args[i], 0);
+        cf_run_joined_rows(&at->worker, args, at->rows);
         return;
     }
     for (const cf_stage *stage = kernel->stages; stage < kernel->stages + kernel->stage_count;
@@ -207,20 +161,7 @@ static void run_block(const block *at) {
 }
 
 static block first_block(cf_run *run, const cf_kernel *kernel, int thread) {
-    return (block){.run = run,
-                   .kernel = kernel,
-                   .scratch = run->scratch + (size_t)thread * run->program->scratch_bytes,
-                   .first = true};
-}
-
-/* These two go around a thread's blocks. The first returns the flag for the second to put back. */
-static bool start_watching(const block *at) {
-    return at->run->frame->overflow_faults && at->kernel->rounds_half && cf_overflow_swap(false);
-}
-
-static void stop_watching(const block *at, bool before) {
-    if (at->run->frame->overflow_faults && at->kernel->rounds_half && cf_overflow_swap(before))
-        atomic_store_explicit(&at->run->faulted, true, memory_order_relaxed);
+    return (block){.worker = cf_worker_of(run, kernel, thread), .first = true};
 }
 
 void cf_kernel_run_tile(cf_run *run, const cf_kernel *kernel, int thread, const cf_tile *tile,
@@ -229,7 +170,7 @@ void cf_kernel_run_tile(cf_run *run, const cf_kernel *kernel, int thread, const 
     at.batch = tile->batch;
     at.tile = tile;
     at.weights = weights;
-    bool flag = start_watching(&at);
+    bool flag = cf_start_watching(&at.worker);
     int64_t p_end = tile->row + tile->rows, q_end = tile->col + tile->cols;
     for (at.p = tile->row; at.p < p_end; at.p += kernel->block_p) {
         at.rows = cf_min64(kernel->block_p, p_end - at.p);
@@ -238,7 +179,7 @@ void cf_kernel_run_tile(cf_run *run, const cf_kernel *kernel, int thread, const 
             run_block(&at);
         }
     }
-    stop_watching(&at, flag);
+    cf_stop_watching(&at.worker, flag);
 }
 
 typedef struct {
@@ -257,7 +198,7 @@ static void run_task(void *shared, int thread, int64_t task) {
     at.batch = cf_quotient(band, all->p_blocks);
     at.p = (band - at.batch * all->p_blocks) * kernel->block_p;
     at.q = (index - band * all->q_blocks) * kernel->block_q;
-    bool flag = start_watching(&at);
+    bool flag = cf_start_watching(&at.worker);
     for (; index < end; index++, at.first = false) {
         at.rows = cf_min64(kernel->block_p, kernel->p - at.p);
         at.cols = cf_min64(kernel->block_q, kernel->q - at.q);
@@ -268,7 +209,7 @@ static void run_task(void *shared, int thread, int64_t task) {
         at.p = 0;
         at.batch++;
     }
-    stop_watching(&at, flag);
+    cf_stop_watching(&at.worker, flag);
 }
 
 /* Enough tasks that a thread which falls behind holds nobody up for long. But a short one is not

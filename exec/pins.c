@@ -25,9 +25,9 @@ static void visit_steps(const cf_run *run, pin_fn visit) {
     const cf_plan *plan = run->program->plan;
     for (const cf_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         visit_kernel(run, step->prologue, visit);
-        visit_kernel(run, step->weighing, visit);
+        visit_kernel(run, step->between, visit);
         visit_kernel(run, step->kernel, visit);
-        visit_call(run, step->scores, true, visit);
+        visit_call(run, step->first, true, visit);
         visit_call(run, step->call, step->kind != CF_STEP_LIBRARY, visit);
     }
 }

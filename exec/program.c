@@ -38,7 +38,7 @@ static cf_status prepare_steps(cf_program *program) {
     if (!program->prepared || !program->loops) return CF_ERR_MEMORY;
     for (const cf_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         CF_TRY(compile_kernel(program, step->prologue, true));
-        CF_TRY(compile_kernel(program, step->weighing, true));
+        CF_TRY(compile_kernel(program, step->between, true));
         CF_TRY(compile_kernel(program, step->kernel, step->call != NULL));
         CF_TRY(cf_step_prepare(program, (int)(step - plan->steps), &context));
     }

@@ -2,6 +2,7 @@
 #ifndef CF_EXEC_RUN_H
 #define CF_EXEC_RUN_H
 
+#include "core/float_mode.h"
 #include "exec/matmul/matmul.h"
 #include "exec/program.h"
 
@@ -42,6 +43,42 @@ static inline char *cf_run_address(const cf_run *run, int node) {
     return constant ? constant->data : (char *)run->frame->inputs[place->at];
 }
 
+/* One thread at work on a kernel. */
+typedef struct {
+    cf_run *run;
+    const cf_kernel *kernel;
+    char *scratch;
+} cf_worker;
+
+static inline cf_worker cf_worker_of(cf_run *run, const cf_kernel *kernel, int thread) {
+    return (cf_worker){run, kernel, run->scratch + (size_t)thread * run->program->scratch_bytes};
+}
+
+/* These two go around a thread's blocks. The first returns the flag for the second to put back. */
+static inline bool cf_start_watching(const cf_worker *w) {
+    return w->kernel->rounds_half && w->run->frame->overflow_faults && cf_overflow_swap(false);
+}
+
+static inline void cf_stop_watching(const cf_worker *w, bool before) {
+    if (w->kernel->rounds_half && w->run->frame->overflow_faults && cf_overflow_swap(before))
+        atomic_store_explicit(&w->run->faulted, true, memory_order_relaxed);
+}
+
+static inline void cf_call_loop(const cf_worker *worker, const cf_stage *stage,
+                                const cf_loop_arg *args, int64_t rows, int64_t cols) {
+    cf_loop_call call = {.args = args,
+                         .rows = rows,
+                         .cols = cols,
+                         .streaming = worker->kernel->streaming && stage->streams,
+                         .scratch = worker->scratch + worker->kernel->scratch_bytes};
+    const cf_code *code = worker->run->program->loops[stage->loop]->code;
+    if (code->run(code, &call))
+        atomic_store_explicit(&worker->run->faulted, true, memory_order_relaxed);
+}
+
+/* Whole rows of a kernel that joins them (cf_join_short_rows). It uses `args` up. */
+void cf_run_joined_rows(const cf_worker *worker, cf_loop_arg *args, int64_t rows);
+
 /* Runs all of a kernel, on as many threads as it is worth. Fails only if it is cancelled. */
 cf_status cf_kernel_run(cf_run *run, const cf_kernel *kernel);
 
@@ -49,6 +86,25 @@ cf_status cf_kernel_run(cf_run *run, const cf_kernel *kernel);
  * that makes a matmul's operand. */
 void cf_kernel_run_tile(cf_run *run, const cf_kernel *kernel, int thread, const cf_tile *tile,
                         void *weights);
+
+typedef struct {
+    char *base;
+    int64_t batch, row; /* Strides in bytes, as is `col`. */
+    int32_t col, home;
+} cf_bound_arg;
+
+/* A kernel that runs on the tiles of a product, with its operands looked up if they allow that. */
+typedef struct {
+    cf_run *run;
+    const cf_kernel *kernel;
+    int arg_count;
+    cf_bound_arg args[CF_MAX_LOOP_ARGS];
+} cf_follower;
+
+void cf_follower_init(cf_follower *follower, cf_run *run, const cf_kernel *kernel);
+
+/* As cf_kernel_run_tile, for the cf_follower that is `shared`. */
+void cf_follow(void *shared, int thread, const cf_tile *tile, void *result);
 
 /* As cf_matmul_prepare and cf_matmul_run, for a step that has a prologue. Of product->b, only the
  * dtype and the walks count. */

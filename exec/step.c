@@ -67,10 +67,13 @@ static bool prepare_product(cf_plan *plan, const cf_step *step, const cf_context
     cf_matmul_call product = product_of(plan, NULL, step->call);
     if (step->prologue)
         return (prepared->panels = cf_panels_prepare(step, &product, context, arena, bytes));
-    if (!step->scores)
+    cf_matmul_call first;
+    if (step->first) first = product_of(plan, NULL, step->first);
+    if (step->kind == CF_STEP_MATMUL) {
+        product.producer = step->first ? &first : NULL;
         return (prepared->matmul = cf_matmul_prepare(&product, context, arena, bytes));
-    cf_matmul_call scores = product_of(plan, NULL, step->scores);
-    return (prepared->attention = cf_attention_prepare(&scores, &product, context, arena, bytes));
+    }
+    return (prepared->attention = cf_attention_prepare(&first, &product, context, arena, bytes));
 }
 
 cf_status cf_step_prepare(cf_program *program, int index, const cf_context *context) {
@@ -87,31 +90,28 @@ cf_status cf_step_prepare(cf_program *program, int index, const cf_context *cont
     return CF_OK;
 }
 
-typedef struct {
-    cf_run *run;
-    const cf_kernel *kernel;
-} follower;
-
-static void weigh_tile(void *shared, int thread, const cf_tile *tile, void *weights) {
-    const follower *next = shared;
-    cf_kernel_run_tile(next->run, next->kernel, thread, tile, weights);
-}
-
 static void finish_tile(void *shared, int thread, const cf_tile *tile) {
-    weigh_tile(shared, thread, tile, NULL);
+    cf_follow(shared, thread, tile, NULL);
 }
 
 static cf_status run_product(cf_run *run, const cf_step *step, union cf_prepared_step prepared) {
     const cf_plan *plan = run->program->plan;
-    follower after = {run, step->kernel}, between = {run, step->weighing};
-    cf_epilogue epilogue = step->kernel ? (cf_epilogue){.finish = finish_tile, .shared = &after}
-                                        : (cf_epilogue){.out = cf_run_address(run, step->root)};
     cf_matmul_call product = product_of(plan, run, step->call);
     if (step->prologue) return cf_panels_run(prepared.panels, run, step, &product);
-    if (!step->scores) return cf_matmul_run(prepared.matmul, &product, &epilogue, &run->context);
-    cf_matmul_call scores = product_of(plan, run, step->scores);
-    return cf_attention_run(prepared.attention, &scores, &(cf_weighing){weigh_tile, &between},
-                            &product, &epilogue, &run->context);
+    cf_follower after, between;
+    cf_follower_init(&after, run, step->kernel);
+    cf_epilogue epilogue = step->kernel ? (cf_epilogue){.finish = finish_tile, .shared = &after}
+                                        : (cf_epilogue){.out = cf_run_address(run, step->root)};
+    if (!step->first) return cf_matmul_run(prepared.matmul, &product, &epilogue, &run->context);
+    cf_follower_init(&between, run, step->between);
+    cf_matmul_call first = product_of(plan, run, step->first);
+    cf_handover handover = {cf_follow, &between};
+    if (step->kind == CF_STEP_ATTENTION)
+        return cf_attention_run(prepared.attention, &first, &handover, &product, &epilogue,
+                                &run->context);
+    product.producer = &first;
+    product.handover = &handover;
+    return cf_matmul_run(prepared.matmul, &product, &epilogue, &run->context);
 }
 
 cf_status cf_step_run(cf_run *run, int index) {

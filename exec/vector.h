@@ -202,6 +202,16 @@ SPECIALISED vec_u32 load_bytes(const char *from, bool is_signed) {
 #endif
 }
 
+/* Two bytes for each lane, as u16. */
+SPECIALISED vec load_byte_pairs(const char *from) {
+#if defined(X86)
+    return (vec)X86(cvtepu8_epi16)((native_half)load_half(from));
+#else
+    typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES / 2)));
+    return (vec) __builtin_convertvector((bytes)load_half(from), vec_u16);
+#endif
+}
+
 SPECIALISED vec_u32 load_u8(const char *from) { return load_bytes(from, false); }
 SPECIALISED vec_u32 load_u16(const char *from) { return widen_u16(load_half(from)); }
 SPECIALISED vec load_bf16(const char *from) { return (vec)(load_u16(from) << 16); }
@@ -360,6 +370,18 @@ static inline vec dot_bytes(vec a, vec b, vec sum) {
 #endif
     return sum;
 }
+
+/* dot_pairs, for a CPU with that feature. */
+static inline vec dot_pairs_fused(vec a, vec b, vec sum) {
+#if defined(__AVX512F__)
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#elif defined(__AVX2__)
+    __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#else
+    sum = dot_pairs(a, b, sum);
+#endif
+    return sum;
+}
 #endif
 
 /* Two fused multiply-adds of bf16, the high halves first. */
@@ -408,6 +430,18 @@ SPECIALISED vec every_other(vec a, vec b, int odd) {
     return (vec)_mm256_permute4x64_pd((vec_f64)mixed, 0xd8);
 #else
     return (vec){a[odd], a[2 + odd], b[odd], b[2 + odd]};
+#endif
+}
+
+/* The inverse: the first or the second vector of a's lanes and b's by turns. */
+SPECIALISED vec interleave(vec a, vec b, bool second) {
+#if defined(__AVX512F__)
+    const vec_i32 first = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    return _mm512_permutex2var_ps(a, (native_int)(first + 8 * second), b);
+#elif defined(__AVX2__)
+    return every_other_128(zip(a, b, false), zip(a, b, true), second);
+#else
+    return zip(a, b, second);
 #endif
 }
 

@@ -53,7 +53,7 @@ typedef struct cf_group {
     struct cf_group *owner;            /* For an operand, the group that reads it. */
     cf_item *sole_use;                 /* Of its root, if that has just one. */
     /* A group that makes an operand of this one's matmul, and runs inside this one: the first half
-     * of attention, or a dequantisation. */
+     * of attention or of a chain, or a dequantisation. */
     struct cf_group *feeder;
     bool handed_on;        /* It is another's feeder. */
     struct cf_group *next; /* In the order that they run. */

@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     const cf_graph *graph;
     laid_out *laid;
-    const int *readers;
+    const bool *fans_out;
     cf_emitter e;
 } chooser;
 
@@ -155,7 +155,7 @@ static laid_out lay_view(chooser *self, const cf_node *node) {
     if (from.axis == AS_RECORDED && !puts_channels_first(node)) return declined;
     if (!restride(self, node, operand->shape, from.axis, &view))
         return from.axis != AS_RECORDED && node->size == operand->size &&
-                       self->readers[node - self->graph->nodes] > 1
+                       self->fans_out[node - self->graph->nodes]
                    ? view_of_copy(self, node)
                    : declined;
     int axis = AS_RECORDED;
@@ -240,11 +240,22 @@ static laid_out lay_out(chooser *self, const cf_node *node) {
     }
 }
 
+/* Whether each node has several readers, itself or through views. */
+static const bool *find_fans(const cf_graph *graph, cf_arena *arena) {
+    const int *readers = cf_graph_readers(graph, arena);
+    bool *fans_out = CF_NEW(arena, bool, graph->count);
+    for (int n = graph->count - 1; n >= 0; n--) {
+        fans_out[n] |= readers[n] > 1;
+        if (graph->nodes[n].op == CF_OP_VIEW) fans_out[graph->nodes[n].in[0]] |= fans_out[n];
+    }
+    return fans_out;
+}
+
 cf_graph cf_choose_layouts(cf_planner *planner, const cf_graph *graph) {
     if (!planner->plan->settings.fusion || !cf_graph_has(graph, CF_WINDOWED)) return *graph;
     chooser self = {graph,
                     CF_NEW(planner->temp, laid_out, graph->count),
-                    cf_graph_readers(graph, planner->temp),
+                    find_fans(graph, planner->temp),
                     {.builder = cf_builder_new(planner->temp, planner->temp, 2 * graph->count),
                      .keep = planner->keep}};
     const bool *live = cf_graph_live(graph, planner->temp);

@@ -66,6 +66,7 @@ static void run_passes(cf_planner *planner) {
     cf_rewrite(planner, &graph);
     cf_group *groups = cf_group_nodes(planner);
     cf_attach_prologues(planner, groups);
+    cf_chain_products(planner, groups);
     cf_make_steps(planner, groups);
     cf_plan_memory(planner);
     settle_fates(planner);

@@ -57,7 +57,7 @@ typedef struct {
 typedef enum {
     CF_STEP_KERNEL,    /* `kernel`. */
     CF_STEP_MATMUL,    /* `call`, with `kernel` as its epilogue if there is one. */
-    CF_STEP_ATTENTION, /* `scores`, then `weighing`, then as a matmul. */
+    CF_STEP_ATTENTION, /* `first`, then `between`, then as a matmul. */
     CF_STEP_LIBRARY    /* `call`. */
 } cf_step_kind;
 
@@ -69,9 +69,11 @@ typedef struct {
 /* One step is one kernel to the user. */
 typedef struct {
     cf_step_kind kind;
-    cf_kernel *kernel, *weighing;
+    cf_kernel *kernel, *between;
     cf_kernel *prologue; /* Makes a matmul's right operand, a panel at a time; or NULL. */
-    cf_call *call, *scores;
+    /* `between` turns the results of `first` into the left operand of `call`. A MATMUL step has
+     * them too, if it is a chain. */
+    cf_call *call, *first;
     int root; /* The planned node that it ends at. Its cf_place says why. */
     /* The planned nodes that it computes, in order. A view or a widening cast may be in several. */
     cf_node_list nodes;

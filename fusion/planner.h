@@ -37,6 +37,9 @@ cf_group *cf_group_nodes(cf_planner *planner);
 /* Lets matmuls take in the groups that only widen their right operands. */
 void cf_attach_prologues(cf_planner *planner, cf_group *groups);
 
+/* Lets depthwise convolutions take in the products that only they read. */
+void cf_chain_products(cf_planner *planner, cf_group *groups);
+
 /* Sets plan->steps. */
 void cf_make_steps(cf_planner *planner, cf_group *groups);
 

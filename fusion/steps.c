@@ -120,16 +120,17 @@ static bool is_bare_product(const cf_group *group) {
 }
 
 static cf_step make_step(cf_planner *planner, cf_group *group) {
-    bool attends = group->feeder && group->feeder->product;
+    bool chained = group->feeder && group->feeder->product;
+    bool attends = chained && group->feeder->row_extent;
     cf_step step = {.kind = group->kind == CF_GROUP_LIBRARY ? CF_STEP_LIBRARY
                             : attends                       ? CF_STEP_ATTENTION
                             : group->product                ? CF_STEP_MATMUL
                                                             : CF_STEP_KERNEL,
                     .root = group->root};
-    if (group->feeder && !attends) step.prologue = cf_make_kernel(planner, group->feeder);
-    if (attends) {
-        step.scores = bind_call(planner, group->feeder);
-        step.weighing = cf_make_kernel(planner, group->feeder);
+    if (group->feeder && !chained) step.prologue = cf_make_kernel(planner, group->feeder);
+    if (chained) {
+        step.first = bind_call(planner, group->feeder);
+        step.between = cf_make_kernel(planner, group->feeder);
     }
     if (step.kind != CF_STEP_KERNEL) step.call = bind_call(planner, group);
     if (step.kind != CF_STEP_LIBRARY && (step.prologue || !is_bare_product(group)))

@@ -214,7 +214,7 @@ void cf_join_short_rows(cf_kernel *kernel) {
     cf_operand *end = stage->args + stage->arg_count;
     bool copies = false;
     for (const cf_operand *arg = stage->args; arg < end; arg++) {
-        if (arg->buffered || arg->access == CF_ACCESS_ROW || arg->home == CF_HOME_WEIGHTS) return;
+        if (arg->buffered || arg->access == CF_ACCESS_ROW) return;
         int64_t step = cf_walk_step(arg->p);
         copies |= arg->home == CF_HOME_MEMORY && step != 0 && step != q;
     }

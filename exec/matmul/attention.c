@@ -38,7 +38,7 @@ struct cf_attention_plan {
 typedef struct {
     const cf_attention_plan *plan;
     const cf_matmul_call *second;
-    const cf_weighing *weighing;
+    const cf_handover *weighing;
     const cf_epilogue *epilogue;
     cf_product products[2];
     char *memory;
@@ -82,7 +82,7 @@ static void run_block(void *shared, int thread, int64_t task) {
     block.row = (task - block.batch * j->plan->blocks) * j->plan->rows;
     block.rows = cf_min64(j->plan->rows, j->second->m - block.row);
     run_stage(j, 0, memory, &block);
-    j->weighing->weigh(j->weighing->shared, thread, &block, memory + j->plan->weights_at);
+    j->weighing->convert(j->weighing->shared, thread, &block, memory + j->plan->weights_at);
     run_stage(j, 1, memory, &block);
     cf_finish_tile(j->epilogue, j->second, thread, &block);
 }
@@ -158,7 +158,7 @@ const cf_attention_plan *cf_attention_prepare(const cf_matmul_call *first,
 }
 
 cf_status cf_attention_run(const cf_attention_plan *plan, const cf_matmul_call *first,
-                           const cf_weighing *weighing, const cf_matmul_call *second,
+                           const cf_handover *weighing, const cf_matmul_call *second,
                            const cf_epilogue *epilogue, const cf_context *context) {
     job j = {plan, second, weighing, epilogue, .memory = context->scratch};
     init_products(plan, first, second, context, j.products);

@@ -2,6 +2,7 @@
 
 #include "exec/copy.h"
 #include "exec/matmul/bytes.h"
+#include "exec/matmul/producer.h"
 
 #include <string.h>
 
@@ -81,9 +82,18 @@ static const char *dense_pixels(const cf_copy_region *from) {
 static void copy_pixels(const stager *s, char *to) {
     const cf_matmul_operand *left = &s->product->left;
     const int64_t count = s->source.rows.count * s->source.cols.count;
-    const char *from = dense_pixels(&s->source);
+    const cf_producer *producer = s->product->producer;
+    const char *from = producer ? NULL : dense_pixels(&s->source);
     if (!from) {
-        cf_gather_region(left->isa, &s->source, s->converts ? s->spare_line : to);
+        char *stored = s->converts ? s->spare_line : to;
+        const cf_span *rows = &s->source.rows, *cols = &s->source.cols;
+        if (producer)
+            cf_produce(
+                producer,
+                (cf_tile){0, rows->first, rows->count, cols->first, cols->count, .data = NULL},
+                stored, s->source.size);
+        else
+            cf_gather_region(left->isa, &s->source, stored);
         if (!s->converts) return;
         from = s->spare_line;
     }
@@ -100,7 +110,9 @@ static stager new_stager(const cf_product *product, cf_dtype dtype, const cf_til
                         cf_band_channels(product, task->cols)};
     stager s = {.product = product,
                 .dtype = dtype,
-                .source = {(char *)cf_matmul_operand_entry(&product->left, task->batch),
+                .source = {product->producer
+                               ? NULL
+                               : (char *)cf_matmul_operand_entry(&product->left, task->batch),
                            {images->outer},
                            channels,
                            cf_dtypes[images->dtype].size},

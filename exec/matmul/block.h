@@ -9,6 +9,7 @@
 enum { CF_MOST_SCRATCH_PARTS = 10 };
 
 typedef struct cf_block_method cf_block_method;
+typedef struct cf_producer cf_producer;
 
 /* How a thread works through blocks of whole panels. It follows from shapes and dtypes alone. */
 typedef struct {
@@ -29,6 +30,7 @@ typedef struct {
     cf_dtype dtype;
     cf_product_mode mode;
     const cf_windows *windows;    /* Unless it is on matrices. */
+    const cf_producer *producer;  /* While a band is staged, what computes it; or NULL. */
     const cf_microkernel *kernel; /* For a packed right operand. */
     int line_bytes;               /* Of a panel. */
     /* With `bits` not 0, `right` holds words of quantised weights. */

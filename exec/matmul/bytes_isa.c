@@ -33,16 +33,23 @@ static void scale_line(char *to, const char *line, int line_bytes, uint32_t fact
         store(to + at, (vec)((vec_u32)load(line + at) * factor));
 }
 
-static void centre_panel(char *panel, int64_t lines, int line_bytes, const char *zeros,
-                         char *sums) {
-    for (int at = 0; at < line_bytes; at += VECTOR_BYTES) {
-        vec_u32 sum = {0};
-        for (char *line = panel + at; line < panel + lines * line_bytes; line += line_bytes) {
-            vec_u32 centred = (vec_u32)load(line) - (vec_u32)load(zeros + at);
-            store(line, (vec)centred);
-            sum += centred;
+static void centre_panel(char *panel, int64_t lines, const char *zeros) {
+    for (int at = 0; at < PANEL_BYTES; at += 2 * VECTOR_BYTES) {
+        vec_u32 sums[2] = {{0}};
+        char *line = panel + at;
+        for (int64_t i = 0; i < lines; i++, line += PANEL_BYTES) {
+            vec centred[2];
+            UNROLLED for (int j = 0; j < 2; j++) {
+                centred[j] = (vec)((vec_u32)load(line + j * VECTOR_BYTES) -
+                                   (vec_u32)load(zeros + at + j * VECTOR_BYTES));
+            }
+            UNROLLED for (int odd = 0; odd < 2; odd++) {
+                vec_u32 dealt = (vec_u32)every_other(centred[0], centred[1], odd);
+                sums[odd] += dealt;
+                store(line + odd * VECTOR_BYTES, (vec)(odd ? dealt << 16 : dealt & 0xffff));
+            }
         }
-        store(sums + at, (vec)sum);
+        memcpy(line, sums, sizeof sums);
     }
 }
 

@@ -38,7 +38,7 @@ static void centre(const cf_product *product, cf_patch patch, char *panel) {
     char *start = panel + patch.depth * product->line_bytes;
     uint32_t zeros[CF_MAX_PANEL_BYTES / 4];
     cf_read_column_zeros(product, patch, zeros);
-    kernels->centre_panel(panel, patch.depth, product->line_bytes, (const char *)zeros, start);
+    kernels->centre_panel(panel, patch.depth, (const char *)zeros);
     kernels->scale_line(start, start, product->line_bytes, 0 - product->left_zero);
 }
 

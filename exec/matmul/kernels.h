@@ -61,8 +61,9 @@ typedef struct {
     /* Adds to the line `sums`. */
     void (*sum_columns)(char *sums, const char *panel, int64_t lines, int line_bytes);
     void (*scale_line)(char *to, const char *line, int line_bytes, uint32_t factor);
-    /* Takes the line `zeros` from each line of a panel of i32, and sets `sums` to their sum. */
-    void (*centre_panel)(char *panel, int64_t lines, int line_bytes, const char *zeros, char *sums);
+    /* Takes the line `zeros` from each line of a whole panel of i32, and puts their sum after them,
+     * all in the layout of channels. */
+    void (*centre_panel)(char *panel, int64_t lines, const char *zeros);
     /* Keeps the low byte of each. */
     void (*narrow_row)(char *to, const int32_t *row, int64_t count);
     /* Writes whole vectors of bytes `as` a microkernel's left operand, with 128 added or taken away

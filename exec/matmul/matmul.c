@@ -10,6 +10,7 @@ typedef struct {
     const cf_matmul_call *matmul;
     const cf_epilogue *epilogue;
     cf_product product;
+    const cf_product *producer;
     char *memory;
     cf_k_range range; /* What a task does of its block. */
 } job;
@@ -60,13 +61,25 @@ static cf_tile tile_of(const cf_schedule *s, int64_t task) {
     return tile;
 }
 
+static void stage(const job *j, int thread, const cf_tile *task, char *scratch) {
+    const cf_block_method *method = j->product.blocking->method;
+    if (!j->producer) {
+        method->stage(&j->product, task, scratch);
+        return;
+    }
+    const cf_producer_plan *plan = j->how->producer;
+    cf_product fed = j->product;
+    fed.producer = &(cf_producer){plan, j->producer, j->matmul->handover, thread,
+                                  scratch + j->how->thread_bytes - plan->end};
+    method->stage(&fed, task, scratch);
+}
+
 static void run_task(void *shared, int thread, int64_t task) {
     const job *j = shared;
     const cf_blocking *blocking = j->product.blocking;
     char *scratch = j->memory + (size_t)thread * j->how->thread_bytes;
     cf_tile block = tile_of(j->how, task);
-    if (j->product.windows && j->range.first == 0)
-        blocking->method->stage(&j->product, &block, scratch);
+    if (j->product.windows && j->range.first == 0) stage(j, thread, &block, scratch);
     for (const int64_t end = block.row + block.rows; block.row < end; block.row += block.rows) {
         block.rows = cf_min64(blocking->max_rows, end - block.row);
         run_block(j, thread, block, scratch);
@@ -102,6 +115,23 @@ static cf_status run_in_legs(job *j) {
     return CF_OK;
 }
 
+static cf_status run_job(job *j, int64_t nanoseconds) {
+    const cf_schedule *s = j->how;
+    return s->leg ? run_in_legs(j)
+                  : cf_parallel_cancellable(s->threads, s->tasks, nanoseconds, run_task, j);
+}
+
+static cf_status run_chain(job *j, int64_t nanoseconds, const cf_context *context) {
+    cf_product producer;
+    cf_product_init(&producer, j->matmul->producer, false, context);
+    CF_TRY(cf_product_begin(&producer, j->how->producer->blockings, context));
+    j->producer = &producer;
+    cf_status status = run_job(j, nanoseconds);
+    j->producer = NULL;
+    cf_product_end(&producer);
+    return status;
+}
+
 cf_status cf_matmul_run(const cf_matmul_plan *plan, const cf_matmul_call *product,
                         const cf_epilogue *epilogue, const cf_context *context) {
     const cf_schedule *s = plan->by_weights[product->a.weight != NULL][product->b.weight != NULL];
@@ -109,8 +139,7 @@ cf_status cf_matmul_run(const cf_matmul_plan *plan, const cf_matmul_call *produc
     cf_product_init(&j.product, product, s->swapped, context);
     CF_TRY(cf_product_begin(&j.product, s->blockings, context));
     cf_status status =
-        s->leg ? run_in_legs(&j)
-               : cf_parallel_cancellable(s->threads, s->tasks, plan->nanoseconds, run_task, &j);
+        s->producer ? run_chain(&j, plan->nanoseconds, context) : run_job(&j, plan->nanoseconds);
     cf_product_end(&j.product);
     return status;
 }

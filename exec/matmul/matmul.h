@@ -20,9 +20,23 @@ typedef struct {
     cf_buffer *weight; /* The buffer that holds the data, if many runs will read it; or NULL. */
 } cf_matrix;
 
+/* Finished elements of one batch entry's product, in its dtype. */
+typedef struct {
+    int64_t batch, row, rows, col, cols;
+    void *data;
+    int64_t stride; /* Elements between rows. */
+} cf_tile;
+
+/* Turns a tile of one product into the same elements of another's left operand: `operand`,
+ * contiguous, tile->cols to a row, in that operand's dtype. */
+typedef struct {
+    void (*convert)(void *shared, int thread, const cf_tile *tile, void *operand);
+    void *shared;
+} cf_handover;
+
 enum { CF_MAX_MATMUL_EXTRAS = 2 };
 
-typedef struct {
+typedef struct cf_matmul_call {
     int64_t batch, m, n, k; /* All at least 1. */
     cf_dtype dtype;         /* What it accumulates in: f32, f64, i32 or i64. */
     cf_matrix a, b;
@@ -33,14 +47,10 @@ typedef struct {
     cf_matrix extras[CF_MAX_MATMUL_EXTRAS];
     cf_dims attrs;
     cf_product_mode mode;
+    /* For a depthwise one, the product that makes its images, which then have no data; or NULL. */
+    const struct cf_matmul_call *producer;
+    const cf_handover *handover;
 } cf_matmul_call;
-
-/* Finished elements of one batch entry's product, in its dtype. */
-typedef struct {
-    int64_t batch, row, rows, col, cols;
-    void *data;
-    int64_t stride; /* Elements between rows. */
-} cf_tile;
 
 /* Where the product goes. `finish` gets every element once, while it is in cache, with `thread`
  * below the context's count. If it is NULL, the product goes to `out` as [batch, m, n]. */
@@ -68,13 +78,6 @@ int64_t cf_matmul_nanoseconds(const cf_matmul_call *matmul);
 /* Work that would take one task longer than this is cut up further, so that it can be cancelled. */
 enum { CF_LONGEST_MATMUL_TASK = 50000000 };
 
-/* Turns whole rows of scores into the same rows of the second product's left operand: `weights`,
- * contiguous, scores->cols to a row, in that operand's dtype. */
-typedef struct {
-    void (*weigh)(void *shared, int thread, const cf_tile *scores, void *weights);
-    void *shared;
-} cf_weighing;
-
 /* Two f32 products with row-wise work between them, a block of rows at a time, with the same bits
  * as one after the other. They have the same batch and m, second->k is first->n, and of second->a
  * only the dtype counts. */
@@ -86,7 +89,7 @@ const cf_attention_plan *cf_attention_prepare(const cf_matmul_call *first,
                                               size_t *scratch_bytes);
 
 cf_status cf_attention_run(const cf_attention_plan *plan, const cf_matmul_call *first,
-                           const cf_weighing *weighing, const cf_matmul_call *second,
+                           const cf_handover *weighing, const cf_matmul_call *second,
                            const cf_epilogue *epilogue, const cf_context *context);
 
 #endif

@@ -20,7 +20,9 @@ typedef enum {
     /* A panel of bf16 with two of k in each lane, the first in the high half. The left operand's
      * pairs are in that order too. */
     CF_LAYOUT_PAIRS,
-    /* As a panel, for a depthwise convolution: the left operand has an element for each column. */
+    /* As a panel, for a depthwise convolution: the left operand has an element for each column.
+     * For bytes, each two vectors of a line and of `start` are the even columns and then the odd
+     * ones, and a weight is the i16 in that half of its lane, with 0 in the other. */
     CF_LAYOUT_CHANNELS
 } cf_panel_layout;
 

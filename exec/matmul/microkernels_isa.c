@@ -26,6 +26,9 @@ TILES(tiles_bf16,  dot_bf16,          CF_BF16, CF_BF16, CF_LAYOUT_PAIRS, WHOLE)
 TILES(tiles_pairs, dot_bf16_emulated, CF_BF16, CF_BF16, CF_LAYOUT_PAIRS, WHOLE)
 
 TILES(channels_f32, multiply_add_f32, CF_F32, CF_F32, CF_LAYOUT_CHANNELS, NARROWS)
+#ifdef DOT_FEATURE
+TILES(channels_dot, dot_pairs_fused,  CF_U8,  CF_I32, CF_LAYOUT_CHANNELS, NARROWS)
+#endif
 TILES(channels_u8,  dot_pairs,        CF_U8,  CF_I32, CF_LAYOUT_CHANNELS, NARROWS)
 
 /* The first row that fits is taken. Every dtype of sums has a row for panels that needs no feature,
@@ -43,6 +46,9 @@ static const cf_microkernel rows[] = {
 #endif
     {CF_BF16,  CF_BF16, CF_F32, CF_LAYOUT_PAIRS,    CF_CPU_EMULATED, WHOLE,   tiles_pairs},
     {CF_F32,   CF_F32,  CF_F32, CF_LAYOUT_CHANNELS, 0,               NARROWS, channels_f32},
+#ifdef DOT_FEATURE
+    {CF_U8,    CF_I32,  CF_I32, CF_LAYOUT_CHANNELS, DOT_FEATURE,     NARROWS, channels_dot},
+#endif
     {CF_U8,    CF_I32,  CF_I32, CF_LAYOUT_CHANNELS, 0,               NARROWS, channels_u8},
     {CF_F32,   CF_F32,  CF_F32, CF_LAYOUT_STORED,   0,               WHOLE,   stream_f32},
     {CF_F32,   CF_F16,  CF_F32, CF_LAYOUT_STORED,   0,               WHOLE,   stream_f16},

@@ -1,8 +1,10 @@
 #include "exec/matmul/operand.h"
 
+#include "core/memory.h"
 #include "exec/copy.h"
 #include "exec/matmul/microkernel.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Scattered elements are gathered this many at a time. It is a multiple of every vector's length.
@@ -67,8 +69,8 @@ static inline void gather(char *to, const char *base, const int64_t *offsets, in
         memcpy(to + i * size, base + offsets[i], size);
 }
 
-void cf_gather_elements(char *to, const char *base, const int64_t *offsets, int64_t count,
-                        int size) {
+static void gather_elements(char *to, const char *base, const int64_t *offsets, int64_t count,
+                            int size) {
     switch (size) {
     case 1: gather(to, base, offsets, count, 1); break;
     case 2: gather(to, base, offsets, count, 2); break;
@@ -96,6 +98,50 @@ static void copy_rectangles(const cf_matmul_operand *operand, const char *base, 
     }
 }
 
+/* A few of each span, read in the order of `lines`, and written a line for each of those. */
+static void copy_across(const cf_matmul_operand *operand, const char *base, cf_span lines,
+                        cf_span along, char *to, int64_t stride) {
+    const int size = cf_dtypes[operand->matrix.dtype].size;
+    _Alignas(CF_ALIGNMENT) char staged[CF_SQUARE * CF_SQUARE * 2];
+    const int64_t most = cf_min64(CF_SQUARE, (int64_t)sizeof staged / CF_SQUARE / size);
+    for (int64_t j = 0; j < along.count; j += most) {
+        cf_span some = {along.walk, along.first + j, cf_min64(most, along.count - j)};
+        cf_gather_region(operand->isa, &(cf_copy_region){(char *)base, some, lines, size}, staged);
+        cf_copy_plane_fn *copy = CF_ISA_PICK(operand->isa, cf_copy_plane);
+        copy((cf_plane){to + j * size, stride / size, 1}, (cf_plane){staged, 1, lines.count},
+             lines.count, some.count, size);
+    }
+}
+
+static bool lines_are_nearer(cf_span lines, cf_span along) {
+    return lines.count > 1 && llabs(cf_walk_step(lines.walk)) < llabs(cf_walk_step(along.walk));
+}
+
+void cf_copy_panel(const cf_matmul_operand *operand, cf_patch patch, char *to) {
+    const int size = cf_dtypes[operand->matrix.dtype].size;
+    const int64_t stride = operand->width * size;
+    const char *base = cf_matmul_operand_entry(operand, patch.entry);
+    cf_span lines = {operand->matrix.inner, patch.k, patch.depth};
+    cf_span along = {operand->matrix.outer, patch.outer, patch.count};
+    if (patch.count < operand->width) memset(to, 0, (size_t)(patch.depth * stride));
+    if (patch.count == operand->width && !lines_are_nearer(lines, along))
+        cf_gather_region(operand->isa, &(cf_copy_region){(char *)base, lines, along, size}, to);
+    else
+        copy_across(operand, base, lines, along, to, stride);
+}
+
+/* As a convolution's weights lie: line by line, each element would be a miss of the cache. */
+static void gather_across(const cf_matmul_operand *operand, const char *base, cf_span lines,
+                          cf_span along, cf_target to) {
+    _Alignas(CF_ALIGNMENT) char stored[CF_SQUARE * CF_MAX_PANEL_BYTES];
+    cf_lines from = {stored, CF_MAX_PANEL_BYTES, operand->matrix.dtype};
+    for (int64_t i = 0; i < lines.count; i += CF_SQUARE, to.data += CF_SQUARE * to.stride) {
+        cf_span some = {lines.walk, lines.first + i, cf_min64(CF_SQUARE, lines.count - i)};
+        copy_across(operand, base, some, along, stored, from.stride);
+        operand->kernels->widen(to, from, some.count, along.count);
+    }
+}
+
 static void gather_lines(const cf_matmul_operand *operand, const char *base, cf_span lines,
                          cf_span along, cf_target to) {
     const int size = cf_dtypes[operand->matrix.dtype].size, wide = cf_dtypes[to.dtype].size;
@@ -106,7 +152,7 @@ static void gather_lines(const cf_matmul_operand *operand, const char *base, cf_
         cf_walk_offsets(along.walk, along.first + j, count, size, offsets);
         for (int64_t i = 0; i < lines.count; i++) {
             const char *line = base + cf_walk_offset(lines.walk, lines.first + i) * size;
-            cf_gather_elements((char *)staged, line, offsets, count, size);
+            gather_elements((char *)staged, line, offsets, count, size);
             cf_target part = {to.data + i * to.stride + j * wide, 0, to.dtype};
             operand->kernels->widen(part, from, 1, count);
         }
@@ -128,6 +174,8 @@ static void read_lines(const cf_matmul_operand *operand, int64_t entry, cf_span 
                             false);
     } else if (has_long_runs(lines.walk) && one_run && cf_dtypes[to.dtype].size == 4) {
         copy_rectangles(operand, base, along, lines, to, true);
+    } else if (along.count <= operand->width && lines_are_nearer(lines, along)) {
+        gather_across(operand, base, lines, along, to);
     } else {
         gather_lines(operand, base, lines, along, to);
     }

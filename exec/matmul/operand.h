@@ -48,9 +48,9 @@ static inline int64_t cf_packed_column(const cf_matmul_operand *operand, cf_patc
 /* The byte offsets of `count` positions, for elements of `size` bytes. */
 void cf_walk_offsets(cf_walk walk, int64_t start, int64_t count, int size, int64_t *offsets);
 
-/* Copies the elements at `offsets` from `base` next to each other. */
-void cf_gather_elements(char *to, const char *base, const int64_t *offsets, int64_t count,
-                        int size);
+/* Copies up to CF_SQUARE lines of a panel in their stored dtype, with zeros past the extent. */
+enum { CF_SQUARE = 64 };
+void cf_copy_panel(const cf_matmul_operand *operand, cf_patch patch, char *to);
 
 /* Widens a patch into a line for each outer position, or into a line for each k. Each line needs
  * CF_SPARE_BYTES more than its elements, unless it is a panel's. */

@@ -10,7 +10,7 @@
 enum { BAND_BYTES = 256 << 10 };
 
 /* Packing takes this many lines of a panel at a time. */
-enum { LINES_AT_ONCE = 64 };
+enum { LINES_AT_ONCE = CF_SQUARE };
 
 /* A large weight is packed in waves of columns, and drops the pages of each before the next. So
  * only one wave is ever in memory twice. */
@@ -63,22 +63,6 @@ static void visit_lines(const packing *job, cf_patch range,
                                   range.k + k, cf_min64(LINES_AT_ONCE, range.depth - k)});
 }
 
-static void copy_lines(const cf_matmul_operand *operand, cf_patch patch, char *to) {
-    const int size = cf_dtypes[operand->matrix.dtype].size;
-    const int64_t stride = operand->width * size, used = patch.count * size;
-    int64_t columns[CF_MAX_PANEL_BYTES / 4], lines[LINES_AT_ONCE];
-    cf_walk_offsets(operand->matrix.outer, patch.outer, patch.count, size, columns);
-    cf_walk_offsets(operand->matrix.inner, patch.k, patch.depth, size, lines);
-    const char *base = cf_matmul_operand_entry(operand, patch.entry);
-    for (int64_t i = 0; i < patch.depth; i++, to += stride) {
-        if (cf_walk_is_dense(operand->matrix.outer))
-            memcpy(to, base + lines[i] + columns[0], (size_t)used);
-        else
-            cf_gather_elements(to, base + lines[i], columns, patch.count, size);
-        if (used < stride) memset(to + used, 0, (size_t)(stride - used));
-    }
-}
-
 static void pair_lines(const cf_matmul_operand *operand, cf_patch patch, char *to) {
     _Alignas(CF_ALIGNMENT) char staged[LINES_AT_ONCE * CF_MAX_PANEL_BYTES + CF_SPARE_BYTES];
     CF_ISA_PICK(operand->isa, cf_pairs)
@@ -88,7 +72,7 @@ static void pair_lines(const cf_matmul_operand *operand, cf_patch patch, char *t
 static void pack_lines(const packing *job, cf_patch patch) {
     (job->kind == CF_FORM_VNNI    ? cf_read_vnni
      : job->kind == CF_FORM_PAIRS ? pair_lines
-                                  : copy_lines)(job->operand, patch, packed_lines(job, patch));
+                                  : cf_copy_panel)(job->operand, patch, packed_lines(job, patch));
 }
 
 /* Writes a panel's last line, from the others. */

@@ -104,7 +104,8 @@ void cf_product_init(cf_product *product, const cf_matmul_call *matmul, bool swa
     if (matmul->op == CF_OP_MATMUL_BLOCKS) init_blocks(product, matmul, isa);
     if (matmul->op == CF_OP_MATMUL_INT) init_zero_points(product, matmul);
     product->kernel = choose_microkernel(product, true, context);
-    if (product->kernel->narrows && !product->bits)
+    bool in_twos = product->mode == CF_ON_CHANNELS && product->on_bytes;
+    if (product->kernel->narrows && !product->bits && !in_twos)
         product->right.width = narrow_width(&product->right);
     product->line_bytes = product->right.width * cf_dtypes[product->dtype].size;
 }

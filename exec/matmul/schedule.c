@@ -17,6 +17,7 @@ enum {
     SHORT_BLOCK_BYTES = 24 << 10,
     SHORT_BLOCK_UNIT = 3 * CF_NARROW_TILE_ROWS,
     BAND_BYTES = 128 << 10,
+    CHAINED_BAND_BYTES = 384 << 10, /* The lines that two of these share are computed twice. */
     TALLEST_TASK = 2048,
     MOST_CHANNELS = 256,
 };
@@ -55,20 +56,20 @@ static bool is_light(const cf_product *product, int64_t cols) {
            product->left.depth <= cf_quotient(LIGHT_BYTES, cols * size);
 }
 
-static bool band_fits(const cf_product *product, int64_t rows, int64_t cols) {
+static bool band_fits(const cf_product *product, int64_t rows, int64_t cols, int64_t bytes) {
     int64_t pixel_bytes = cf_band_channels(product, cols) * cf_dtypes[product->kernel->a].size;
-    return cf_band_pixels(product->windows, rows) * (double)pixel_bytes <= BAND_BYTES;
+    return cf_band_pixels(product->windows, rows) * (double)pixel_bytes <= (double)bytes;
 }
 
 /* Neighbouring bands overlap, so each has whole lines of the result, and as many as fit. */
-static cf_cut cut_windows(const cf_product *product, int64_t cols) {
+static cf_cut cut_windows(const cf_product *product, int64_t cols, int64_t band_bytes) {
     const int64_t line = product->windows->x.out;
     const bool wide = line > CF_WIDE_IMAGE, light = is_light(product, cols);
     cf_cut rows = {wide ? line : product->left.extent, wide ? SHORT_BLOCK_UNIT : CF_TILE_ROWS, 1};
     if (light && !wide) rows.unit = line;
     int64_t height = cf_max64(TALLEST_BLOCK / rows.unit, 1) * rows.unit;
     while (light && height < cf_min64(rows.extent, TALLEST_TASK) &&
-           band_fits(product, height + rows.unit, cols))
+           band_fits(product, height + rows.unit, cols, band_bytes))
         height += rows.unit;
     rows.parts = cf_ceil_div(rows.extent, height);
     return rows;
@@ -87,10 +88,22 @@ static void cut_to_fit(cf_schedule *s, const cf_product *product) {
     s->cols =
         (cf_cut){n, width, cf_ceil_div(n, cf_round_up(cf_min64(fitting, WIDEST_BLOCK), width))};
     if (product->windows)
-        s->rows = cut_windows(product, longest_part(s->cols));
+        s->rows = cut_windows(product, longest_part(s->cols), BAND_BYTES);
     else if (!s->swapped && m > TALLEST_BLOCK && is_light(product, longest_part(s->cols)))
         s->rows.unit = SHORT_BLOCK_UNIT;
     s->lines = cf_quotient(m, s->rows.extent);
+}
+
+/* Few channels and many lines, on the edges of both products' panels. */
+static void cut_chain(cf_schedule *s, const cf_product *product, const cf_product *producer) {
+    int64_t unit = product->right.width;
+    while (unit % producer->right.width)
+        unit += product->right.width;
+    const int64_t cols = cf_max64(unit, CF_MAX_PANEL_BYTES / cf_dtypes[product->kernel->a].size);
+    s->cols = (cf_cut){product->right.extent, unit, 1};
+    s->cols.parts = cf_ceil_div(cf_cut_units(s->cols), cols / unit);
+    s->rows = cut_windows(product, longest_part(s->cols), CHAINED_BAND_BYTES);
+    s->lines = cf_quotient(product->left.extent, s->rows.extent);
 }
 
 /* The time until the last thread is done, in no particular unit. */
@@ -174,13 +187,17 @@ static const cf_schedule *new_schedule(const cf_matmul_call *matmul, bool swappe
                                        const cf_context *context, cf_arena *arena) {
     cf_schedule *s = CF_NEW(arena, cf_schedule, 1);
     if (!s) return NULL;
-    cf_product product;
+    cf_product product, producer;
     cf_product_init(&product, matmul, s->swapped = swapped, context);
-    cut_to_fit(s, &product);
-    if (threads > 1) {
-        cut_for_threads(s, matmul->batch, threads);
-        cut_for_sharing(s, &product, matmul->batch, threads, cf_matmul_nanoseconds(matmul));
+    if (matmul->producer) {
+        cf_product_init(&producer, matmul->producer, false, context);
+        cut_chain(s, &product, &producer);
+    } else {
+        cut_to_fit(s, &product);
     }
+    if (threads > 1) cut_for_threads(s, matmul->batch, threads);
+    if (threads > 1 && !matmul->producer)
+        cut_for_sharing(s, &product, matmul->batch, threads, cf_matmul_nanoseconds(matmul));
     const cf_task_size size = size_tasks(s, &product);
     s->tasks = matmul->batch * s->lines * s->rows.parts * s->cols.parts;
     s->threads = (int)cf_min64(threads, s->tasks);
@@ -191,6 +208,11 @@ static const cf_schedule *new_schedule(const cf_matmul_call *matmul, bool swappe
     s->sums_bytes = (size_t)(cf_max64(size.block_rows[0], size.block_rows[1]) * line_bytes);
     s->thread_bytes = s->scratch_bytes + s->sums_bytes;
     if (swapped) s->thread_bytes += (size_t)(size.cols * cf_line_stride(size.rows, matmul->dtype));
+    if (!matmul->producer) return s;
+    cf_producer_plan *plan = CF_NEW(arena, cf_producer_plan, 1);
+    if (!(s->producer = plan)) return NULL;
+    cf_producer_prepare(plan, &producer, size.cols, context);
+    s->thread_bytes = cf_align(s->thread_bytes) + plan->end;
     return s;
 }
 
@@ -199,6 +221,7 @@ const cf_matmul_plan *cf_matmul_prepare(const cf_matmul_call *product, const cf_
     cf_matmul_plan *plan = CF_NEW(arena, cf_matmul_plan, 1);
     if (!plan) return NULL;
     plan->nanoseconds = cf_matmul_nanoseconds(product);
+    if (product->producer) plan->nanoseconds += cf_matmul_nanoseconds(product->producer);
     const int threads = cf_threads_for(context, plan->nanoseconds);
     const cf_schedule *made[2] = {0};
     *scratch_bytes = 0;

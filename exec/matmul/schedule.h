@@ -2,7 +2,7 @@
 #ifndef CF_EXEC_MATMUL_SCHEDULE_H
 #define CF_EXEC_MATMUL_SCHEDULE_H
 
-#include "exec/matmul/block.h"
+#include "exec/matmul/producer.h"
 
 /* An extent, cut at multiples of `unit` into `parts` that are as equal as can be. */
 typedef struct {
@@ -28,6 +28,7 @@ typedef struct {
     /* Each thread has scratch, sums, and the sums transposed. */
     size_t scratch_bytes, sums_bytes, thread_bytes;
     cf_blocking blockings[2];
+    const cf_producer_plan *producer; /* Its memory is the last of a thread's. */
 } cf_schedule;
 
 /* Only a run knows which operands are weights. Most products have one schedule whichever are. */

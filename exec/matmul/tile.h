@@ -23,6 +23,12 @@ SPECIALISED bool looks_ahead(tile_form form) {
     return !streams(form) && form.layout != CF_LAYOUT_CHANNELS && form.vectors > 1;
 }
 
+/* Bytes of a depthwise convolution load as i16. Of each two vectors of sums, one has the even
+ * channels and the other the odd ones, until they are stored. */
+SPECIALISED bool deals_channels(tile_form form) {
+    return form.layout == CF_LAYOUT_CHANNELS && form.a == CF_U8;
+}
+
 typedef vec tile_sums[CF_NARROW_TILE_ROWS][PANEL_VECTORS];
 
 /* One step of k. */
@@ -32,9 +38,10 @@ SPECIALISED void add_line(tile_form form, tile_sums sums, const char *const *a, 
         bool wide = form.a == CF_F64 || form.a == CF_I64;
         vec element = wide ? splat64(a[i] + offset) : splat32(a[i] + offset);
         UNROLLED for (int j = 0; j < form.vectors; j++) {
-            if (form.layout == CF_LAYOUT_CHANNELS)
-                element = form.a == CF_U8 ? (vec)load_u8(a[i] + offset + j * LANES)
-                                          : load(a[i] + offset + j * VECTOR_BYTES);
+            if (deals_channels(form))
+                element = load_byte_pairs(a[i] + offset + j / 2 * 2 * LANES);
+            else if (form.layout == CF_LAYOUT_CHANNELS)
+                element = load(a[i] + offset + j * VECTOR_BYTES);
             sums[i][j] = form.multiply_add(element, line[j], sums[i][j]);
         }
     }
@@ -100,6 +107,7 @@ SPECIALISED void multiply_tile(tile_form form, const cf_strip *strip, int64_t ro
     const char *a[CF_NARROW_TILE_ROWS];
     tile_sums sums;
     const int64_t c_stride = strip->c.stride, from_stride = strip->resume ? c_stride : 0;
+    const int64_t cols = strip->cols;
     char *c = strip->c.data + row * c_stride;
     const char *from = strip->resume ? c : strip->start ? strip->start : zeros;
     UNROLLED for (int i = 0; i < form.rows; i++) {
@@ -118,7 +126,11 @@ SPECIALISED void multiply_tile(tile_form form, const cf_strip *strip, int64_t ro
 
     UNROLLED for (int i = 0; i < form.rows; i++) {
         UNROLLED for (int j = 0; j < form.vectors; j++) {
-            store(c + i * c_stride + j * VECTOR_BYTES, sums[i][j]);
+            char *to = c + i * c_stride + j * VECTOR_BYTES;
+            if (!deals_channels(form))
+                store(to, sums[i][j]);
+            else if (j + 1 < form.vectors || j * LANES < cols)
+                store(to, interleave(sums[i][j & ~1], sums[i][j | 1], j % 2));
         }
     }
 }
@@ -182,11 +194,12 @@ SPECIALISED void multiply_rows(tile_form form, int vectors, const cf_strip *stri
 }
 
 SPECIALISED void multiply_strip(tile_form form, const cf_strip *strip) {
-    if (form.narrows && strip->cols <= LANES)
+    const bool odd_too = form.narrows && !deals_channels(form);
+    if (odd_too && strip->cols <= LANES)
         multiply_rows(form, 1, strip);
     else if (form.narrows && PANEL_VECTORS > 2 && strip->cols <= 2 * LANES)
         multiply_rows(form, 2, strip);
-    else if (form.narrows && PANEL_VECTORS > 3 && strip->cols <= 3 * LANES)
+    else if (odd_too && PANEL_VECTORS > 3 && strip->cols <= 3 * LANES)
         multiply_rows(form, 3, strip);
     else
         multiply_rows(form, PANEL_VECTORS, strip);

@@ -16,6 +16,9 @@ enum { LARGEST_KEPT_TWICE = 4 << 20 };
 /* The most views, such as the gates of a recurrent cell, that together may replace a weight. */
 enum { MOST_REPLACING_PARTS = 16 };
 
+/* Up to this size, padding does not count against packing a matrix. */
+enum { LARGEST_THIN = 2 << 10 };
+
 enum { MAX_KEY_AXES = 8 };
 
 /* The kinds of a form that only marks a first use, and of the one that is a weight's tally. */
@@ -84,7 +87,8 @@ static int64_t parts_of_weight(const cf_matmul_operand *operand) {
     int64_t size = cf_dtypes[operand->matrix.dtype].size, bytes;
     int64_t whole = (int64_t)operand->matrix.weight->bytes;
     if (__builtin_mul_overflow(entries * operand->extent, operand->depth * size, &bytes)) return 0;
-    return 2 * operand->extent >= operand->width && whole % bytes == 0 ? whole / bytes : 0;
+    bool thin = 2 * operand->extent < operand->width && bytes > LARGEST_THIN;
+    return !thin && whole % bytes == 0 ? whole / bytes : 0;
 }
 
 /* Equal parts may still start anywhere, as a window that slides over a table does. So a weight has

@@ -1,5 +1,6 @@
 /* Turns stored elements into the dtype that a product accumulates in, a vector at a time. */
 #include "exec/matmul/panel.h"
+#include "exec/transpose.h"
 
 #include <math.h>
 
@@ -156,32 +157,8 @@ static void widen(cf_target to, cf_lines from, int64_t lines, int64_t count) {
         widen_to_32(d, to, from, lines, count);
 }
 
-/* Transposes LANES x LANES elements: within each 4 x 4 square, and then the squares. */
 SPECIALISED void transpose_square(cf_dtype dtype, cf_target to, cf_lines from) {
-    enum { GROUPS = LANES / 4 };
-    vec v[4][GROUPS];
-    UNROLLED for (int g = 0; g < GROUPS; g++) {
-        vec in[4];
-        UNROLLED for (int i = 0; i < 4; i++) {
-            const char *line = from.data + (4 * g + i) * from.stride;
-            in[i] = load_as(dtype, line);
-            prefetch((uintptr_t)line + LANES * from.stride);
-        }
-        UNROLLED for (int i = 0; i < 4; i++) {
-            v[i][g] = zip(zip(in[0], in[2], i / 2), zip(in[1], in[3], i / 2), i % 2);
-        }
-    }
-    UNROLLED for (int i = 0; i < 4; i++) {
-        UNROLLED for (int round = 0; round < GROUPS / 2; round++) {
-            vec dealt[GROUPS];
-            UNROLLED for (int g = 0; g < GROUPS; g++) {
-                int pair = 2 * g % GROUPS;
-                dealt[g] = every_other_128(v[i][pair], v[i][(pair + 1) % GROUPS], 2 * g >= GROUPS);
-            }
-            UNROLLED for (int g = 0; g < GROUPS; g++) v[i][g] = dealt[g];
-        }
-        UNROLLED for (int g = 0; g < GROUPS; g++) store(to.data + (4 * g + i) * to.stride, v[i][g]);
-    }
+    transpose_lanes(to.data, to.stride, from.data, from.stride, dtype, LANES * from.stride);
 }
 
 /* A square that is cut short, or whose dtype has no load of its own. */

@@ -353,7 +353,7 @@ START_TEST(zero_points_are_exact) {
                                         CF_OP_MATMUL_INT,
                                         {without_walks(&zeros[0]), without_walks(&zeros[1])},
                                         cf_dims_of(steps, 2),
-                                        CF_ON_MATRICES},
+                                        .mode = CF_ON_MATRICES},
                       &x[0], &x[1], _i);
         for (int side = 0; side < 2; side++) {
             free_operand(&x[side]);
@@ -396,7 +396,7 @@ START_TEST(blocks_equal_their_dequantised_weights) {
                 CF_OP_MATMUL_BLOCKS,
                 {without_walks(&scales), zero_kind ? without_walks(&zeros) : (cf_matrix){0}},
                 CF_DIMS([CF_BLOCKS_BITS] = bits, [CF_BLOCKS_LENGTH] = block),
-                CF_ON_MATRICES},
+                .mode = CF_ON_MATRICES},
             &a, &b, _i);
         for (size_t which = 0; which < CF_COUNT(all); which++)
             free_operand(all[which]);
@@ -445,7 +445,7 @@ START_TEST(attention_equals_its_two_products) {
         const cf_attention_plan *plan =
             cf_attention_prepare(&first, &second, &context, &arena, &bytes);
         context.scratch = new_scratch(bytes);
-        ck_assert_ok(cf_attention_run(plan, &first, &(cf_weighing){weigh, NULL}, &second,
+        ck_assert_ok(cf_attention_run(plan, &first, &(cf_handover){weigh, NULL}, &second,
                                       &(cf_epilogue){.out = got}, &context));
         for (int64_t i = 0; i < batch * m * (d + 1); i++) {
             int64_t row = i / (d + 1);
