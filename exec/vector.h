@@ -173,6 +173,13 @@ SPECIALISED vec splat32(const char *from) {
 /* Subtracting 0 keeps the sign of a zero, which adding it would not. */
 SPECIALISED vec splat(float value) { return value - (vec){0}; }
 
+/* Unlike splat32, it can become the memory operand of a multiply-add. */
+SPECIALISED vec splat_f32(const char *from) {
+    float value;
+    memcpy(&value, from, sizeof value);
+    return splat(value);
+}
+
 SPECIALISED vec splat64(const char *from) {
     uint64_t bits;
     memcpy(&bits, from, sizeof bits);

@@ -37,6 +37,7 @@ SPECIALISED void add_line(tile_form form, tile_sums sums, const char *const *a, 
     UNROLLED for (int i = 0; i < form.rows; i++) {
         bool wide = form.a == CF_F64 || form.a == CF_I64;
         vec element = wide ? splat64(a[i] + offset) : splat32(a[i] + offset);
+        if (form.a == CF_F32) element = splat_f32(a[i] + offset);
         UNROLLED for (int j = 0; j < form.vectors; j++) {
             if (deals_channels(form))
                 element = load_byte_pairs(a[i] + offset + j / 2 * 2 * LANES);
