@@ -5,6 +5,12 @@
 
 #include <string.h>
 
+/* The rows whose band a thread's scratch holds. Each is on a cache line of its own. */
+typedef struct {
+    _Alignas(CF_ALIGNMENT) int64_t batch;
+    int64_t row, rows;
+} staged_rows;
+
 typedef struct {
     const cf_schedule *how;
     const cf_matmul_call *matmul;
@@ -12,7 +18,8 @@ typedef struct {
     cf_product product;
     const cf_product *producer;
     char *memory;
-    cf_k_range range; /* What a task does of its block. */
+    staged_rows *staged; /* By thread. */
+    cf_k_range range;    /* What a task does of its block. */
 } job;
 
 static cf_tile transpose_tile(const cf_product *product, const cf_tile *tile, char *to) {
@@ -63,6 +70,11 @@ static cf_tile tile_of(const cf_schedule *s, int64_t task) {
 
 static void stage(const job *j, int thread, const cf_tile *task, char *scratch) {
     const cf_block_method *method = j->product.blocking->method;
+    staged_rows *held = &j->staged[thread];
+    if (j->product.mode == CF_ON_WINDOWS && held->rows && held->batch == task->batch &&
+        held->row == task->row)
+        return;
+    *held = (staged_rows){task->batch, task->row, task->rows};
     if (!j->producer) {
         method->stage(&j->product, task, scratch);
         return;
@@ -135,7 +147,15 @@ static cf_status run_chain(job *j, int64_t nanoseconds, const cf_context *contex
 cf_status cf_matmul_run(const cf_matmul_plan *plan, const cf_matmul_call *product,
                         const cf_epilogue *epilogue, const cf_context *context) {
     const cf_schedule *s = plan->by_weights[product->a.weight != NULL][product->b.weight != NULL];
-    job j = {s, product, epilogue, .memory = context->scratch, .range = {0, product->k}};
+    staged_rows staged[s->threads];
+    for (int i = 0; product->mode && i < s->threads; i++)
+        staged[i].rows = 0;
+    job j = {s,
+             product,
+             epilogue,
+             .memory = context->scratch,
+             .staged = staged,
+             .range = {0, product->k}};
     cf_product_init(&j.product, product, s->swapped, context);
     CF_TRY(cf_product_begin(&j.product, s->blockings, context));
     cf_status status =

@@ -11,10 +11,11 @@ enum {
     /* Fetching a block's operands costs as much as this many more rows and columns would. */
     EDGE_COST = 8,
     /* Weights this small stay in the second cache however often they are read. So their blocks can
-     * be short enough for the sums to stay in the first, and their tasks as tall as a band allows.
+     * be short enough for the sums to stay near the first, and their tasks as tall as a band
+     * allows.
      */
     LIGHT_BYTES = 128 << 10,
-    SHORT_BLOCK_BYTES = 24 << 10,
+    SHORT_BLOCK_BYTES = 48 << 10,
     SHORT_BLOCK_UNIT = 3 * CF_NARROW_TILE_ROWS,
     BAND_BYTES = 128 << 10,
     CHAINED_BAND_BYTES = 384 << 10, /* The lines that two of these share are computed twice. */
@@ -134,7 +135,7 @@ static void cut_for_threads(cf_schedule *s, int64_t batch, int threads) {
  * faster takes over the rest. That is done only where it repeats no work. */
 static void cut_for_sharing(cf_schedule *s, const cf_product *product, int64_t batch, int threads,
                             int64_t nanoseconds) {
-    enum { TASKS_PER_THREAD = 4, SHORTEST_TASK = 20000 };
+    enum { TASKS_PER_THREAD = 8, SHORTEST_TASK = 20000 };
     const cf_dtype left = product->left.matrix.dtype;
     if (product->on_bytes && product->mode != CF_ON_CHANNELS) nanoseconds /= 4;
     const int64_t wanted = cf_min64(TASKS_PER_THREAD * threads, nanoseconds / SHORTEST_TASK);
