@@ -21,6 +21,10 @@ foreach(source ${programs})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+add_executable(print_bits exec/print_bits.c)
+castfuse_configure(print_bits)
+target_link_libraries(print_bits PRIVATE test_support)
+
 add_subdirectory(fuzz)
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(accuracy)
