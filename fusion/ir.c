@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define IR_ROW(id, operands) [CF_IR_##id] = {#id, operands},
+#define IR_ROW(id, ...) [CF_IR_##id] = {#id, __VA_ARGS__},
 const cf_ir_op_info cf_ir_ops[CF_IR_OP_COUNT] = {CF_IR_OPS(IR_ROW)};
 
 void cf_ir_free(cf_ir *ir) {
@@ -45,8 +45,8 @@ static void append_constant(char *line, const cf_inst *inst) {
 }
 
 static void format_inst(char *line, int index, const cf_inst *inst) {
-    bool has_value = inst->op != CF_IR_STORE && inst->op != CF_IR_REDUCE && inst->op != CF_IR_CHECK;
-    if (has_value) append(line, "%%%d: %s = ", index, type_names[inst->type]);
+    if (!cf_ir_op_is(inst->op, CF_IR_EFFECT))
+        append(line, "%%%d: %s = ", index, type_names[inst->type]);
     append(line, "%s", cf_ir_ops[inst->op].name);
     switch (inst->op) {
     case CF_IR_CONST: append_constant(line, inst); break;

@@ -47,12 +47,12 @@ vreg cf_x86_round(x86_program *p, bool wide, cf_ir_rounding rounding, vreg a) {
 }
 
 static vreg shift(x86_program *p, cf_ir_op op, cf_ir_type type, vreg a, vreg count) {
-    static const uint16_t by_immediate[][2] = {
-        {INTEGERS(VPSLL)}, {INTEGERS(VPSRA)}, {INTEGERS(VPSRL)}};
+    static const uint16_t by_immediate[][2] = {[CF_IR_SHL] = {INTEGERS(VPSLL)},
+                                               [CF_IR_SHR] = {INTEGERS(VPSRA)},
+                                               [CF_IR_SHR_U] = {INTEGERS(VPSRL)}};
     if (!p->values[count].splat) return direct(p, op, type, a, count);
     uint64_t places = p->values[count].bits & (is_wide(type) ? UINT64_MAX : UINT32_MAX);
-    x86_op shifted =
-        immediate_op(by_immediate[op - CF_IR_SHL][type], a, 0, places < 64 ? (int)places : 64);
+    x86_op shifted = immediate_op(by_immediate[op][type], a, 0, places < 64 ? (int)places : 64);
     shifted.flags |= OP_LANEWISE;
     return emit(p, shifted);
 }

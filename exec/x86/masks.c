@@ -34,25 +34,29 @@ static vreg compare_integers_avx2(x86_program *p, cf_ir_op op, bool wide, vreg a
 }
 
 vreg cf_x86_compare(x86_program *p, cf_ir_op op, cf_ir_type type, vreg a, vreg b) {
-    /* From EQ to LT_U. */
-    static const uint8_t float_predicates[] = {FLOAT_EQ, FLOAT_NE, FLOAT_LT, FLOAT_LE, FLOAT_LT};
-    static const uint8_t integer_predicates[] = {0, 4, 1, 2, 1};
+    static const struct {
+        uint8_t floats, integers;
+    } predicates[] = {[CF_IR_EQ] = {FLOAT_EQ, 0},
+                      [CF_IR_NE] = {FLOAT_NE, 4},
+                      [CF_IR_LT] = {FLOAT_LT, 1},
+                      [CF_IR_LE] = {FLOAT_LE, 2},
+                      [CF_IR_LT_U] = {FLOAT_LT, 1}};
     static const uint16_t mnemonics[2][2] = {{X86(VPCMPD), X86(VPCMPQ)},
                                              {X86(VPCMPUD), X86(VPCMPUQ)}};
     bool wide = is_wide(type);
-    if (is_float(type))
-        return cf_x86_compare_floats(p, wide, float_predicates[op - CF_IR_EQ], a, b);
+    if (is_float(type)) return cf_x86_compare_floats(p, wide, predicates[op].floats, a, b);
     if (!p->avx512) return compare_integers_avx2(p, op, wide, a, b);
-    return emit_mask(p, immediate_op(mnemonics[op == CF_IR_LT_U][wide], a, b,
-                                     integer_predicates[op - CF_IR_EQ]));
+    return emit_mask(
+        p, immediate_op(mnemonics[op == CF_IR_LT_U][wide], a, b, predicates[op].integers));
 }
 
 vreg cf_x86_mask_logic(x86_program *p, cf_ir_op op, vreg a, vreg b) {
-    static const uint16_t mnemonics[2][3] = {{X86(VPAND), X86(VPOR), X86(VPXOR)},
-                                             {X86(KANDW), X86(KORW), X86(KXORW)}};
+    static const uint16_t mnemonics[][2] = {[CF_IR_AND] = {X86(VPAND), X86(KANDW)},
+                                            [CF_IR_OR] = {X86(VPOR), X86(KORW)},
+                                            [CF_IR_XOR] = {X86(VPXOR), X86(KXORW)}};
     if (op == CF_IR_XOR && is_splat_of(p, a, UINT64_MAX)) return invert(p, b);
     if (op == CF_IR_XOR && is_splat_of(p, b, UINT64_MAX)) return invert(p, a);
-    return emit_mask(p, (x86_op){.mnemonic = mnemonics[p->avx512][op - CF_IR_AND],
+    return emit_mask(p, (x86_op){.mnemonic = mnemonics[op][p->avx512],
                                  .flags = p->avx512 ? OP_NO_FOLD : OP_COMMUTES,
                                  .in = {a, b}});
 }

@@ -20,8 +20,7 @@ typedef struct {
 const char *cf_x86_unsupported(const cf_ir *ir) {
     for (int i = 0; i < ir->count; i++) {
         const cf_inst *inst = &ir->insts[i];
-        if (inst->op == CF_IR_CALL1 || inst->op == CF_IR_CALL2)
-            return "it calls a math library function";
+        if (cf_ir_op_is(inst->op, CF_IR_CALLS)) return "it calls a math library function";
         if ((inst->op == CF_IR_DIV || inst->op == CF_IR_DIV_U) && inst->type == CF_IR_I64)
             return "it divides 64-bit integers";
     }
@@ -37,8 +36,6 @@ static x86_step select_constant(x86_program *p, const cf_inst *inst) {
     vreg value = constant(p, is_wide(inst->type), inst->imm);
     return (x86_step){{value, is_wide(inst->type) ? value : 0}};
 }
-
-static bool is_logic(cf_ir_op op) { return op == CF_IR_AND || op == CF_IR_OR || op == CF_IR_XOR; }
 
 static int apply_logic(cf_ir_op op, int a, int b) {
     return op == CF_IR_AND ? a & b : op == CF_IR_OR ? a | b : a ^ b;
@@ -57,7 +54,7 @@ static vreg merge_logic(const selector *s, const cf_inst *inst, int step, int pa
     enum { FIRST = 0xf0, SECOND = 0xcc, THIRD = 0xaa }; /* The inputs' own truth tables. */
     for (int k = 0; k < 2; k++) {
         const cf_inst *inner = absorbable(s, inst, k);
-        if (!inner || !is_logic(inner->op)) continue;
+        if (!inner || !cf_ir_op_is(inner->op, CF_IR_BITWISE)) continue;
         vreg a = operand(s, inner, 0, step).part[part], b = operand(s, inner, 1, step).part[part];
         const x86_op *made = cf_x86_producer(s->p, operand(s, inst, k, step).part[part]);
         if (!made || made->mnemonic == X86(VPTERNLOGD)) continue;
@@ -95,9 +92,9 @@ static vreg select_choice(const selector *s, const cf_inst *inst, const vreg in[
         return cf_x86_mask_logic(p, CF_IR_XOR, cf_x86_mask_logic(p, CF_IR_AND, differ, in[0]),
                                  in[2]);
     }
-    /* The ops from ADD to SHR_U end in an instruction of their own lane width. */
+    /* Arithmetic ends in an instruction of its own lane width. */
     const cf_inst *yes = p->avx512 ? absorbable(s, inst, 1) : NULL;
-    bool mergeable = yes && yes->op >= CF_IR_ADD && yes->op <= CF_IR_SHR_U;
+    bool mergeable = yes && cf_ir_op_is(yes->op, CF_IR_ARITHMETIC);
     vreg merged = mergeable ? merge_into_mask(p, in[0], in[1], in[2]) : 0;
     return merged ? merged : cf_x86_blend(p, is_wide(inst->type), in[0], in[1], in[2]);
 }
@@ -122,7 +119,7 @@ static vreg select_part(const selector *s, const cf_inst *inst, const vreg in[3]
     case CF_IR_ROUND_F16: return widening(p, X86(VCVTPH2PS), cf_x86_to_halves(p, in[0]));
     default: break;
     }
-    bool ternary = p->avx512 && is_logic(inst->op) && inst->type != CF_IR_MASK;
+    bool ternary = p->avx512 && cf_ir_op_is(inst->op, CF_IR_BITWISE) && inst->type != CF_IR_MASK;
     vreg merged = ternary ? merge_logic(s, inst, step, part) : 0;
     return merged ? merged : cf_x86_binary(p, inst->op, inst->type, in[0], in[1]);
 }
@@ -174,7 +171,7 @@ static void select_check(x86_program *p, const x86_step *steps, int count, const
 }
 
 static bool is_hoisted(const cf_inst *inst) {
-    bool effect = inst->op == CF_IR_STORE || inst->op == CF_IR_REDUCE || inst->op == CF_IR_CHECK;
+    bool effect = cf_ir_op_is(inst->op, CF_IR_EFFECT);
     return !effect && inst->access != CF_ACCESS_VECTOR;
 }
 

@@ -7,10 +7,6 @@
 
 enum { FIRST_CAPACITY = 128, NONE = -1 };
 
-static bool has_effect(cf_ir_op op) {
-    return op == CF_IR_STORE || op == CF_IR_REDUCE || op == CF_IR_CHECK;
-}
-
 /* A store may come between two loads of one argument, so loads are never shared. */
 static bool may_share(cf_ir_op op) {
     return op != CF_IR_LOAD && op != CF_IR_STORE && op != CF_IR_REDUCE;
@@ -97,7 +93,7 @@ static int mark_live(const cf_ir_builder *b, bool *live) {
     int count = 0;
     for (cf_val i = b->count - 1; i >= 0; i--) {
         const cf_draft *draft = &b->drafts[i];
-        if (!live[i] && !has_effect(draft->op)) continue;
+        if (!live[i] && !cf_ir_op_is(draft->op, CF_IR_EFFECT)) continue;
         live[i] = true;
         count++;
         for (int k = 0; k < cf_ir_ops[draft->op].operands; k++)
@@ -149,8 +145,7 @@ cf_val cf_ir_number(cf_ir_builder *b, cf_ir_type type, double value) {
 }
 
 cf_val cf_ir_binary(cf_ir_builder *b, cf_ir_op op, cf_val x, cf_val y) {
-    bool compares = op >= CF_IR_EQ && op <= CF_IR_LT_U;
-    cf_ir_type type = compares ? CF_IR_MASK : cf_ir_type_of(b, x);
+    cf_ir_type type = cf_ir_op_is(op, CF_IR_COMPARES) ? CF_IR_MASK : cf_ir_type_of(b, x);
     return cf_ir_emit(b, (cf_draft){.op = op, .type = type, .in = {x, y}});
 }
 

@@ -18,7 +18,7 @@ static int add(cf_inst inst) {
         consumed[inst.in[k]] = true;
         if (insts[inst.in[k]].access < inst.access) inst.access = insts[inst.in[k]].access;
     }
-    consumed[ir.count] = inst.op >= CF_IR_STORE && inst.op <= CF_IR_CHECK;
+    consumed[ir.count] = cf_ir_op_is(inst.op, CF_IR_EFFECT);
     if (consumed[ir.count]) inst.access = CF_ACCESS_VECTOR;
     insts[ir.count] = inst;
     return ir.count++;
@@ -61,8 +61,7 @@ static int pick(cf_ir_type type) {
     int way = random_below(8);
     if (ir.count && (way >= 2 || type == CF_IR_MASK))
         for (int i = way < 5 ? ir.count - 1 : random_below(ir.count); i >= 0; i--)
-            if (insts[i].type == type && (insts[i].op < CF_IR_STORE || insts[i].op > CF_IR_CHECK))
-                return i;
+            if (insts[i].type == type && !cf_ir_op_is(insts[i].op, CF_IR_EFFECT)) return i;
     return leaf(type);
 }
 
@@ -124,34 +123,37 @@ static void add_conversion(cf_ir_op op, cf_ir_type type) {
 }
 
 static cf_ir_type operand_type(cf_ir_op op, cf_ir_type type) {
-    bool logic = op >= CF_IR_AND && op <= CF_IR_XOR;
+    bool logic = cf_ir_op_is(op, CF_IR_BITWISE);
     if ((logic || op == CF_IR_SELECT) && random_below(5) == 0) return CF_IR_MASK;
     if (op == CF_IR_DIV_U || (op == CF_IR_DIV && !is_real(type))) return CF_IR_I32;
-    bool integers = op == CF_IR_MIN_U || op == CF_IR_MAX_U || op == CF_IR_LT_U ||
-                    (op >= CF_IR_SHL && op <= CF_IR_SHR_U);
-    bool reals = op >= CF_IR_LESSER && op <= CF_IR_ROUND;
+    bool integers = cf_ir_op_is(op, CF_IR_INT_ONLY);
+    bool reals = cf_ir_op_is(op, CF_IR_FLOAT_ONLY);
     return (integers && is_real(type)) || (reals && !is_real(type)) ? same_width(type) : type;
 }
 
 static void add_lane_op(cf_ir_op op, cf_ir_type type) {
     type = operand_type(op, type);
-    cf_inst inst = {.op = op, .type = op >= CF_IR_EQ && op <= CF_IR_LT_U ? CF_IR_MASK : type};
+    cf_inst inst = {.op = op, .type = cf_ir_op_is(op, CF_IR_COMPARES) ? CF_IR_MASK : type};
     if (op == CF_IR_ROUND) inst.variant = random_below(4);
     for (int k = 0; k < cf_ir_ops[op].operands; k++) {
         inst.in[k] = pick(op == CF_IR_SELECT && k == 0 ? CF_IR_MASK : type);
-        if (op >= CF_IR_AND && op <= CF_IR_XOR) inst.in[k] = settled(inst.in[k]);
+        if (cf_ir_op_is(op, CF_IR_BITWISE)) inst.in[k] = settled(inst.in[k]);
     }
     add(inst);
 }
 
 static void add_random_op(cf_ir_type type) {
-    cf_ir_op op = CF_IR_STORE + random_below(CF_IR_CALL1 - CF_IR_STORE);
-    if (random_below(4) == 0) op = random_below(2) ? CF_IR_SELECT : CF_IR_AND + random_below(3);
+    static const cf_ir_op bitwise[] = {CF_IR_AND, CF_IR_OR, CF_IR_XOR};
+    cf_ir_op op;
+    do
+        op = random_below(CF_IR_OP_COUNT);
+    while (cf_ir_ops[op].operands == 0 || cf_ir_op_is(op, CF_IR_CALLS));
+    if (random_below(4) == 0) op = random_below(2) ? CF_IR_SELECT : bitwise[random_below(3)];
     if (op == CF_IR_SCALE)
         add_scale();
-    else if (op >= CF_IR_BITCAST)
+    else if (cf_ir_op_is(op, CF_IR_CONVERTS))
         add_conversion(op, type);
-    else if (op > CF_IR_CHECK)
+    else if (!cf_ir_op_is(op, CF_IR_EFFECT))
         add_lane_op(op, type);
     else if (has_args_to_spare())
         add_effect(op, type);
