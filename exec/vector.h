@@ -373,7 +373,13 @@ static inline vec dot_bytes(vec a, vec b, vec sum) {
 #elif defined(__AVX2__)
     __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
 #else
-    __asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
+    /* sdot %0.4s, %1.16b, %2.16b. Some assemblers take it only after an `.arch`, which would undo
+     * the build's own, so it is encoded here, from a symbol for each register's number. */
+    __asm__(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,"
+            "29,30,31\n.set .Lcf_v\\n, \\n\n.endr\n"
+            ".inst 0x4e809400 + .Lcf_%0 + (.Lcf_%1 << 5) + (.Lcf_%2 << 16)"
+            : "+w"(sum)
+            : "w"(a), "w"(b));
 #endif
     return sum;
 }
