@@ -4,6 +4,7 @@ import functools
 import itertools
 import json
 
+import ml_dtypes
 import numpy as np
 import pytest
 from tiny_models import assert_same
@@ -11,6 +12,12 @@ from tiny_models import assert_same
 import castfuse
 
 SETTINGS = [{}, {"fusion": False}, {"executor": "portable", "threads": 1}, {"isa": "avx2"}]
+SETTINGS += [  # Each optional feature that this CPU has, masked in turn.
+    {"isa": isa, "cpu_features": set(features) - {masked}}
+    for isa in ("avx512", "avx2")
+    for features in [castfuse.Device(isa=isa).cpu_features]
+    for masked in features
+]
 DEVICES = [castfuse.Device(**settings) for settings in SETTINGS]
 BASELINE = [castfuse.Device(isa="baseline", fusion=fusion) for fusion in (True, False)]
 HAS_FMA = castfuse.default_device().isa != "baseline"
@@ -114,6 +121,16 @@ def test_a_convolution_has_one_order(seed):
         assert_same(result(BASELINE[0], last), unfused)
 
 
+@pytest.mark.skipif(not HAS_FMA, reason="The oracle fuses its multiply-adds.")
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("seed", range(15))
+def test_a_convolution_of_halves_rounds_once(seed, dtype):
+    operands, groups, window = random_layer(seed, dtype)
+    want = convolved(*(x.astype(np.float32) for x in operands), groups, window).astype(dtype)
+    for device, last in itertools.product(DEVICES, (False, True)):
+        assert_same(castfuse.conv(*on(device, operands, last), groups=groups, **window), want)
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.int64, np.int8])
 @pytest.mark.parametrize("seed", range(5))
 def test_a_convolution_of_integers(seed, dtype):
@@ -151,6 +168,19 @@ def test_pools(seed):
         assert_same(means[-1], means[0])
     with np.errstate(invalid="ignore"):
         np.testing.assert_allclose(means[0], total / count, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float64, np.uint8, np.int8])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_max_pool_of_other_dtypes(seed, dtype):
+    random = np.random.default_rng(seed)
+    kernel, window = random_window(random, 1 + seed % 3)
+    extents = spans(kernel, window) + random.integers(2, 9, len(kernel))
+    x = random.integers(-128, 128, (2, [3, 70][seed % 2], *extents)).astype(dtype)
+    least = np.iinfo(dtype).min if x.dtype.kind in "iu" else -np.inf
+    want = functools.reduce(np.maximum, (part for _, part in taps(x, kernel, window, least)))
+    for device, last in itertools.product(DEVICES, (False, True)):
+        assert_same(castfuse.max_pool(*on(device, [x], last), kernel, **window), want)
 
 
 def test_padding_after_a_row_changes_no_window():
