@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from tiny_models import assert_same
 
 import castfuse
+from tiny_models import assert_same
 
 EXTENTS = [2, 3, 9, 15, 16, 17, 33, 100, 4097, 65535, 65537, 140000]
 

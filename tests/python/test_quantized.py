@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from test_windows import DEVICES, convolved, convolved_back, random_layer, spread
-from tiny_models import assert_same
 
 import castfuse
+from test_windows import DEVICES, convolved, convolved_back, random_layer, spread
+from tiny_models import assert_same
 
 F32 = np.float32
 EVERY_DEVICE = [*DEVICES, castfuse.Device(isa="baseline")]

@@ -7,9 +7,9 @@ import json
 import ml_dtypes
 import numpy as np
 import pytest
-from tiny_models import assert_same
 
 import castfuse
+from tiny_models import assert_same
 
 SETTINGS = [{}, {"fusion": False}, {"executor": "portable", "threads": 1}, {"isa": "avx2"}]
 SETTINGS += [  # Each optional feature that this CPU has, masked in turn.
