@@ -16,18 +16,19 @@ static const size_t most_idle_bytes = (size_t)1 << 30;
 typedef struct {
     void *start;
     size_t bytes;
-} block;
+} idle_block;
 
 static struct {
-    block idle[MAX_IDLE]; /* Oldest first. */
+    idle_block idle[MAX_IDLE]; /* Oldest first. */
     int count;
     size_t idle_bytes, used_bytes, peak_bytes;
 } pool;
 
-static block remove_idle(int index) {
-    block removed = pool.idle[index];
+static idle_block remove_idle(int index) {
+    idle_block removed = pool.idle[index];
     pool.count--;
-    memmove(&pool.idle[index], &pool.idle[index + 1], (size_t)(pool.count - index) * sizeof(block));
+    memmove(&pool.idle[index], &pool.idle[index + 1],
+            (size_t)(pool.count - index) * sizeof(idle_block));
     pool.idle_bytes -= removed.bytes;
     return removed;
 }
@@ -35,7 +36,7 @@ static block remove_idle(int index) {
 /* Unmaps the oldest blocks until no more than `budget` bytes are idle, and a slot is free. */
 static void shrink(size_t budget) {
     while (pool.idle_bytes > budget || pool.count == MAX_IDLE) {
-        block oldest = remove_idle(0);
+        idle_block oldest = remove_idle(0);
         munmap(oldest.start, oldest.bytes);
     }
 }
@@ -51,7 +52,7 @@ static int best_idle(size_t bytes) {
     return best;
 }
 
-static block take_locked(size_t bytes) {
+static idle_block take_locked(size_t bytes) {
     int index = best_idle(bytes);
     if (index >= 0) return remove_idle(index);
     /* All the pages together stay within twice the most that was ever in use at once, so sizes
@@ -63,11 +64,11 @@ static block take_locked(size_t bytes) {
         shrink(0);
         start = cf_pages_map(bytes, 0);
     }
-    return (block){start, start ? bytes : 0};
+    return (idle_block){start, start ? bytes : 0};
 }
 
 void *cf_pool_take(size_t *bytes) {
-    block taken = {0};
+    idle_block taken = {0};
     if (*bytes <= PTRDIFF_MAX / 4 && !cf_allocation_fails()) {
         cf_lock(CF_LOCK_POOL);
         taken = take_locked((size_t)cf_round_up((int64_t)*bytes, GRAIN));
@@ -83,7 +84,7 @@ void *cf_pool_take(size_t *bytes) {
 void cf_pool_give(void *start, size_t bytes) {
     cf_lock(CF_LOCK_POOL);
     pool.used_bytes -= bytes;
-    pool.idle[pool.count++] = (block){start, bytes};
+    pool.idle[pool.count++] = (idle_block){start, bytes};
     pool.idle_bytes += bytes;
     shrink(most_idle_bytes);
     cf_unlock(CF_LOCK_POOL);

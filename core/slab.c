@@ -12,7 +12,7 @@ struct cf_slab {
 
 typedef struct {
     struct cf_slab *slab; /* Or NULL. */
-} header;
+} slab_header;
 
 static const int64_t surplus = (int64_t)1 << 62;
 
@@ -45,14 +45,14 @@ static bool open_slab(cf_slabs *slabs) {
 }
 
 void *cf_slab_alloc(cf_slabs *slabs, size_t bytes) {
-    size_t needed = sizeof(header) + ((bytes + 7) & ~(size_t)7);
-    header *object;
+    size_t needed = sizeof(slab_header) + ((bytes + 7) & ~(size_t)7);
+    slab_header *object;
     if (!slabs || needed > LARGEST_OBJECT) {
         if (!(object = cf_malloc(needed))) return NULL;
         object->slab = NULL;
     } else {
         if (slabs->used + needed > slabs->size && !open_slab(slabs)) return NULL;
-        object = (header *)((char *)slabs->slab + slabs->used);
+        object = (slab_header *)((char *)slabs->slab + slabs->used);
         object->slab = slabs->slab;
         slabs->used += needed;
         slabs->objects++;
@@ -61,7 +61,7 @@ void *cf_slab_alloc(cf_slabs *slabs, size_t bytes) {
 }
 
 void cf_slab_free(void *object) {
-    header *head = (header *)object - 1;
+    slab_header *head = (slab_header *)object - 1;
     if (head->slab)
         drop_objects(head->slab, 1);
     else

@@ -186,10 +186,10 @@ typedef struct {
     cf_run *run;
     const cf_kernel *kernel;
     int64_t p_blocks, q_blocks, blocks, blocks_per_task;
-} job;
+} kernel_job;
 
 static void run_task(void *shared, int thread, int64_t task) {
-    const job *all = shared;
+    const kernel_job *all = shared;
     const cf_kernel *kernel = all->kernel;
     int64_t index = task * all->blocks_per_task;
     int64_t end = cf_min64(index + all->blocks_per_task, all->blocks);
@@ -220,10 +220,10 @@ enum { TASKS_PER_THREAD = 16, TASK_NANOSECONDS = 25000 };
 enum { LONGEST_TASK_NANOSECONDS = 5000000 };
 
 cf_status cf_kernel_run(cf_run *run, const cf_kernel *kernel) {
-    job all = {.run = run,
-               .kernel = kernel,
-               .p_blocks = cf_ceil_div(kernel->p, kernel->block_p),
-               .q_blocks = cf_ceil_div(kernel->q, kernel->block_q)};
+    kernel_job all = {.run = run,
+                      .kernel = kernel,
+                      .p_blocks = cf_ceil_div(kernel->p, kernel->block_p),
+                      .q_blocks = cf_ceil_div(kernel->q, kernel->block_q)};
     all.blocks = all.blocks_per_task = kernel->batch * all.p_blocks * all.q_blocks;
     int threads = all.blocks > 1 ? cf_threads_for(&run->context, kernel->nanoseconds) : 1;
     if (threads == 1 && kernel->nanoseconds <= LONGEST_TASK_NANOSECONDS) {

@@ -25,10 +25,10 @@ typedef struct {
     const cf_matmul_call *product;
     atomic_bool failed;
     char error[256]; /* The first failure's, which may be on any thread. */
-} job;
+} panel_job;
 
 typedef struct {
-    const job *all;
+    const panel_job *all;
     int thread;
     int64_t first;
 } panel;
@@ -89,7 +89,7 @@ const cf_panels_plan *cf_panels_prepare(const cf_step *step, const cf_matmul_cal
     return plan->last ? plan : NULL;
 }
 
-static cf_status multiply_panel(const job *all, int thread, int64_t task) {
+static cf_status multiply_panel(const panel_job *all, int thread, int64_t task) {
     const cf_panels_plan *plan = all->plan;
     panel at = {all, thread, task * plan->width};
     cf_axis axes[2];
@@ -108,7 +108,7 @@ static cf_status multiply_panel(const job *all, int thread, int64_t task) {
 }
 
 static void multiply_alone(void *shared, int thread, int64_t task) {
-    job *all = shared;
+    panel_job *all = shared;
     cf_watch watch = cf_watch_swap((cf_watch){0}); /* A task may not ask it. */
     if (multiply_panel(all, thread, task) != CF_OK && !atomic_exchange(&all->failed, true))
         snprintf(all->error, sizeof all->error, "%s", cf_last_error());
@@ -117,7 +117,7 @@ static void multiply_alone(void *shared, int thread, int64_t task) {
 
 cf_status cf_panels_run(const cf_panels_plan *plan, cf_run *run, const cf_step *step,
                         const cf_matmul_call *product) {
-    job all = {.run = run, .step = step, .plan = plan, .product = product};
+    panel_job all = {.run = run, .step = step, .plan = plan, .product = product};
     if (plan->in_turn) {
         for (int64_t task = 0; task < plan->tasks; task++) {
             CF_TRY(cf_check_cancelled());

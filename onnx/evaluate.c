@@ -11,16 +11,16 @@
 typedef struct {
     cf_tensor **at;
     size_t count, room;
-} tensor_list;
+} pending_list;
 
-static cf_status add_tensor(tensor_list *list, cf_tensor *tensor) {
+static cf_status add_tensor(pending_list *list, cf_tensor *tensor) {
     if (cf_tensor_is_evaluated(tensor) || cf_tensor_is_symbolic(tensor)) return CF_OK;
     CF_TRY(cf_reserve(&list->at, &list->room, list->count + 1, sizeof *list->at));
     list->at[list->count++] = tensor;
     return CF_OK;
 }
 
-static cf_status add_value(tensor_list *list, const cf_recorder *recorder, cf_onnx_value *value) {
+static cf_status add_value(pending_list *list, const cf_recorder *recorder, cf_onnx_value *value) {
     if (!value || !value->tensor) return CF_OK;
     if (value->kind == CF_VALUE_TENSOR) return add_tensor(list, value->tensor);
     int length = (int)cf_sequence_length(value->tensor);
@@ -31,7 +31,7 @@ static cf_status add_value(tensor_list *list, const cf_recorder *recorder, cf_on
 }
 
 /* Constants stay as they are: evaluating one could widen a weight. */
-static cf_status add_live_values(tensor_list *list, const cf_recorder *recorder,
+static cf_status add_live_values(pending_list *list, const cf_recorder *recorder,
                                  cf_onnx_frame *frame) {
     const cf_onnx_graph *graph = frame->graph;
     for (; frame->settled < frame->position; frame->settled++) {
@@ -48,7 +48,7 @@ static cf_status add_live_values(tensor_list *list, const cf_recorder *recorder,
     return CF_OK;
 }
 
-static cf_status settle(tensor_list *list, cf_recorder *recorder, cf_onnx_value *const *values,
+static cf_status settle(pending_list *list, cf_recorder *recorder, cf_onnx_value *const *values,
                         int count) {
     for (int i = 0; i < count; i++)
         CF_TRY(add_value(list, recorder, values[i]));
@@ -70,7 +70,7 @@ static bool check_evaluation(cf_import *node, cf_status status) {
 
 bool cf_settle(cf_import *node, cf_onnx_value *const *values, int count) {
     if (cf_import_failed(node)) return false;
-    tensor_list list = {0};
+    pending_list list = {0};
     cf_status status = settle(&list, node->recorder, values, count);
     cf_free(list.at);
     return check_evaluation(node, status);

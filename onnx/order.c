@@ -5,7 +5,7 @@ enum { UNSEEN, WAITING, PLACED };
 
 typedef struct {
     int node, next_read;
-} visit;
+} open_node;
 
 /* Depth first, so a graph that is in order already keeps that order. */
 static void sort_nodes(cf_loader *loader, cf_onnx_graph *graph, const cf_definition *definitions) {
@@ -13,13 +13,13 @@ static void sort_nodes(cf_loader *loader, cf_onnx_graph *graph, const cf_definit
     int count = graph->node_count, placed = 0;
     const cf_onnx_node *nodes = cf_arena_copy(scratch, graph->nodes, (size_t)count, sizeof *nodes);
     uint8_t *state = CF_NEW(scratch, uint8_t, count);
-    visit *stack = CF_NEW(scratch, visit, count);
+    open_node *stack = CF_NEW(scratch, open_node, count);
     for (int root = 0; root < count; root++) {
         if (state[root] == PLACED) continue;
         int height = 0;
-        stack[height++] = (visit){root, 0};
+        stack[height++] = (open_node){root, 0};
         while (height > 0) {
-            visit *top = &stack[height - 1];
+            open_node *top = &stack[height - 1];
             const cf_onnx_node *node = &nodes[top->node];
             state[top->node] = WAITING;
             if (top->next_read == node->read_count) {
@@ -36,7 +36,7 @@ static void sort_nodes(cf_loader *loader, cf_onnx_graph *graph, const cf_definit
                 cf_parse_fail(&loader->parser, CF_ERR_FORMAT,
                               "the graph has a cycle: the value '%.*s' depends on itself",
                               CF_SHOW(read->name));
-            stack[height++] = (visit){read->producer, 0};
+            stack[height++] = (open_node){read->producer, 0};
         }
     }
 }

@@ -28,7 +28,7 @@ static atomic_size_t all_fetched_bytes;
 typedef struct cf_source_loan {
     size_t start, end;
     cf_tensor *tensor; /* With a reference. */
-} loan;
+} source_loan;
 
 cf_status cf_file_failure(const char *action, const char *path) {
     char text[128];
@@ -187,7 +187,7 @@ static bool is_ours(const cf_onnx_source *source) {
 cf_tensor *cf_source_lend(cf_onnx_source *source, cf_device *device, cf_dtype dtype, cf_dims shape,
                           const uint8_t *data) {
     if (is_ours(source) && cf_reserve(&source->loans, &source->loan_room, source->loan_count + 1,
-                                      sizeof(loan)) != CF_OK)
+                                      sizeof(source_loan)) != CF_OK)
         return NULL;
     unsigned flags = is_ours(source)                    ? CF_BORROW_DONATED
                      : source->kind == CF_SOURCE_MAPPED ? CF_BORROW_MAPPED
@@ -197,26 +197,26 @@ cf_tensor *cf_source_lend(cf_onnx_source *source, cf_device *device, cf_dtype dt
     size_t start = (size_t)(data - source->bytes.at);
     if (is_ours(source) && cf_tensor_bytes(tensor))
         source->loans[source->loan_count++] =
-            (loan){start, start + cf_tensor_bytes(tensor), cf_retain(tensor)};
+            (source_loan){start, start + cf_tensor_bytes(tensor), cf_retain(tensor)};
     return tensor;
 }
 
 static int by_start(const void *a, const void *b) {
-    size_t x = ((const loan *)a)->start, y = ((const loan *)b)->start;
+    size_t x = ((const source_loan *)a)->start, y = ((const source_loan *)b)->start;
     return (x > y) - (x < y);
 }
 
 /* Tensors may share bytes, and then neither may drop them. Data that has been shown stays. */
-static void keep_in_place(const loan *shared) {
+static void keep_in_place(const source_loan *shared) {
     const void *data;
     cf_data(shared->tensor, &data);
 }
 
 static void drop_what_is_not_lent(cf_onnx_source *source) {
-    if (source->loan_count) qsort(source->loans, source->loan_count, sizeof(loan), by_start);
-    loan furthest = {0};
+    if (source->loan_count) qsort(source->loans, source->loan_count, sizeof(source_loan), by_start);
+    source_loan furthest = {0};
     for (size_t i = 0; i < source->loan_count; i++) {
-        const loan *next = &source->loans[i];
+        const source_loan *next = &source->loans[i];
         if (next->start >= furthest.end) {
             cf_pages_drop(source->bytes.at + furthest.end, next->start - furthest.end);
         } else {

@@ -9,10 +9,10 @@ typedef struct {
     cf_tensor_reader reader;
     cf_bytes proto;
     cf_tensor *tensor;
-} decoding;
+} tensor_decoding;
 
 static void decode(void *context) {
-    decoding *job = context;
+    tensor_decoding *job = context;
     job->tensor = cf_read_tensor(&job->reader, job->proto);
 }
 
@@ -22,7 +22,7 @@ cf_status cf_onnx_decode_tensor(cf_device *device, const void *bytes, size_t siz
     if (!device || (!bytes && size) || !tensor)
         return cf_fail(CF_ERR_ARGUMENT, "onnx_decode_tensor: an argument is NULL");
     cf_parser parser = {0};
-    decoding job = {.reader = {.parser = &parser, .device = device}, .proto = {bytes, size}};
+    tensor_decoding job = {.reader = {.parser = &parser, .device = device}, .proto = {bytes, size}};
     cf_scope *scope = cf_scope_open();
     cf_status status = cf_parse(&parser, decode, &job);
     if (status != CF_OK) {

@@ -17,11 +17,13 @@ typedef struct {
     int64_t extents[CF_MAX_RANK];
     int rank;
     int64_t size;
-} layout;
+} tensor_form;
 
-static cf_dims shape_of(const layout *tensor) { return cf_dims_of(tensor->extents, tensor->rank); }
+static cf_dims shape_of(const tensor_form *tensor) {
+    return cf_dims_of(tensor->extents, tensor->rank);
+}
 
-static void read_shape(cf_parser *parser, cf_bytes proto, uint32_t field, layout *tensor) {
+static void read_shape(cf_parser *parser, cf_bytes proto, uint32_t field, tensor_form *tensor) {
     /* The widest element must not overflow a count of bytes, even beside an extent of 0. */
     int64_t bound = sizeof(cf_string);
     uint64_t extent;
@@ -41,7 +43,7 @@ static void read_shape(cf_parser *parser, cf_bytes proto, uint32_t field, layout
 }
 
 /* How many units a file stores: elements, or bytes where several elements share one. */
-static size_t stored_count(const layout *tensor) {
+static size_t stored_count(const tensor_form *tensor) {
     size_t share = (size_t)cf_onnx_per_byte(tensor->dtype);
     return ((size_t)tensor->size + share - 1) / share;
 }
@@ -52,7 +54,7 @@ static void expect_amount(cf_parser *parser, size_t found, size_t needed, const 
                       found);
 }
 
-static uint8_t *new_elements(cf_parser *parser, const layout *tensor) {
+static uint8_t *new_elements(cf_parser *parser, const tensor_form *tensor) {
     parser->unowned = cf_malloc_aligned((size_t)tensor->size * cf_dtype_size(tensor->dtype) + 1);
     if (!parser->unowned) cf_parse_check(parser, CF_ERR_MEMORY);
     return parser->unowned;
@@ -63,7 +65,7 @@ static unsigned weight_flag(const cf_tensor_reader *reader) {
 }
 
 /* Makes a tensor of what new_elements gave, which holds the units as the file stores them. */
-static cf_tensor *finish_elements(cf_tensor_reader *reader, const layout *tensor) {
+static cf_tensor *finish_elements(cf_tensor_reader *reader, const tensor_form *tensor) {
     uint8_t *elements = reader->parser->unowned;
     int share = cf_onnx_per_byte(tensor->dtype), bits = 8 / share,
         shift = __builtin_ctz((unsigned)share);
@@ -77,7 +79,7 @@ static cf_tensor *finish_elements(cf_tensor_reader *reader, const layout *tensor
                      cf_free, elements);
 }
 
-static cf_tensor *from_raw(cf_tensor_reader *reader, const layout *tensor, cf_bytes raw,
+static cf_tensor *from_raw(cf_tensor_reader *reader, const tensor_form *tensor, cf_bytes raw,
                            cf_onnx_source *source) {
     bool is_bool = tensor->dtype == CF_BOOL;
     expect_amount(reader->parser, raw.size, stored_count(tensor) * cf_dtype_size(tensor->dtype),
@@ -94,7 +96,7 @@ static cf_tensor *from_raw(cf_tensor_reader *reader, const layout *tensor, cf_by
 }
 
 /* Every typed field holds bit patterns, of which an element takes the low bytes. */
-static cf_tensor *from_numbers(cf_tensor_reader *reader, const layout *tensor, cf_bytes proto,
+static cf_tensor *from_numbers(cf_tensor_reader *reader, const tensor_form *tensor, cf_bytes proto,
                                uint32_t field) {
     cf_parser *parser = reader->parser;
     cf_wire_type type = field == TENSOR_FLOATS    ? CF_FIXED32
@@ -116,7 +118,8 @@ static cf_tensor *from_numbers(cf_tensor_reader *reader, const layout *tensor, c
     return finish_elements(reader, tensor);
 }
 
-static cf_tensor *from_strings(cf_tensor_reader *reader, const layout *tensor, cf_bytes proto) {
+static cf_tensor *from_strings(cf_tensor_reader *reader, const tensor_form *tensor,
+                               cf_bytes proto) {
     cf_parser *parser = reader->parser;
     expect_amount(parser, cf_count_values(parser, proto, TENSOR_STRINGS, CF_DELIMITED),
                   (size_t)tensor->size, "strings");
@@ -189,7 +192,8 @@ static cf_onnx_source *external_file(cf_tensor_reader *reader, cf_bytes location
     return source;
 }
 
-static cf_tensor *from_external(cf_tensor_reader *reader, const layout *tensor, cf_bytes proto) {
+static cf_tensor *from_external(cf_tensor_reader *reader, const tensor_form *tensor,
+                                cf_bytes proto) {
     cf_parser *parser = reader->parser;
     cf_bytes location = external_entry(parser, proto, "location");
     size_t needed = stored_count(tensor) * cf_dtype_size(tensor->dtype);
@@ -215,7 +219,7 @@ static const cf_onnx_type *type_of(cf_parser *parser, cf_bytes proto) {
 }
 
 void cf_expect_layout(cf_parser *parser, cf_bytes proto, const cf_tensor *given) {
-    layout stored = {.dtype = type_of(parser, proto)->dtype};
+    tensor_form stored = {.dtype = type_of(parser, proto)->dtype};
     read_shape(parser, proto, TENSOR_DIMS, &stored);
     cf_dtype dtype = cf_tensor_dtype(given);
     if (dtype != stored.dtype || !cf_same_dims(cf_tensor_shape(given), shape_of(&stored)))
@@ -230,7 +234,7 @@ static cf_tensor *from_any_encoding(cf_tensor_reader *reader, cf_bytes proto) {
     const cf_onnx_type *type = type_of(parser, proto);
     if (cf_field_bytes(parser, proto, TENSOR_SEGMENT).at)
         cf_parse_fail(parser, CF_ERR_UNSUPPORTED, "a tensor in segments is not supported");
-    layout tensor = {.dtype = type->dtype};
+    tensor_form tensor = {.dtype = type->dtype};
     read_shape(parser, proto, TENSOR_DIMS, &tensor);
     if (tensor.dtype == CF_STRING) return from_strings(reader, &tensor, proto);
     if (cf_field_int(parser, proto, TENSOR_LOCATION)) return from_external(reader, &tensor, proto);
@@ -264,7 +268,7 @@ static void check_sparse_parts(cf_parser *parser, const cf_tensor *values, const
 cf_tensor *cf_read_sparse_tensor(cf_tensor_reader *reader, cf_bytes proto) {
     cf_parser *parser = reader->parser;
     cf_tensor *values = cf_read_tensor(reader, cf_field_bytes(parser, proto, SPARSE_VALUES));
-    layout tensor = {.dtype = cf_tensor_dtype(values)};
+    tensor_form tensor = {.dtype = cf_tensor_dtype(values)};
     read_shape(parser, proto, SPARSE_DIMS, &tensor);
     cf_tensor *dense = cf_zeros(reader->device, tensor.dtype, shape_of(&tensor));
     if (cf_tensor_size(values) > 0) {

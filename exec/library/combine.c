@@ -8,17 +8,17 @@ typedef struct {
     int64_t word;
     float f32;
     double f64;
-} value;
+} element;
 
 CF_SPECIALISED bool is_wide(cf_dtype dtype) { return dtype == CF_I64 || dtype == CF_U64; }
 
-CF_SPECIALISED value get(cf_dtype dtype, const void *elements, int64_t index) {
-    if (dtype == CF_F32) return (value){.f32 = ((const cf_loose_f32 *)elements)[index]};
-    if (dtype == CF_F64) return (value){.f64 = ((const cf_loose_f64 *)elements)[index]};
-    return (value){.word = cf_word_get(elements, index, is_wide(dtype))};
+CF_SPECIALISED element get(cf_dtype dtype, const void *elements, int64_t index) {
+    if (dtype == CF_F32) return (element){.f32 = ((const cf_loose_f32 *)elements)[index]};
+    if (dtype == CF_F64) return (element){.f64 = ((const cf_loose_f64 *)elements)[index]};
+    return (element){.word = cf_word_get(elements, index, is_wide(dtype))};
 }
 
-CF_SPECIALISED void set(cf_dtype dtype, void *elements, int64_t index, value x) {
+CF_SPECIALISED void set(cf_dtype dtype, void *elements, int64_t index, element x) {
     if (dtype == CF_F32)
         ((cf_loose_f32 *)elements)[index] = x.f32;
     else if (dtype == CF_F64)
@@ -34,7 +34,7 @@ CF_SPECIALISED bool float_wins(cf_op op, double challenger, double holder) {
     return !isnan(holder);
 }
 
-CF_SPECIALISED bool wins(cf_op op, cf_dtype dtype, value challenger, value holder) {
+CF_SPECIALISED bool wins(cf_op op, cf_dtype dtype, element challenger, element holder) {
     if (dtype == CF_F32) return float_wins(op, challenger.f32, holder.f32);
     if (dtype == CF_F64) return float_wins(op, challenger.f64, holder.f64);
     /* Extending the sign of a u32 keeps the unsigned order. */
@@ -44,10 +44,10 @@ CF_SPECIALISED bool wins(cf_op op, cf_dtype dtype, value challenger, value holde
     return below == (op == CF_OP_MIN);
 }
 
-CF_SPECIALISED value combine(cf_op op, cf_dtype dtype, value a, value b) {
+CF_SPECIALISED element combine(cf_op op, cf_dtype dtype, element a, element b) {
     uint64_t x = (uint64_t)a.word, y = (uint64_t)b.word;
-    if (op == CF_OP_ADD) return (value){(int64_t)(x + y), a.f32 + b.f32, a.f64 + b.f64};
-    if (op == CF_OP_MUL) return (value){(int64_t)(x * y), a.f32 * b.f32, a.f64 * b.f64};
+    if (op == CF_OP_ADD) return (element){(int64_t)(x + y), a.f32 + b.f32, a.f64 + b.f64};
+    if (op == CF_OP_MUL) return (element){(int64_t)(x * y), a.f32 * b.f32, a.f64 * b.f64};
     return wins(op, dtype, b, a) ? b : a;
 }
 
@@ -71,10 +71,10 @@ PICK(pick_f64, double, int64_t, INT64_MAX)
 
 /* As combine, with no branch. A running extreme seldom changes, but in a scatter either side may
  * win. */
-CF_SPECIALISED value update(cf_op op, cf_dtype dtype, value a, value b) {
+CF_SPECIALISED element update(cf_op op, cf_dtype dtype, element a, element b) {
     if (op == CF_OP_ADD || op == CF_OP_MUL || (dtype != CF_F32 && dtype != CF_F64))
         return combine(op, dtype, a, b);
-    return (value){0, pick_f32(op, a.f32, b.f32), pick_f64(op, a.f64, b.f64)};
+    return (element){0, pick_f32(op, a.f32, b.f32), pick_f64(op, a.f64, b.f64)};
 }
 
 CF_SPECIALISED void run(cf_op op, cf_dtype dtype, cf_combination job) {
@@ -87,7 +87,7 @@ CF_SPECIALISED void run(cf_op op, cf_dtype dtype, cf_combination job) {
             set(dtype, job.out, job.offsets[i],
                 update(op, dtype, get(dtype, job.out, job.offsets[i]), get(dtype, job.in, i)));
     } else {
-        value total = get(dtype, job.in, 0);
+        element total = get(dtype, job.in, 0);
         set(dtype, job.out, 0, total);
         for (int64_t i = 1; i < job.count; i++) {
             total = combine(op, dtype, total, get(dtype, job.in, i));

@@ -43,7 +43,7 @@ typedef struct {
     const int64_t *offsets;
     char *staged; /* `staged_bytes` for each thread. */
     size_t staged_bytes;
-} job;
+} plane_job;
 
 /* Where a column of the padded input lies in a staged row. */
 static int64_t column_offset(const cf_staging *staging, int64_t column) {
@@ -61,7 +61,7 @@ static cf_staging plan_staging(slide x) {
 }
 
 /* `top` is the band's first row of the input, which may be in the padding. */
-static void stage_band(const job *all, char *to, int64_t plane, int64_t top, int64_t rows) {
+static void stage_band(const plane_job *all, char *to, int64_t plane, int64_t top, int64_t rows) {
     const int64_t pitch = all->staging.pitch;
     int64_t above = cf_min64(cf_max64(-top, 0), rows);
     int64_t inside = cf_max64(cf_min64(top + rows, all->y.in) - cf_max64(top, 0), 0);
@@ -77,7 +77,7 @@ static void stage_band(const job *all, char *to, int64_t plane, int64_t top, int
 }
 
 static void run_bands(void *shared, int thread, int64_t task) {
-    const job *all = shared;
+    const plane_job *all = shared;
     const cf_array *weights = &all->call->in[1];
     const cf_loose_f32 *biases = all->call->in[2].data;
     char *staged = all->staged + (size_t)thread * all->staged_bytes;
@@ -102,7 +102,7 @@ static void run_bands(void *shared, int thread, int64_t task) {
     }
 }
 
-static void cut_bands(job *all) {
+static void cut_bands(plane_job *all) {
     int64_t rows = cf_max64(BAND_BYTES / all->staging.pitch, 2 * reach(all->y, 1)) / all->y.stride;
     all->band_rows = cf_min64(cf_round_up(cf_max64(rows, 1), CF_DEPTHWISE_ROWS), all->y.out);
     all->bands_in_plane = cf_ceil_div(all->y.out, all->band_rows);
@@ -110,18 +110,18 @@ static void cut_bands(job *all) {
     all->staged_bytes = (size_t)(reach(all->y, all->band_rows) * all->staging.pitch);
 }
 
-static void list_offsets(const job *all, int64_t *offsets) {
+static void list_offsets(const plane_job *all, int64_t *offsets) {
     for (int64_t y = 0; y < all->y.kernel; y++)
         for (int64_t x = 0; x < all->x.kernel; x++)
             *offsets++ = y * all->y.dilation * all->staging.pitch +
                          column_offset(&all->staging, x * all->x.dilation);
 }
 
-static job plan_job(const cf_library_call *call, const cf_context *context) {
-    job all = {.call = call,
-               .kernels = CF_ISA_PICK(context->isa, cf_depthwise),
-               .y = slide_along(call, 0),
-               .x = slide_along(call, 1)};
+static plane_job plan_job(const cf_library_call *call, const cf_context *context) {
+    plane_job all = {.call = call,
+                     .kernels = CF_ISA_PICK(context->isa, cf_depthwise),
+                     .y = slide_along(call, 0),
+                     .x = slide_along(call, 1)};
     all.staging = plan_staging(all.x);
     cut_bands(&all);
     int64_t taps = all.y.kernel * all.x.kernel;
@@ -136,13 +136,13 @@ static job plan_job(const cf_library_call *call, const cf_context *context) {
 
 /* Each thread's staged rows, and then the taps' offsets. */
 size_t cf_depthwise_scratch(const cf_library_call *call, const cf_context *context) {
-    job all = plan_job(call, context);
+    plane_job all = plan_job(call, context);
     return (size_t)all.threads * all.staged_bytes +
            (size_t)(all.y.kernel * all.x.kernel) * sizeof(int64_t);
 }
 
 cf_status cf_run_depthwise(const cf_library_call *call, const cf_context *context) {
-    job all = plan_job(call, context);
+    plane_job all = plan_job(call, context);
     size_t staged_bytes = (size_t)all.threads * all.staged_bytes;
     all.staged = memset(context->scratch, 0, staged_bytes);
     int64_t *offsets = (int64_t *)(all.staged + staged_bytes);

@@ -142,23 +142,23 @@ typedef struct {
     const row *in;
     int position_bits;
     int64_t least; /* Subtracted from each key, so that small integers need few bits. */
-} packing;
+} key_packing;
 
 static int bit_length(uint64_t x) { return x ? 64 - __builtin_clzll(x) : 0; }
 
-static int64_t pack(packing how, int64_t key, int dropped, int64_t position) {
+static int64_t pack(key_packing how, int64_t key, int dropped, int64_t position) {
     uint64_t kept = ((uint64_t)key - (uint64_t)how.least) >> dropped;
     return (int64_t)(kept << how.position_bits | (uint64_t)position) ^ INT64_MIN;
 }
 
-static int64_t position_mask(packing how) { return ((int64_t)1 << how.position_bits) - 1; }
-static int left_over(packing how, int bits) {
+static int64_t position_mask(key_packing how) { return ((int64_t)1 << how.position_bits) - 1; }
+static int left_over(key_packing how, int bits) {
     return (int)cf_max64(bits + how.position_bits - 64, 0);
 }
 
 /* Sorts each run of words that agree so far by the `dropped` bits that did not fit. A word has room
  * for at least 8 bits of key, so this recurses at most 8 deep. */
-static void break_ties(packing how, cf_loose_i64 *words, int64_t count, int dropped) {
+static void break_ties(key_packing how, cf_loose_i64 *words, int64_t count, int dropped) {
     for (int64_t first = 0, end; first < count; first = end) {
         for (end = first + 1; end < count && !((words[end] ^ words[first]) >> how.position_bits);)
             end++;
@@ -179,7 +179,7 @@ static void sort_indices(const row *in, cf_loose_i64 *words) {
     int64_t least = INT32_MIN, most = INT32_MAX;
     in->sorter->encode(in->order, in->values, count, words, true);
     if (value_bytes(in) == 8) in->sorter->find_range(words, count, true, &least, &most);
-    packing how = {in, bit_length((uint64_t)count - 1), least};
+    key_packing how = {in, bit_length((uint64_t)count - 1), least};
     int dropped = left_over(how, bit_length((uint64_t)most - (uint64_t)least));
     for (int64_t i = 0; i < count; i++)
         words[i] = pack(how, words[i], dropped, i);

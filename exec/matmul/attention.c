@@ -42,7 +42,7 @@ typedef struct {
     const cf_epilogue *epilogue;
     cf_product products[2];
     char *memory;
-} job;
+} attention_job;
 
 static void keep_panels(cf_matmul_operand *right, int64_t entry, char *panels, int64_t *kept) {
     int64_t distinct = cf_distinct_entry(right->matrix.batch, entry);
@@ -57,7 +57,7 @@ static void keep_panels(cf_matmul_operand *right, int64_t entry, char *panels, i
 }
 
 /* Computes the rows of `block` for one stage, and leaves the block describing them. */
-static void run_stage(const job *j, int index, char *memory, cf_tile *block) {
+static void run_stage(const attention_job *j, int index, char *memory, cf_tile *block) {
     const stage *s = &j->plan->stages[index];
     cf_product product = j->products[index];
     if (s->keeps_panels && !product.right.packed)
@@ -76,7 +76,7 @@ static void run_stage(const job *j, int index, char *memory, cf_tile *block) {
 }
 
 static void run_block(void *shared, int thread, int64_t task) {
-    const job *j = shared;
+    const attention_job *j = shared;
     char *memory = j->memory + (size_t)thread * j->plan->thread_bytes;
     cf_tile block = {.batch = cf_quotient(task, j->plan->blocks)};
     block.row = (task - block.batch * j->plan->blocks) * j->plan->rows;
@@ -160,7 +160,7 @@ const cf_attention_plan *cf_attention_prepare(const cf_matmul_call *first,
 cf_status cf_attention_run(const cf_attention_plan *plan, const cf_matmul_call *first,
                            const cf_handover *weighing, const cf_matmul_call *second,
                            const cf_epilogue *epilogue, const cf_context *context) {
-    job j = {plan, second, weighing, epilogue, .memory = context->scratch};
+    attention_job j = {plan, second, weighing, epilogue, .memory = context->scratch};
     init_products(plan, first, second, context, j.products);
     for (int i = 0; i < plan->threads; i++)
         *(thread_state *)(j.memory + (size_t)i * plan->thread_bytes) = (thread_state){{-1, -1}};

@@ -13,16 +13,16 @@ enum { POINTER_REGISTERS = CF_COUNT(pointer_registers) };
 typedef struct {
     uint8_t access;
     uint8_t element_bytes; /* For a vector. */
-} argument;
+} loop_argument;
 
-static argument *survey_arguments(const x86_program *p) {
-    argument *args = CF_NEW(p->arena, argument, p->ir->arg_count + 1);
+static loop_argument *survey_arguments(const x86_program *p) {
+    loop_argument *args = CF_NEW(p->arena, loop_argument, p->ir->arg_count + 1);
     for (int i = 0; i < p->ir->arg_count; i++)
         args[i].access = CF_ACCESS_SCALAR;
     for (int i = 0; i < p->ir->count; i++) {
         const cf_inst *inst = &p->ir->insts[i];
         if (inst->op != CF_IR_LOAD && inst->op != CF_IR_STORE && inst->op != CF_IR_REDUCE) continue;
-        argument *arg = &args[inst->arg];
+        loop_argument *arg = &args[inst->arg];
         cf_access access = inst->op == CF_IR_LOAD    ? (cf_access)inst->imm
                            : inst->op == CF_IR_STORE ? CF_ACCESS_VECTOR
                                                      : CF_ACCESS_ROW;
@@ -33,7 +33,7 @@ static argument *survey_arguments(const x86_program *p) {
 }
 
 /* Returns how many registers it used. */
-static int load_pointers(x86_assembler *a, const argument *args) {
+static int load_pointers(x86_assembler *a, const loop_argument *args) {
     int used = 0, count = a->program->ir->arg_count;
     a->pointers = CF_NEW(a->program->arena, uint16_t, count + 1);
     for (int access = CF_ACCESS_VECTOR; access <= CF_ACCESS_ROW; access++) {
@@ -47,7 +47,7 @@ static int load_pointers(x86_assembler *a, const argument *args) {
     return used;
 }
 
-static void rewind_pointers(x86_assembler *a, const argument *args) {
+static void rewind_pointers(x86_assembler *a, const loop_argument *args) {
     ASM(a, NEG, reg(REG_COLUMN));
     for (int i = 0; i < a->program->ir->arg_count; i++) {
         if (!a->pointers[i] || !args[i].element_bytes) continue;
@@ -57,7 +57,7 @@ static void rewind_pointers(x86_assembler *a, const argument *args) {
     }
 }
 
-static void advance_pointers(x86_assembler *a, const argument *args) {
+static void advance_pointers(x86_assembler *a, const loop_argument *args) {
     for (int i = 0; i < a->program->ir->arg_count; i++) {
         if (args[i].access == CF_ACCESS_SCALAR) continue;
         x86_operand stride = frame_pointer(i);
@@ -91,7 +91,7 @@ static int jump_on_column(x86_assembler *a, ZydisMnemonic condition, x86_operand
 
 /* The hardware's prefetcher stops at every page. Stores that bypass the cache were no faster than
  * prefetching their lines too, and they need aligned rows. */
-static void prefetch(x86_assembler *a, const argument *args, int columns) {
+static void prefetch(x86_assembler *a, const loop_argument *args, int columns) {
     for (int i = 0; i < a->program->ir->arg_count; i++) {
         int size = args[i].element_bytes;
         for (int offset = 0; offset < columns * size; offset += LINE_BYTES) {
@@ -107,7 +107,7 @@ static int align_loop(x86_assembler *a) {
     return a->size;
 }
 
-static void close_loop(x86_assembler *a, const argument *args, int top, int columns,
+static void close_loop(x86_assembler *a, const loop_argument *args, int top, int columns,
                        x86_operand end) {
     for (int i = 0; i < a->program->ir->arg_count; i++)
         if (a->pointers[i] && args[i].element_bytes)
@@ -118,7 +118,7 @@ static void close_loop(x86_assembler *a, const argument *args, int top, int colu
 
 /* Twice over, the second time with prefetches, which slow down data that is in cache. The block's
  * code does not depend on where it stands, so it is simply copied. */
-static void main_loop(x86_assembler *a, const argument *args) {
+static void main_loop(x86_assembler *a, const loop_argument *args) {
     int unroll = a->program->unroll, columns = unroll * step_lanes(a->program);
     x86_operand end = FRAME_FIELD(main_end);
     int too_short = jump_on_column(a, X86(JNB), end);
@@ -141,14 +141,14 @@ static void main_loop(x86_assembler *a, const argument *args) {
     cf_x86_aim(a, done, a->size);
 }
 
-static void single_loop(x86_assembler *a, const argument *args) {
+static void single_loop(x86_assembler *a, const loop_argument *args) {
     int skip = jump_on_column(a, X86(JNB), FRAME_FIELD(single_end)), top = a->size;
     cf_x86_assemble_block(a, BLOCK_SINGLE);
     close_loop(a, args, top, step_lanes(a->program), FRAME_FIELD(single_end));
     cf_x86_aim(a, skip, a->size);
 }
 
-static void row_loop(x86_assembler *a, const argument *args) {
+static void row_loop(x86_assembler *a, const loop_argument *args) {
     int top = a->size;
     cf_x86_assemble_block(a, BLOCK_ROW);
     ASM(a, XOR, reg(REG(ECX)), reg(REG(ECX)));
@@ -165,7 +165,7 @@ static void row_loop(x86_assembler *a, const argument *args) {
 }
 
 void cf_x86_assemble(x86_assembler *a) {
-    const argument *args = survey_arguments(a->program);
+    const loop_argument *args = survey_arguments(a->program);
     cf_x86_place_shared(a->program);
     write_pool(a);
     ASM(a, ENDBR64, {0});

@@ -116,7 +116,7 @@ typedef struct {
     const cf_onnx_graph *body;
     int states, scanned;
     cf_dims input_axes, input_directions, output_axes, output_directions;
-} scan;
+} scan_node;
 
 static cf_dims scan_list(cf_import *node, const char *name, int count) {
     cf_dims list = cf_attr_ints(node, name);
@@ -132,7 +132,7 @@ static cf_dims scan_list(cf_import *node, const char *name, int count) {
 static int64_t entry_or_zero(cf_dims list, int index) { return list.count ? list.at[index] : 0; }
 
 /* The states are the inputs from `first`, and the scanned tensors follow them. */
-static bool read_scan(cf_import *node, int first, scan *s) {
+static bool read_scan(cf_import *node, int first, scan_node *s) {
     int inputs = cf_input_count(node) - first;
     int64_t scanned = cf_attr_int(node, "num_scan_inputs", 0);
     if (scanned < 1 || scanned > inputs)
@@ -140,7 +140,7 @@ static bool read_scan(cf_import *node, int first, scan *s) {
                          scanned);
     for (int i = first; i < cf_input_count(node); i++)
         if (!cf_has_input(node, i)) cf_refuse(node, CF_ERR_FORMAT, "input %d has no name", i);
-    *s = (scan){.states = inputs - (int)scanned, .scanned = (int)scanned};
+    *s = (scan_node){.states = inputs - (int)scanned, .scanned = (int)scanned};
     s->body = subgraph(node, "body", inputs, (int)cf_max64(s->states, cf_output_count(node)));
     if (!s->body) return false;
     s->input_axes = scan_list(node, "scan_input_axes", s->scanned);
@@ -152,11 +152,11 @@ static bool read_scan(cf_import *node, int first, scan *s) {
     return !cf_import_failed(node);
 }
 
-static int scan_axis(cf_import *node, const scan *s, const cf_onnx_value *input, int index) {
+static int scan_axis(cf_import *node, const scan_node *s, const cf_onnx_value *input, int index) {
     return cf_axis_in(node, entry_or_zero(s->input_axes, index), input->shape.count);
 }
 
-static int64_t scan_length(cf_import *node, const scan *s, cf_onnx_value *const *scanned) {
+static int64_t scan_length(cf_import *node, const scan_node *s, cf_onnx_value *const *scanned) {
     int64_t length = 0;
     for (int i = 0; i < s->scanned; i++) {
         int axis = scan_axis(node, s, scanned[i], i);
@@ -169,7 +169,7 @@ static int64_t scan_length(cf_import *node, const scan *s, cf_onnx_value *const 
 }
 
 /* Returns a value for each of the body's outputs, or NULL. */
-static cf_onnx_value **run_scan(cf_import *node, const scan *s, cf_onnx_value *const *inputs) {
+static cf_onnx_value **run_scan(cf_import *node, const scan_node *s, cf_onnx_value *const *inputs) {
     cf_onnx_value *const *scanned = inputs + s->states;
     int64_t length = scan_length(node, s, scanned);
     cf_iterations iterations;
@@ -196,7 +196,7 @@ static cf_onnx_value **run_scan(cf_import *node, const scan *s, cf_onnx_value *c
 }
 
 static cf_tensor *import_scan(cf_import *node) {
-    scan s;
+    scan_node s;
     cf_onnx_value **inputs = cf_scratch(node, (size_t)cf_input_count(node), sizeof *inputs);
     if (!read_scan(node, 0, &s)) return NULL;
     for (int i = 0; i < cf_input_count(node); i++)
@@ -208,7 +208,7 @@ static cf_tensor *import_scan(cf_import *node) {
 }
 
 /* Scans one entry of the batch. Its gathered results are padded with zeros to the full length. */
-static void scan_batch_entry(cf_import *node, const scan *s, int64_t entry, int64_t length,
+static void scan_batch_entry(cf_import *node, const scan_node *s, int64_t entry, int64_t length,
                              cf_tensor **results, int64_t stride) {
     cf_onnx_value **inputs = cf_scratch(node, (size_t)s->body->input_count, sizeof *inputs);
     for (int i = 0; inputs && i < s->body->input_count; i++) {
@@ -230,7 +230,7 @@ static void scan_batch_entry(cf_import *node, const scan *s, int64_t entry, int6
 
 /* In opset 8 every input has a batch axis, and the first input gives each entry's length. */
 static cf_tensor *import_batched_scan(cf_import *node) {
-    scan s;
+    scan_node s;
     if (!read_scan(node, 1, &s) || !cf_expect_rank(node, 1 + s.states, 2, CF_MAX_RANK)) return NULL;
     cf_dims first = cf_input_shape(node, 1 + s.states), lengths = cf_input_ints(node, 0);
     int64_t batch = first.at[0], full_length = first.at[1];

@@ -18,9 +18,9 @@ typedef struct {
     int64_t count, rows, columns;
     cf_tensor *result;
     double *values;
-} pooling;
+} region_pooling;
 
-static cf_status check(const char *name, const pooling *p, cf_tensor *x, cf_tensor *boxes,
+static cf_status check(const char *name, const region_pooling *p, cf_tensor *x, cf_tensor *boxes,
                        cf_tensor *images) {
     CF_TRY(cf_check_operand(name, "the feature maps", x, CF_TAKES_FLOAT, 4, 4));
     CF_TRY(cf_check_shaped(name, "the boxes", boxes, CF_TAKES_NUMBERS, CF_DIMS(-1, 4)));
@@ -30,7 +30,7 @@ static cf_status check(const char *name, const pooling *p, cf_tensor *x, cf_tens
     return x->size ? CF_OK : cf_fail(CF_ERR_SHAPE, "%s: the feature maps are empty", name);
 }
 
-static cf_status start_pooling(const char *name, pooling *p, cf_tensor *x, cf_tensor *boxes,
+static cf_status start_pooling(const char *name, region_pooling *p, cf_tensor *x, cf_tensor *boxes,
                                cf_tensor *images) {
     CF_TRY(check(name, p, x, boxes, images));
     p->count = images->size;
@@ -154,7 +154,8 @@ static int64_t pool_bin(const feature_maps *maps, int64_t image, const sample_li
     return (ys[1] - ys[0]) * (xs[1] - xs[0]);
 }
 
-CF_IN_FLOAT_MODE static cf_status align_regions(const pooling *p, const cf_roi_options *how) {
+CF_IN_FLOAT_MODE static cf_status align_regions(const region_pooling *p,
+                                                const cf_roi_options *how) {
     const feature_maps *maps = &p->maps;
     sample_line lines[2];
     CF_TRY(start_line(p->result->device, p->rows, maps->height, &lines[0]));
@@ -178,7 +179,7 @@ cf_tensor *cf_roi_align(cf_tensor *x, cf_tensor *boxes, cf_tensor *images, int64
                         int64_t columns, const cf_roi_options *options) {
     const char *name = "roi_align";
     cf_roi_options how = CF_ROI_OPTIONS_INIT;
-    pooling p = {.rows = rows, .columns = columns};
+    region_pooling p = {.rows = rows, .columns = columns};
     cf_composite op = cf_composite_begin();
     if (cf_read_options(name, &how, options, CF_SIZE_THROUGH(cf_roi_options, samples)) != CF_OK ||
         cf_check_range(name, "the number of samples", how.samples, 0, INT64_MAX) != CF_OK ||
@@ -209,7 +210,7 @@ static void pool_range(const feature_maps *maps, int64_t image, pixel_range ys, 
                          y == ys.start && x == xs.start);
 }
 
-CF_IN_FLOAT_MODE static cf_status pool_regions(const pooling *p, double spatial_scale) {
+CF_IN_FLOAT_MODE static cf_status pool_regions(const region_pooling *p, double spatial_scale) {
     const feature_maps *maps = &p->maps;
     float scale = (float)spatial_scale;
     double *out = p->values;
@@ -229,7 +230,7 @@ CF_IN_FLOAT_MODE static cf_status pool_regions(const pooling *p, double spatial_
 
 cf_tensor *cf_roi_max_pool(cf_tensor *x, cf_tensor *boxes, cf_tensor *images, int64_t rows,
                            int64_t columns, double spatial_scale) {
-    pooling p = {.rows = rows, .columns = columns};
+    region_pooling p = {.rows = rows, .columns = columns};
     cf_composite op = cf_composite_begin();
     if (start_pooling("roi_max_pool", &p, x, boxes, images) != CF_OK ||
         pool_regions(&p, spatial_scale) != CF_OK)
