@@ -312,6 +312,39 @@ START_TEST(every_narrow_float_is_widened_exactly) {
 }
 END_TEST
 
+/* Scales a bf16 operand's elements by 2^-`less`. */
+static void shrink(operand *x, int less) {
+    for (size_t i = 0; i < x->bytes / 2; i++) {
+        uint16_t bits;
+        memcpy(&bits, x->memory + 1 + 2 * i, 2);
+        bits = (uint16_t)((bits & 0x807f) | cf_max64((bits >> 7 & 0xff) - less, 0) << 7);
+        memcpy(x->memory + 1 + 2 * i, &bits, 2);
+    }
+    work_out_values(x, 1);
+}
+
+/* The instruction for pairs flushes subnormal operands and sums, and the product must not. */
+START_TEST(pairs_of_bf16_keep_small_values) {
+    static const int shrinking[][2] = {{0, 0}, {53, 53}, {125, 0}, {0, 125}, {66, 66}, {20, 110}};
+    static const int64_t shapes[][3] = {{1, 70, 2}, {13, 130, 34}, {200, 64, 700}, {7, 40, 4200}};
+    for (size_t i = 0; i < CF_COUNT(shrinking) * CF_COUNT(shapes); i++) {
+        const int64_t *shape = shapes[i % CF_COUNT(shapes)];
+        operand x[2];
+        for (int side = 0; side < 2; side++) {
+            make_operand(&x[side], CF_BF16, side ? (layout)below(2) : OUTER_FIRST, 1, false,
+                         shape[side], shape[2]);
+            shrink(&x[side], shrinking[i / CF_COUNT(shapes)][side]);
+        }
+        make_weight(&x[1]);
+        check_product(&(cf_matmul_call){1, shape[0], shape[1], shape[2], CF_F32, x[0].matrix,
+                                        x[1].matrix, .op = CF_OP_MATMUL},
+                      &x[0], &x[1], _i);
+        free_operand(&x[0]);
+        free_operand(&x[1]);
+    }
+}
+END_TEST
+
 /* Contiguous, as zero points and block weights are. */
 static cf_matrix without_walks(const operand *x) {
     return (cf_matrix){
@@ -472,7 +505,10 @@ Suite *test_suite(void) {
         tcase_add_loop_test(tests, any_dtypes_layouts_and_edges, i, i + 1);
         tcase_add_loop_test(tests, shapes_of_many_blocks_and_slices, i, i + 1);
         tcase_add_loop_test(tests, zero_points_are_exact, i, i + 1);
-        if (context_for(i, 1).features) continue;
+        if (context_for(i, 1).features) {
+            tcase_add_loop_test(tests, pairs_of_bf16_keep_small_values, i, i + 1);
+            continue;
+        }
         tcase_add_loop_test(tests, every_narrow_float_is_widened_exactly, i, i + 1);
         tcase_add_loop_test(tests, blocks_equal_their_dequantised_weights, i, i + 1);
         tcase_add_loop_test(tests, attention_equals_its_two_products, i, i + 1);
