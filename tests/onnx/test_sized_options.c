@@ -31,7 +31,8 @@ static cf_tensor *inputs[2];
 static void open_model(void) {
     static const float x[WIDTH] = {1, 2, 3, 4, 5, 40000}; /* Doubled, it is too large for f16. */
     static const int64_t n = 2;
-    message model = test_models[0].write();
+    static message model; /* The session borrows its bytes. */
+    model = test_models[0].write();
     device = test_device(0);
     ck_assert_ok(cf_session_open_memory(device, model.bytes, model.size, NULL, NULL, &session));
     scope = cf_scope_open();
