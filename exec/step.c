@@ -3,6 +3,8 @@
 #include "exec/library/library.h"
 #include "exec/run.h"
 
+_Static_assert((int)CF_MAX_LIBRARY_INPUTS <= CF_MAX_SOURCES, "a call holds every operand");
+
 static char *source_address(const cf_run *run, const cf_source *source) {
     if (source->node < 0) return run->workspace; /* Empty, but a pointer is better than NULL. */
     return cf_run_address(run, source->node) +

@@ -46,7 +46,7 @@ typedef struct {
     cf_walk batch, outer, inner; /* For a matmul's operand, unless it must be contiguous. */
 } cf_source;
 
-enum { CF_MAX_SOURCES = 4 };
+enum { CF_MAX_SOURCES = 5 };
 
 /* A MATMUL or a library kernel, with its operands. */
 typedef struct {

@@ -85,7 +85,11 @@ enum {
  * DEPTHWISE Convolves each plane of f32 [images, channels, height, width] with its channel's filter
  *           in [channels, 1, rows, columns], and adds any third operand's element for the channel.
  *           attrs = stride, dilation and zeros before, down and then across. No operand is empty,
- *           no padding is negative, and the stride across is 1 or 2. */
+ *           no padding is negative, and the stride across is 1 or 2.
+ * GROUPED   Multiplies each row of f32 or f64 [rows, k] by the matrix that its element of the
+ * second operand, i64 [rows], names; equal ones in a run share one product. Then come floats of
+ *           [matrices, k, n], or with a mode of 1 [matrices, n, k]; or else, with the last two
+ * attrs of a MATMUL_BLOCKS, a stack of each of its other operands. No operand is empty. */
 // clang-format off
 #define CF_OPS(X) /* id, name, operands (-1 for any number), traits */                             \
     X(DATA,        "data",        0, CF_LEAF)                                                      \
@@ -166,6 +170,7 @@ enum {
     X(SCATTER,     "scatter",     3, CF_LIBRARY | CF_FAILS)                                        \
     X(SCAN,        "scan",        1, CF_LIBRARY)                                                   \
     X(SORT,        "sort",        1, CF_LIBRARY)                                                   \
+    X(GROUPED,     "grouped_matmul", -1, CF_LIBRARY)                                               \
     X(DEPTHWISE,   "depthwise",  -1, CF_LIBRARY)
 // clang-format on
 

@@ -3,10 +3,11 @@
 
 #include <inttypes.h>
 
-/* Callers often pass a declared scalar as a list of one, and ONNX Runtime lets them. */
+/* Some exporters write a shape that they do not know as one of no axes, so ONNX Runtime takes any
+ * tensor for a declared scalar. */
 static cf_status check_shape(const cf_port *port, const cf_tensor *tensor) {
     cf_dims shape = cf_tensor_shape(tensor), declared = port->shape;
-    if (declared.count == 0 && cf_tensor_size(tensor) == 1) return CF_OK;
+    if (declared.count == 0) return CF_OK;
     if (shape.count != declared.count)
         return cf_fail(CF_ERR_SHAPE, "input '%.200s' must have rank %d, not the shape %s",
                        port->name, declared.count, cf_show_dims(shape).text);

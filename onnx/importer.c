@@ -242,14 +242,15 @@ bool cf_wants_output(const cf_import *node, int index) {
            cf_slot_is_read(frame->graph, frame->last_read, node->node->outputs[index]);
 }
 
-static bool has_output(const cf_import *node, int index) {
+bool cf_has_output(const cf_import *node, int index) {
     return index < node->node->output_count && node->node->outputs[index] != CF_NO_SLOT;
 }
 
 void cf_set_value(cf_import *node, int index, cf_onnx_value *value) {
-    if (has_output(node, index)) node->recorder->slots[node->node->outputs[index]] = value;
+    if (cf_has_output(node, index)) node->recorder->slots[node->node->outputs[index]] = value;
 }
 
 void cf_set_output(cf_import *node, int index, cf_tensor *tensor) {
-    if (tensor && has_output(node, index)) cf_set_value(node, index, cf_tensor_value(node, tensor));
+    if (tensor && cf_has_output(node, index))
+        cf_set_value(node, index, cf_tensor_value(node, tensor));
 }

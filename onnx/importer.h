@@ -27,10 +27,10 @@
 /* One node, while it is being recorded. */
 typedef struct cf_import cf_import;
 
-enum { CF_MANY = 1 << 30, CF_ONNX_LATEST_OPSET = 26 };
+enum { CF_MANY = 1 << 30, CF_ONNX_LATEST_OPSET = 29 };
 
-/* One form of an op. It holds from the opset `since` until the op's next row, or else until the
- * latest opset that castfuse knows for its domain. A node that does not fit its row is refused when
+/* One form of an op. It holds from the opset `since` until the op's next row, or else for every
+ * later one. A node that does not fit its row is refused when
  * the model is loaded. */
 typedef struct cf_importer {
     /* "Relu" in the default domain, and "com.microsoft.Gelu" in another. */
@@ -43,8 +43,9 @@ typedef struct cf_importer {
     int most_outputs;
     /* Every attribute that the importer honours, such as "axis:i mode:s kernel_shape:I!". The types
      * are i, f, s, t (tensor), g (graph), p (type), x (sparse tensor), d (an integer that must be a
-     * data type) and the lists I, F and S. A
-     * `!` marks one that is required. Opset 1's consumed_inputs, a mere hint, is always allowed. */
+     * data type) and the lists I, F and S. A `!` marks one that is required. One with a value, such
+     * as "ndim:i=1" or "kind:s=int", is taken at that default alone, and the importer never sees
+     * it. Opset 1's consumed_inputs, a mere hint, is always allowed. */
     const char *attributes;
     /* Returns output 0, or NULL if it has set that through cf_set_output or has failed. */
     cf_tensor *(*import)(cf_import *node);
@@ -130,6 +131,8 @@ const char *cf_attr_string_at(const cf_import *node, const char *name, int index
 /* Borrowed; NULL if it is absent. */
 cf_tensor *cf_attr_tensor(cf_import *node, const char *name);
 
+/* What a graph of one input makes of x, whose shape and dtype it must keep; x if it is absent. */
+cf_tensor *cf_apply_graph(cf_import *node, const char *name, cf_tensor *x);
 /* An integer that must be 0 or 1. */
 bool cf_attr_flag(cf_import *node, const char *name, bool otherwise);
 /* The position of a string among `choices`, such as "constant reflect edge", of which the first is
@@ -142,6 +145,8 @@ cf_dtype cf_attr_dtype(cf_import *node, const char *name, cf_dtype otherwise);
 
 /* How many the node lists, empty names included. */
 int cf_output_count(const cf_import *node);
+/* Whether it has a name, which for a few ops changes what they compute. */
+bool cf_has_output(const cf_import *node, int index);
 /* Whether anything reads this output. */
 bool cf_wants_output(const cf_import *node, int index);
 /* Borrows `tensor`. An index past the node's outputs is ignored. */

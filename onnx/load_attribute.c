@@ -3,6 +3,8 @@
 #include "onnx/loader.h"
 #include "onnx/schema.h"
 
+#include <stdlib.h>
+
 typedef struct {
     char type;
     int code; /* AttributeProto.AttributeType */
@@ -29,24 +31,28 @@ typedef struct {
     cf_bytes name;
     char type;
     bool required;
+    cf_bytes only; /* The one value that is taken, if `at` is set. */
 } declaration;
 
 static bool next_declaration(const char **list, declaration *next) {
     if (!*list) return false;
     const char *start = *list + strspn(*list, " "), *colon = strchr(start, ':');
     if (!colon) return false;
-    *next =
-        (declaration){{(const uint8_t *)start, (size_t)(colon - start)}, colon[1], colon[2] == '!'};
-    *list = colon + 2 + next->required;
+    *list = colon + strcspn(colon, " ");
+    *next = (declaration){.name = {(const uint8_t *)start, (size_t)(colon - start)},
+                          .type = colon[1],
+                          .required = colon[2] == '!'};
+    if (colon[2] == '=')
+        next->only = (cf_bytes){(const uint8_t *)colon + 3, (size_t)(*list - colon - 3)};
     return true;
 }
 
-static const attribute_type *declared_type(const cf_importer *row, cf_bytes name) {
-    declaration entry;
-    for (const char *list = row->attributes; next_declaration(&list, &entry);)
-        if (cf_bytes_equal(entry.name, name))
+static const attribute_type *declared_type(const cf_importer *row, cf_bytes name,
+                                           declaration *entry) {
+    for (const char *list = row->attributes; next_declaration(&list, entry);)
+        if (cf_bytes_equal(entry->name, name))
             for (size_t i = 0; i < CF_COUNT(attribute_types); i++)
-                if (attribute_types[i].type == entry.type) return &attribute_types[i];
+                if (attribute_types[i].type == entry->type) return &attribute_types[i];
     return NULL;
 }
 
@@ -152,25 +158,47 @@ static bool means_nothing(cf_bytes name) {
            (name.size >= 2 && memcmp(name.at, "__", 2) == 0);
 }
 
+static void note_lack(cf_loader *loader, const cf_onnx_node *node, cf_bytes name, cf_bytes only) {
+    if (only.at)
+        cf_note_lack(loader, "the attribute '%.*s' of %s at other than %.*s", CF_SHOW(name),
+                     node->op, CF_SHOW(only));
+    else if (node->newer)
+        cf_note_lack(loader, "the attribute '%.*s' of %s in opset %d (node '%.200s')",
+                     CF_SHOW(name), node->op, node->opset, node->label);
+    else
+        cf_note_lack(loader, "the attribute '%.*s' of %s in opset %d", CF_SHOW(name), node->op,
+                     node->opset);
+}
+
+/* A default is a string or a whole number. */
+static bool has_value(const cf_onnx_attribute *attribute, cf_bytes text) {
+    if (attribute->type == 's') return cf_bytes_are(text, attribute->strings->data);
+    long number = strtol((const char *)text.at, NULL, 10);
+    return attribute->type == 'f' ? attribute->floats[0] == (double)number
+                                  : attribute->ints[0] == number;
+}
+
 static void load_attribute(cf_loader *loader, cf_name_scope *scope, cf_bytes name, cf_bytes proto,
                            cf_onnx_node *node) {
     cf_parser *parser = &loader->parser;
-    const attribute_type *type = declared_type(node->row, name);
+    declaration entry;
+    const attribute_type *type = declared_type(node->row, name, &entry);
     if (!type) {
-        if (!means_nothing(name))
-            cf_note_lack(loader, "the attribute '%.*s' of %s in opset %d", CF_SHOW(name), node->op,
-                         node->opset);
+        if (!means_nothing(name)) note_lack(loader, node, name, (cf_bytes){0});
         return;
     }
     if (node_has(node, name))
         cf_parse_fail(parser, CF_ERR_FORMAT, "it has the attribute '%.*s' twice", CF_SHOW(name));
     if (!has_type(parser, proto, type))
-        cf_parse_fail(parser, CF_ERR_FORMAT, "the attribute '%.*s' of %s must be %s in opset %d",
-                      CF_SHOW(name), node->op, type->description, node->opset);
+        cf_refuse_misfit(loader, node, "the attribute '%.*s' of %s must be %s", CF_SHOW(name),
+                         node->op, type->description);
     cf_onnx_attribute *attribute = &node->attributes[node->attribute_count++];
     attribute->name = cf_copy_name(parser, &loader->model->arena, name);
     attribute->type = type->type;
     load_value(loader, scope, proto, type->field, node, attribute);
+    if (!entry.only.at) return;
+    if (!has_value(attribute, entry.only)) note_lack(loader, node, name, entry.only);
+    node->attribute_count--;
 }
 
 cf_bytes cf_follow_reference(cf_loader *loader, const cf_name_scope *scope, cf_bytes proto) {
@@ -200,6 +228,6 @@ void cf_load_attributes(cf_loader *loader, cf_name_scope *scope, cf_bytes proto,
     declaration entry;
     for (const char *list = node->row->attributes; next_declaration(&list, &entry);)
         if (entry.required && !node_has(node, entry.name))
-            cf_parse_fail(parser, CF_ERR_FORMAT, "%s needs the attribute '%.*s'", node->op,
-                          CF_SHOW(entry.name));
+            cf_refuse_misfit(loader, node, "%s needs the attribute '%.*s'", node->op,
+                             CF_SHOW(entry.name));
 }

@@ -79,6 +79,26 @@ cf_onnx_value *cf_load_constant(cf_loader *loader, cf_bytes proto, bool sparse, 
     return hold_constant(loader, tensor, label);
 }
 
+/* Some exporters store a weight once for each layer that shares it. */
+static void expect_same_weight(cf_loader *loader, cf_tensor *first, cf_bytes proto, bool sparse) {
+    cf_parser *parser = &loader->parser;
+    cf_tensor *second = sparse ? cf_read_sparse_tensor(&loader->tensors, proto)
+                               : cf_read_tensor(&loader->tensors, proto);
+    cf_dtype dtype = cf_tensor_dtype(first);
+    bool same = dtype == cf_tensor_dtype(second) &&
+                cf_same_dims(cf_tensor_shape(first), cf_tensor_shape(second));
+    const void *a = NULL, *b = NULL;
+    if (same && dtype == CF_STRING) {
+        cf_parse_check(parser, cf_read(cf_all(cf_equal(first, second), CF_NO_DIMS, false), &same,
+                                       sizeof same));
+    } else if (same && cf_tensor_size(first) > 0) {
+        cf_parse_check(parser, cf_data(first, &a));
+        cf_parse_check(parser, cf_data(second, &b));
+        same = memcmp(a, b, (size_t)cf_tensor_size(first) * cf_dtype_size(dtype)) == 0;
+    }
+    if (!same) cf_parse_fail(parser, CF_ERR_FORMAT, "it is defined twice, with different values");
+}
+
 static void load_initializers(building *b, cf_bytes proto, uint32_t field) {
     cf_loader *loader = b->loader;
     cf_parser *parser = &loader->parser;
@@ -88,13 +108,16 @@ static void load_initializers(building *b, cf_bytes proto, uint32_t field) {
         cf_bytes named = sparse ? cf_field_bytes(parser, tensor, SPARSE_VALUES) : tensor;
         cf_bytes name = cf_field_bytes(parser, named, TENSOR_NAME);
         cf_now_reading(loader, "initializer", name);
-        const cf_definition *input = cf_names_find(&b->scope->definitions, name);
-        bool is_default = input && !loader->model->constants[input->slot];
-        int slot = is_default ? input->slot : define(b, name, -1);
+        const cf_definition *known = cf_names_find(&b->scope->definitions, name);
+        int slot = known ? known->slot : define(b, name, -1);
         const char *label = cf_copy_name(parser, &parser->scratch, name);
         cf_tensor *given = sparse || b->scope->outer ? NULL : cf_replacement_of(loader, tensor);
-        loader->model->constants[slot] = given ? hold_constant(loader, given, label)
-                                               : cf_load_constant(loader, tensor, sparse, label);
+        cf_onnx_value **constant = &loader->model->constants[slot];
+        if (!*constant)
+            *constant = given ? hold_constant(loader, given, label)
+                              : cf_load_constant(loader, tensor, sparse, label);
+        else if (!given)
+            expect_same_weight(loader, (*constant)->tensor, tensor, sparse);
         cf_now_reading(loader, NULL, name);
     }
 }

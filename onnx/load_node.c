@@ -29,24 +29,24 @@ static int named_count(const int *slots, int count) {
     return count;
 }
 
-static void check_arity(cf_parser *parser, const cf_onnx_node *node, int least, int most,
+static void check_arity(cf_loader *loader, const cf_onnx_node *node, int least, int most,
                         int most_outputs) {
     int inputs = named_count(node->reads, node->input_count);
     int outputs = named_count(node->outputs, node->output_count);
     if (inputs < least || inputs > most) {
         int bound = inputs < least ? least : most;
-        cf_parse_fail(parser, CF_ERR_FORMAT, "%s takes %s%d input%s, not %d", node->op,
-                      least == most    ? ""
-                      : inputs < least ? "at least "
-                                       : "at most ",
-                      bound, bound == 1 ? "" : "s", inputs);
+        cf_refuse_misfit(loader, node, "%s takes %s%d input%s, not %d", node->op,
+                         least == most    ? ""
+                         : inputs < least ? "at least "
+                                          : "at most ",
+                         bound, bound == 1 ? "" : "s", inputs);
     }
     for (int i = 0; i < least; i++)
         if (node->reads[i] == CF_NO_SLOT)
-            cf_parse_fail(parser, CF_ERR_FORMAT, "%s needs its input %d", node->op, i);
+            cf_refuse_misfit(loader, node, "%s needs its input %d", node->op, i);
     if (outputs > most_outputs)
-        cf_parse_fail(parser, CF_ERR_FORMAT, "%s gives at most %d output%s, not %d", node->op,
-                      most_outputs, most_outputs == 1 ? "" : "s", outputs);
+        cf_refuse_misfit(loader, node, "%s gives at most %d output%s, not %d", node->op,
+                         most_outputs, most_outputs == 1 ? "" : "s", outputs);
 }
 
 void cf_count_expansion(cf_loader *loader, cf_bytes proto) {
@@ -80,7 +80,7 @@ static void load_call(cf_loader *loader, const cf_name_scope *caller, cf_bytes p
     if (function->loading)
         cf_parse_fail(parser, CF_ERR_FORMAT, "the function %s calls itself", node->op);
     cf_count_expansion(loader, body);
-    check_arity(parser, node, 0, cf_count_items(parser, body, FUNCTION_INPUT, CF_DELIMITED),
+    check_arity(loader, node, 0, cf_count_items(parser, body, FUNCTION_INPUT, CF_DELIMITED),
                 cf_count_items(parser, body, FUNCTION_OUTPUT, CF_DELIMITED));
 
     cf_names arguments = {0};
@@ -116,10 +116,10 @@ void cf_load_node(cf_loader *loader, cf_name_scope *scope, cf_bytes proto, cf_on
         load_call(loader, scope, proto, function, node);
         return;
     }
-    const cf_importer *row = cf_find_importer(loader, scope->opsets, domain, op, &node->opset);
+    const cf_importer *row = cf_find_importer(loader, scope->opsets, domain, op, node);
     if (!row) return;
     node->row = row;
     node->op = row->name;
-    check_arity(parser, node, row->inputs.least, row->inputs.most, row->most_outputs);
+    check_arity(loader, node, row->inputs.least, row->inputs.most, row->most_outputs);
     cf_load_attributes(loader, scope, proto, node);
 }

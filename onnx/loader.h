@@ -86,9 +86,12 @@ void cf_load_attributes(cf_loader *loader, cf_name_scope *scope, cf_bytes proto,
 void cf_load_opsets(cf_loader *loader, cf_bytes proto, uint32_t field, cf_opsets *opsets);
 /* "Relu", "com.microsoft.Gelu", or with an overload "local.f:2". It lasts while the model loads. */
 cf_bytes cf_qualified_name(cf_loader *loader, cf_bytes domain, cf_bytes op, cf_bytes overload);
-/* The row for an op, and its domain's version. If there is none, it is noted as lacking. */
+/* Sets the node's opset, and gives the row for its op. If there is none, it is noted as lacking. */
 const cf_importer *cf_find_importer(cf_loader *loader, cf_opsets *opsets, cf_bytes domain,
-                                    cf_bytes name, int *version);
+                                    cf_bytes name, cf_onnx_node *node);
+/* Fails a node that does not fit its row: as malformed, or in a newer opset as unsupported. */
+void cf_refuse_misfit(cf_loader *loader, const cf_onnx_node *node, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 /* Notes something that is not implemented. Loading goes on, to list them all at once. */
 void cf_note_lack(cf_loader *loader, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

@@ -42,6 +42,7 @@ typedef struct {
     int input_count, read_count, output_count;
     bool constant; /* Recorded at load, since it depends on initializers alone. */
     bool has_graphs;
+    bool newer; /* Its opset is later than any that castfuse knows. */
     int opset, attribute_count;
     cf_onnx_attribute *attributes;
     const char *label; /* Its name, or else its first output's. */

@@ -13,8 +13,7 @@ static const cf_importer *const tables[] = {
 #undef TABLE
 };
 
-/* A later opset may change what any op means, so it is refused until the rows have been checked
- * against it. */
+/* In a later opset, a node is read by its op's last row if it has nothing that the row lacks. */
 static int latest_version(cf_bytes domain) { return domain.size == 0 ? CF_ONNX_LATEST_OPSET : 1; }
 
 static cf_bytes plain_domain(cf_bytes domain) {
@@ -89,27 +88,37 @@ static const cf_importer *nearest_row(cf_bytes name, int version) {
 }
 
 const cf_importer *cf_find_importer(cf_loader *loader, cf_opsets *opsets, cf_bytes domain,
-                                    cf_bytes name, int *version) {
+                                    cf_bytes name, cf_onnx_node *node) {
     static const cf_importer no_row;
     domain = plain_domain(domain);
-    *version = version_of(loader, opsets, domain);
-    if (*version < 0)
+    int version = node->opset = version_of(loader, opsets, domain);
+    if (version < 0)
         cf_parse_fail(&loader->parser, CF_ERR_FORMAT, "the model imports no opset of ai.onnx");
+    node->newer = version > latest_version(domain);
     const cf_importer *row = cf_names_find(&opsets->rows, name);
     if (row) return row == &no_row ? NULL : row;
 
-    row = nearest_row(name, *version);
-    bool usable = false;
-    if (!row)
+    row = nearest_row(name, version);
+    bool usable = row && row->since <= version;
+    if (!row && node->newer && domain.size == 0)
+        cf_note_lack(loader, "%.*s in opset %d (node '%.200s'; the latest opset known is %d)",
+                     CF_SHOW(name), version, node->label, CF_ONNX_LATEST_OPSET);
+    else if (!row)
         cf_note_lack(loader, "%.*s", CF_SHOW(name));
-    else if (*version > latest_version(domain))
-        cf_note_lack(loader, "opset %d of %.*s (the latest known is %d)", *version,
-                     CF_SHOW(domain.size ? domain : cf_bytes_of("ai.onnx")),
-                     latest_version(domain));
-    else if (row->since > *version)
-        cf_note_lack(loader, "%s in opset %d (it starts in %d)", row->name, *version, row->since);
-    else
-        usable = true;
+    else if (!usable)
+        cf_note_lack(loader, "%s in opset %d (it starts in %d)", row->name, version, row->since);
     cf_names_add(&opsets->rows, &loader->parser.scratch, name, (void *)(usable ? row : &no_row));
     return usable ? row : NULL;
+}
+
+void cf_refuse_misfit(cf_loader *loader, const cf_onnx_node *node, const char *format, ...) {
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (!node->newer) cf_parse_fail(&loader->parser, CF_ERR_FORMAT, "%s", text);
+    cf_parse_fail(&loader->parser, CF_ERR_UNSUPPORTED,
+                  "its opset, %d, is later than any known, and in the latest known %s", node->opset,
+                  text);
 }

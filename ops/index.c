@@ -93,16 +93,42 @@ static cf_tensor *gather(indexing *how) {
     return cf_scope_return(scope, record(how, how->x, NULL, CF_UPDATE_ASSIGN));
 }
 
+/* The sum of each element and its updates. */
+static cf_tensor *total(const indexing *how, cf_tensor *x, cf_tensor *updates) {
+    return record(how, x, cf_expand(updates, cf_extents_dims(&how->picked)), CF_UPDATE_ADD);
+}
+
+static cf_tensor *high_half(cf_tensor *x) { return cf_as(cf_shift_right(x, cf_int(32)), CF_I64); }
+static cf_tensor *low_half(cf_tensor *x) { return cf_as(cf_as(x, CF_U32), CF_I64); }
+
+/* Integers are summed in halves, which cannot overflow, and then divided as on paper. */
+static cf_tensor *average(const indexing *how, cf_tensor *x, cf_tensor *updates, cf_dtype dtype) {
+    cf_tensor *one = cf_constant((cf_common){how->x->device, CF_I64}, cf_number_of_int(1));
+    cf_tensor *count = total(how, cf_expand(one, how->x->shape), one);
+    if (cf_is_float(dtype))
+        return cf_div(total(how, cf_as(x, CF_F64), cf_as(updates, CF_F64)), cf_as(count, CF_F64));
+    x = cf_as(x, dtype == CF_U64 ? CF_U64 : CF_I64);
+    updates = cf_as(updates, dtype == CF_U64 ? CF_U64 : CF_I64);
+    cf_tensor *high = total(how, high_half(x), high_half(updates));
+    cf_tensor *carry = cf_remainder(high, count);
+    cf_tensor *low =
+        cf_add(cf_shift_left(carry, cf_int(32)), total(how, low_half(x), low_half(updates)));
+    return cf_add(cf_shift_left(cf_div(cf_sub(high, carry), count), cf_int(32)),
+                  cf_div(low, count));
+}
+
 /* Arithmetic on a narrow dtype is done wide, so that many updates of one element round once. */
 static cf_tensor *scatter(indexing *how, cf_tensor *updates, cf_update update) {
     bool assigns = update == CF_UPDATE_ASSIGN;
+    unsigned takes = assigns                    ? CF_TAKES_ANY
+                     : update == CF_UPDATE_MEAN ? CF_TAKES_NUMBERS
+                                                : CF_TAKES_NO_STRING;
     cf_common common;
     cf_tensor *failed = refuse(how);
     if (!failed)
-        failed = cf_reject_mix(how->name, (cf_tensor *[]){how->x, updates}, 2, 0,
-                               assigns ? CF_TAKES_ANY : CF_TAKES_NO_STRING, &common);
+        failed = cf_reject_mix(how->name, (cf_tensor *[]){how->x, updates}, 2, 0, takes, &common);
     if (failed) return failed;
-    if ((unsigned)update > CF_UPDATE_MAX)
+    if ((unsigned)update > CF_UPDATE_MEAN)
         return cf_poison(CF_ERR_ARGUMENT, "%s: %d is not a cf_update", how->name, (int)update);
     cf_dims picked = cf_extents_dims(&how->picked);
     if (cf_check_broadcast(how->name, "the updates", updates, picked) != CF_OK)
@@ -111,6 +137,8 @@ static cf_tensor *scatter(indexing *how, cf_tensor *updates, cf_update update) {
     cf_scope *scope = cf_scope_open();
     cf_tensor *x = cf_as(how->x, common.dtype);
     updates = cf_operand_as(how->name, updates, common);
+    if (update == CF_UPDATE_MEAN)
+        return cf_scope_return(scope, cf_as(average(how, x, updates, common.dtype), common.dtype));
     if (!assigns) {
         x = cf_widened(x);
         updates = cf_widened(updates);

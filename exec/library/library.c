@@ -44,6 +44,7 @@ cf_status cf_library_run(const cf_library_call *call, const cf_context *context)
     case CF_OP_GATHER: return cf_run_gather(call, context);
     case CF_OP_SCATTER: return cf_run_scatter(call, context);
     case CF_OP_SORT: cf_run_sort(call, context); return CF_OK;
+    case CF_OP_GROUPED: return cf_run_grouped(call, context);
     case CF_OP_DEPTHWISE: return cf_run_depthwise(call, context);
     default: return cf_fail(CF_ERR_ARGUMENT, "%s has no library kernel", cf_ops[call->op].name);
     }

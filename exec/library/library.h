@@ -1,5 +1,5 @@
-/* The primitives that run on their own: indexing, sorting, scans, generators and depthwise
- * convolution. */
+/* The primitives that run on their own: indexing, sorting, scans, generators, depthwise
+ * convolution and grouped products. */
 #ifndef CF_EXEC_LIBRARY_LIBRARY_H
 #define CF_EXEC_LIBRARY_LIBRARY_H
 
@@ -14,7 +14,7 @@ typedef struct {
     int64_t size;
 } cf_array;
 
-enum { CF_MAX_LIBRARY_INPUTS = 3 };
+enum { CF_MAX_LIBRARY_INPUTS = 5 };
 
 /* One node. An op that can fail is run even when its result is empty. */
 typedef struct {

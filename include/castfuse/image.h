@@ -71,6 +71,15 @@ typedef enum cf_edges { CF_EDGES_ZEROS = 0, CF_EDGES_BORDER = 1, CF_EDGES_REFLEC
 CF_API cf_tensor *cf_grid_sample(cf_tensor *x, cf_tensor *grid, cf_filter filter, cf_edges edges,
                                  bool align_corners);
 
+/** Samples each of `boxes` at rows x columns points, from corner to corner, as TensorFlow does. x
+ * is floats of [batch, channels, height, width]. `boxes` is floats of [count, 4] that hold y1, x1,
+ * y2 and x2, with 0 for the first pixel and 1 for the last, and the integers `images`, [count], say
+ *  which image each is in. A point beyond it gives `outside_value`, and a tie for the nearest pixel
+ *  goes up. Gives [count, channels, rows, columns]. */
+CF_API cf_tensor *cf_crop_and_resize(cf_tensor *x, cf_tensor *boxes, cf_tensor *images,
+                                     int64_t rows, int64_t columns, cf_filter filter,
+                                     double outside_value);
+
 /** The grid of the affine maps `theta`, floats of [batch, n, n + 1], over an image of the n extents
  *  `spatial`, where n is 2 or 3. */
 CF_API cf_tensor *cf_affine_grid(cf_tensor *theta, cf_dims spatial, bool align_corners);

@@ -27,6 +27,19 @@ CF_API cf_tensor *cf_matmul_integer(cf_tensor *a, cf_tensor *a_zero, cf_tensor *
 CF_API cf_tensor *cf_matmul_blocks(cf_tensor *a, cf_tensor *packed, cf_tensor *scales,
                                    cf_tensor *zeros, int bits, int64_t block);
 
+/** Multiplies each row of x by the matrices that it chooses, as a mixture of experts does, and
+ * reads no other matrix. `groups` is integers of [rows, choices], and one that is negative or names
+ * no matrix is CF_ERR_VALUE when it is evaluated. x is floats of [rows, k], or of [rows, choices,
+ * k]. `weights` is floats of [matrices, k, n], or with `transposed` of [matrices, n, k]. `bias` is
+ *  [matrices, n] or NULL. Gives [rows, choices, n] in x's dtype. */
+CF_API cf_tensor *cf_grouped_matmul(cf_tensor *x, cf_tensor *groups, cf_tensor *weights,
+                                    cf_tensor *bias, bool transposed);
+
+/** Likewise, with the weights of cf_matmul_blocks, each with one more axis in front. */
+CF_API cf_tensor *cf_grouped_matmul_blocks(cf_tensor *x, cf_tensor *groups, cf_tensor *packed,
+                                           cf_tensor *scales, cf_tensor *zeros, cf_tensor *bias,
+                                           int bits, int64_t block);
+
 /** NumPy's einsum of `count` operands, as matrix products from left to right. Floats round once.
  *  CF_ERR_FORMAT for an equation that is malformed or has another number of terms. */
 CF_API cf_tensor *cf_einsum(const char *equation, cf_tensor *const *operands, size_t count);
@@ -34,6 +47,9 @@ CF_API cf_tensor *cf_einsum(const char *equation, cf_tensor *const *operands, si
 /** The determinant of each matrix of the floats [..., n, n], worked in f64. A step is recorded for
  *  each row, within the limits that cf_recurrent states. */
 CF_API cf_tensor *cf_det(cf_tensor *x);
+
+/** The inverse of each, likewise. That of a singular matrix is not finite. */
+CF_API cf_tensor *cf_inverse(cf_tensor *x);
 
 /** The discrete Fourier transform along `axis` of floats whose last axis holds a real number, or a
  *  real and an imaginary part; the result's holds both. The signal is first cut, or padded with
@@ -140,6 +156,21 @@ CF_API cf_tensor *cf_quantize(cf_tensor *x, cf_tensor *scale, cf_tensor *zero, c
 
 /** (q - zero) * scale, in scale's dtype, or in f32 for a bare one. `zero` may be NULL. */
 CF_API cf_tensor *cf_dequantize(cf_tensor *q, cf_tensor *scale, cf_tensor *zero);
+
+/** Packs u8 codes below `radix`, which is from 2 to 256, along `axis` into words of u8 or u32. Each
+ *  `group` codes make one number, lowest digit first, which takes as few bits as hold any such.
+ *  Those bits fill the words from the low end, and zeros pad the last. So codes of b bits have the
+ *  radix 2^b and a group of 1. CF_ERR_ARGUMENT unless radix^group is below 2^63. */
+CF_API cf_tensor *cf_pack_codes(cf_tensor *codes, int axis, int radix, int group, cf_dtype word);
+
+/** Undoes that. CF_ERR_SHAPE unless `count` codes take just as many words as the axis has. */
+CF_API cf_tensor *cf_unpack_codes(cf_tensor *words, int axis, int radix, int group, int64_t count);
+
+/** The f32 values of GGUF's blocks, which lie end to end along the last axis of the u8 `bytes`.
+ *  `format` is q1_0, q2_0, q4_0, q4_1, q5_0, q5_1, q8_0, q8_1, q2_k to q6_k, q8_k, iq4_nl, iq4_xs,
+ *  tq1_0, tq2_0, mxfp4 or nvfp4, and any other is CF_ERR_UNSUPPORTED. CF_ERR_SHAPE for part of a
+ *  block. */
+CF_API cf_tensor *cf_dequantize_packed(cf_tensor *bytes, const char *format);
 
 /** Integers that stand for (values - zero) * scale. As a result, each is owned as a single result
  *  is, and a mistake is carried by all three. As an argument, `zero` may be NULL. */

@@ -4,7 +4,7 @@
 #ifndef CASTFUSE_NN_H
 #define CASTFUSE_NN_H
 
-#include "castfuse/tensor.h"
+#include "castfuse/ops.h"
 
 CF_BEGIN_DECLS
 
@@ -55,6 +55,45 @@ typedef struct cf_activation {
 
 /** Applies the function to floats. CF_ACTIVATION_SHRINK takes integers too. */
 CF_API cf_tensor *cf_activate(cf_tensor *x, cf_activation activation);
+
+/** cf_activate(gate) * x, of floats of one shape: a gated linear unit, such as SwiGLU. */
+CF_API cf_tensor *cf_gate(cf_tensor *x, cf_tensor *gate, cf_activation activation);
+
+/** log(cumsum(exp(x))) of floats along `axis`, with no overflow or underflow on the way. */
+CF_API cf_tensor *cf_log_cumsum_exp(cf_tensor *x, int axis);
+
+/** Chooses the `k` experts with the largest of the floats `logits`, [tokens, experts], for
+ *  cf_grouped_matmul. Gives their shares and their positions, each [tokens, k]. The shares come
+ * from `weights`, which has the same shape, or if that is NULL from the softmax of all the logits.
+ * With `normalize`, each token's add up to 1. */
+CF_API cf_indexed cf_route(cf_tensor *logits, cf_tensor *weights, int64_t k, bool normalize);
+
+/** What a layer that carries a state from call to call gives. Each is owned as a single result is,
+ *  and a mistake is carried by all three. A sequence gives the same bits whole or in pieces, if the
+ *  state has 32 bits or more. */
+typedef struct cf_stateful {
+    cf_tensor *outputs;
+    cf_tensor *state;  /**< For the next call. It has the dtype of the one that was given. */
+    cf_tensor *states; /**< The state after each step, along a new axis that follows the batch. */
+} cf_stateful;
+
+/** Convolves each channel of the floats [batch, channels, time] with its own row of `weights`,
+ *  [channels, taps], so that the last tap meets the present step. `bias` is [channels] or NULL. The
+ *  state is the steps before x: [batch, channels, (taps - 1) * dilation], or NULL for zeros. */
+CF_API cf_stateful cf_causal_conv(cf_tensor *x, cf_tensor *weights, cf_tensor *bias,
+                                  cf_tensor *state, int64_t dilation);
+
+/** Attention whose past is a matrix S for each head: [batch, heads, d, v's last extent], or NULL
+ *  for zeros. q, k and v are floats of [batch, their heads, time, d], and v's last extent may
+ *  differ. v has `heads`; k's heads divide that; and q's divide it or are a multiple of it. A step
+ *  - multiplies the rows of S by exp(decay), unless `decay`, [batch, heads, time, d], is NULL;
+ *  - adds the outer product of k and v, or with `rate`, [batch, heads, time], that of k and
+ *    rate * (v - k @ S), which is the delta rule;
+ *  - and gives scale * q @ S, for as many heads as q or v has, whichever is more.
+ *  `decay` and `rate` broadcast. A scale of NaN stands for 1 / sqrt(d). Every step is recorded,
+ *  within the limits that cf_recurrent states. */
+CF_API cf_stateful cf_linear_attention(cf_tensor *q, cf_tensor *k, cf_tensor *v, cf_tensor *decay,
+                                       cf_tensor *rate, cf_tensor *state, double scale);
 
 /** The cells of ONNX's RNN, GRU and LSTM, with their gates in the same order. */
 typedef enum cf_cell {

@@ -276,7 +276,9 @@ typedef enum cf_update {
     CF_UPDATE_ADD = 1,
     CF_UPDATE_MUL = 2,
     CF_UPDATE_MIN = 3,
-    CF_UPDATE_MAX = 4
+    CF_UPDATE_MAX = 4,
+    /** The mean of the element and all its updates. That of integers is exact, and rounds down. */
+    CF_UPDATE_MEAN = 5
 } cf_update;
 
 /** out[i][j] = x[i][indices[i][j]] for axis 1: NumPy's take_along_axis, ONNX's GatherElements. */

@@ -36,6 +36,13 @@ cf_tensor *cf_attend(const cf_attending *a) {
                      a->query);
 }
 
+void cf_give_scores(cf_import *node, const cf_attending *a, cf_scores_stage stage) {
+    if (!cf_wants_output(node, 3)) return;
+    cf_tensor *scores = cf_attention_scores(in_common_dtype(a, a->query),
+                                            in_common_dtype(a, a->key), stage, &a->options);
+    cf_set_output(node, 3, converted(scores, cf_input_dtype(node, 0)));
+}
+
 static cf_tensor *heads_of(cf_import *node, int index, const char *count) {
     cf_tensor *x = cf_input(node, index);
     if (rank_of(x) != 3) return x;
@@ -86,14 +93,52 @@ static cf_tensor *import_attention(cf_import *node) {
             cf_sub(converted(a.options.lengths, CF_I64), cf_int(extent_of(a.query, 2)));
     cf_set_output(node, 1, a.key);
     cf_set_output(node, 2, a.value);
-    if (cf_wants_output(node, 3)) {
-        cf_tensor *scores =
-            cf_attention_scores(in_common_dtype(&a, a.query), in_common_dtype(&a, a.key),
-                                (cf_scores_stage)stage, &a.options);
-        cf_set_output(node, 3, cast_like(scores, a.query));
-    }
+    cf_give_scores(node, &a, (cf_scores_stage)stage);
     cf_tensor *y = cf_attend(&a);
     return cf_input_shape(node, QUERY).count == 3 ? cf_merge_heads(y) : y;
+}
+
+static cf_tensor *import_flex_attention(cf_import *node) {
+    for (int i = 0; i < 3; i++)
+        if (!cf_expect_floats(node, i, 4, 4)) return NULL;
+    cf_tensor *query = cf_input(node, 0), *values = cf_input(node, 2);
+    cf_dtype dtype = cf_attr_dtype(node, "softmax_precision", working_dtype(query));
+    cf_attending a = {query, cf_input(node, 1), values, dtype == CF_F64, CF_ATTENTION_OPTIONS_INIT};
+    a.options.scale = cf_attr_float(node, "scale", NAN);
+    if (!cf_has_attr(node, "score_mod") && !cf_has_attr(node, "prob_mod")) return cf_attend(&a);
+    cf_tensor *scores =
+        cf_attention_scores(widened(in_common_dtype(&a, query)),
+                            widened(in_common_dtype(&a, a.key)), CF_SCORES_SCALED, &a.options);
+    scores = cf_apply_graph(node, "score_mod", converted(scores, dtype));
+    cf_tensor *weights = widened(cf_apply_graph(node, "prob_mod", cf_softmax(scores, -1)));
+    int64_t groups = cf_max64(extent_of(values, 1), 1);
+    weights = split_axis(weights, 1, CF_DIMS(groups, extent_of(query, 1) / groups));
+    return cast_like(
+        merge_axes(cf_matmul(weights, insert_axis(cast_like(values, weights), 2)), 1, 3), query);
+}
+
+/* Of angles for three streams of positions, [3, batch, sequence, angles], each pair takes one: in
+ * three sections, or by turns as long as a stream's section lasts. */
+static cf_tensor *mix_streams(cf_import *node, cf_tensor *angles, int64_t pairs) {
+    cf_dims sections = cf_attr_ints(node, "mrope_section");
+    int64_t sum = 0;
+    for (int i = 0; i < sections.count; i++)
+        sum += cf_bounded(node, "mrope_section", sections.at[i], 0);
+    if (sections.count != 3 || sum != pairs)
+        cf_refuse(node, CF_ERR_SHAPE, "mrope_section needs 3 entries that add up to %" PRId64,
+                  pairs);
+    if (!cf_expect_extents(node, 1, CF_DIMS(3, -1, -1))) return NULL;
+    bool by_turns = cf_attr_flag(node, "mrope_layout", false);
+    angles = part_of(angles, -1, 0, pairs);
+    cf_tensor *pair = cf_positions_along(node, pairs, 0, 1), *mixed = entry_of(angles, 0, 0);
+    for (int64_t stream = 1, start = sections.at[0]; stream < 3; start += sections.at[stream++]) {
+        cf_tensor *takes =
+            by_turns ? cf_logical_and(cf_equal(cf_remainder(pair, cf_int(3)), cf_int(stream)),
+                                      cf_less(pair, cf_int(3 * sections.at[stream])))
+                     : cf_greater_equal(pair, cf_int(start));
+        mixed = cf_where(takes, entry_of(angles, 0, stream), mixed);
+    }
+    return mixed;
 }
 
 /* The variant is true for com.microsoft, which lists the positions before the angles, may give
@@ -101,9 +146,6 @@ static cf_tensor *import_attention(cf_import *node) {
 static cf_tensor *import_rotary(cf_import *node) {
     bool microsoft = cf_variant(node);
     if (!cf_expect_floats(node, 0, 3, 4)) return NULL;
-    if (cf_attr_float(node, "scale", 1) != 1 || cf_attr_int(node, "is_packed_batching", 0))
-        return cf_refuse(node, CF_ERR_UNSUPPORTED,
-                         "scale and is_packed_batching are implemented at their defaults alone");
     cf_tensor *input = cf_input(node, 0), *positions = cf_input(node, microsoft ? 1 : 3);
     cf_tensor *cosines = cf_input(node, 1 + microsoft), *sines = cf_input(node, 2 + microsoft);
     int64_t heads = cf_attr_int(node, "num_heads", 0), pairs = extent_of(cosines, -1);
@@ -121,6 +163,10 @@ static cf_tensor *import_rotary(cf_import *node) {
         cosines = cf_select(cosines, 0, positions);
         sines = cf_select(sines, 0, positions);
     }
+    if (cf_has_attr(node, "mrope_section")) {
+        cosines = mix_streams(node, cosines, width / 2);
+        sines = mix_streams(node, sines, width / 2);
+    }
     cf_tensor *y =
         cf_rotary_embedding(x, part_of(cosines, -1, 0, width / 2), part_of(sines, -1, 0, width / 2),
                             cf_attr_flag(node, "interleaved", false));
@@ -134,12 +180,17 @@ static cf_tensor *import_rotary(cf_import *node) {
 
 // clang-format off
 const cf_importer cf_attention_importers[] = {
-    {"Attention", 23, {3, 7}, 4, ATTENTION, import_attention, 0},
+    {"Attention", 23, {3, 7}, 4, ATTENTION " left_window_size:i=-1 right_window_size:i=-1",
+     import_attention, 0},
     {"Attention", 25, {3, 7}, 4, ATTENTION " left_window_size:i right_window_size:i",
      import_attention, 0},
     {"RotaryEmbedding", 23, {3, 4}, 1, ROTARY, import_rotary, false},
-    {"com.microsoft.RotaryEmbedding", 1, {4, 4}, 1, ROTARY " is_packed_batching:i scale:f",
+    {"com.microsoft.RotaryEmbedding", 1, {4, 4}, 1, ROTARY " is_packed_batching:i=0 scale:f=1",
      import_rotary, true},
+    {"com.microsoft.MRotaryEmbedding", 1, {4, 4}, 1,
+     ROTARY " is_packed_batching:i=0 mrope_layout:i mrope_section:I! scale:f=1", import_rotary, true},
+    {"ai.onnx.preview.FlexAttention", 1, {3, 3}, 1,
+     "prob_mod:g scale:f score_mod:g softmax_precision:i", import_flex_attention, 0},
     {0},
 };
 // clang-format on

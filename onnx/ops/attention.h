@@ -4,6 +4,8 @@
 
 #include "onnx/ops/operands.h"
 
+#include <math.h>
+
 typedef struct {
     cf_tensor *query, *key, *value;
     bool in_f64;
@@ -12,6 +14,15 @@ typedef struct {
 
 /* Gives the queries' dtype. */
 cf_tensor *cf_attend(const cf_attending *attending);
+
+/* Sets output 3 to the scores, in the dtype of input 0, if it is wanted. */
+void cf_give_scores(cf_import *node, const cf_attending *attending, cf_scores_stage stage);
+
+/* The node's scale in com.microsoft's way, and in LinearAttention's: 0 stands for the default. */
+static inline double scale_attr(const cf_import *node) {
+    double scale = cf_attr_float(node, "scale", 0);
+    return scale != 0 ? scale : NAN;
+}
 
 /* From [batch, sequence, heads * width], and back. */
 cf_tensor *cf_split_heads(cf_import *node, cf_tensor *x, int64_t heads);

@@ -61,11 +61,11 @@ static cf_tensor *import_bit_cast(cf_import *node) {
 
 const cf_importer cf_cast_importers[] = {
     {"Cast", 1, {1, 1}, 1, "to:s!", import_cast_by_name, 0},
-    {"Cast", 6, {1, 1}, 1, "to:d!", import_cast, 0},
-    {"Cast", 19, {1, 1}, 1, "to:d! saturate:i", import_cast, 0},
+    {"Cast", 6, {1, 1}, 1, "to:d! saturate:i=1 round_mode:s=up", import_cast, 0},
+    {"Cast", 19, {1, 1}, 1, "to:d! saturate:i round_mode:s=up", import_cast, 0},
     {"Cast", 24, {1, 1}, 1, "to:d! saturate:i round_mode:s", import_cast, 0},
-    {"CastLike", 15, {2, 2}, 1, "", import_cast_like, 0},
-    {"CastLike", 19, {2, 2}, 1, "saturate:i", import_cast_like, 0},
+    {"CastLike", 15, {2, 2}, 1, "saturate:i=1 round_mode:s=up", import_cast_like, 0},
+    {"CastLike", 19, {2, 2}, 1, "saturate:i round_mode:s=up", import_cast_like, 0},
     {"CastLike", 24, {2, 2}, 1, "saturate:i round_mode:s", import_cast_like, 0},
     {"BitCast", 26, {1, 1}, 1, "to:d!", import_bit_cast, 0},
     {0},

@@ -30,6 +30,21 @@ static cf_tensor *import_call(cf_import *node) {
 const cf_importer cf_call_importer = {"", 1,           {0, CF_MANY},       CF_MANY,
                                       "", import_call, CF_TAKES_CONTAINERS};
 
+cf_tensor *cf_apply_graph(cf_import *node, const char *name, cf_tensor *x) {
+    if (!cf_has_attr(node, name)) return x;
+    const cf_onnx_graph *graph = subgraph(node, name, 1, 1);
+    if (!graph) return NULL;
+    node->recorder->slots[graph->inputs[0].slot] = cf_tensor_value(node, x);
+    if (!cf_record_subgraph(node, graph)) return NULL;
+    cf_onnx_value *y = node->recorder->slots[graph->outputs[0].slot];
+    if (y->kind != CF_VALUE_TENSOR || y->dtype != cf_tensor_dtype(x) ||
+        !cf_same_dims(y->shape, cf_tensor_shape(x)))
+        return cf_refuse(node, CF_ERR_SHAPE,
+                         "its %s must keep the shape and the dtype of its input", name);
+    node->sources |= y->sources;
+    return cf_value_tensor(node, y);
+}
+
 static bool holds(cf_import *node, cf_onnx_value *condition) {
     if (condition->kind != CF_VALUE_TENSOR || condition->dtype != CF_BOOL || condition->size != 1)
         return cf_refuse(node, CF_ERR_DTYPE, "a condition must be one bool, not %s%s",
@@ -43,7 +58,7 @@ static cf_tensor *import_if(cf_import *node) {
     return give_outputs_of(node, subgraph(node, branch, 0, cf_output_count(node)));
 }
 
-/* With no iterations there is no item to tell the shape, so the declared one stands in. */
+/* With no iterations there is no item to tell the shape, so that of the port stands in. */
 static cf_tensor *stack_of_nothing(cf_import *node, cf_dtype dtype, const cf_port *port,
                                    int64_t axis) {
     int along = port->has_shape ? cf_axis_in(node, axis, port->shape.count + 1) : 0;
@@ -59,10 +74,9 @@ static cf_onnx_value *stacked(const cf_iterations *iterations, int index, int64_
     cf_import *node = iterations->node;
     cf_onnx_value *items = iterations->values[index];
     cf_tensor *sequence = cf_value_tensor(node, items);
-    cf_tensor *stack =
-        iterations->count
-            ? cf_join_items(node, sequence, axis, true)
-            : stack_of_nothing(node, items->dtype, &iterations->body->outputs[index], axis);
+    cf_tensor *stack = iterations->count
+                           ? cf_join_items(node, sequence, axis, true)
+                           : stack_of_nothing(node, items->dtype, &iterations->ports[index], axis);
     if (backwards && iterations->count) stack = cf_flip(stack, CF_DIMS(axis));
     cf_onnx_value *value = cf_tensor_value(node, stack);
     if (value) value->sources = items->sources;
@@ -72,6 +86,16 @@ static cf_onnx_value *stacked(const cf_iterations *iterations, int index, int64_
 /* Some exporters declare a body's counter and condition as lists of one. */
 static cf_onnx_value *as_declared(cf_import *node, const cf_port *port, cf_onnx_value *scalar) {
     return port->shape.count == 1 ? cf_reshaped(node, scalar, CF_DIMS(1)) : scalar;
+}
+
+static void bind_loop(cf_iterations *iterations) {
+    cf_import *node = iterations->node;
+    const cf_port *inputs = iterations->body->inputs;
+    cf_onnx_value *counter = cf_host_scalar(node, CF_I64, iterations->count);
+    cf_iterations_bind(iterations, 0, as_declared(node, &inputs[0], counter));
+    cf_iterations_bind(iterations, 1, as_declared(node, &inputs[1], iterations->values[0]));
+    for (int i = 1; i < iterations->carried; i++)
+        cf_iterations_bind(iterations, 1 + i, iterations->values[i]);
 }
 
 /* The body's condition is carried as its other values are, and comes first. */
@@ -93,13 +117,12 @@ static cf_tensor *import_loop(cf_import *node) {
      * not, and models are tested on that. */
     while (!cf_import_failed(node) && iterations.count < most_iterations &&
            holds(node, iterations.values[0])) {
-        cf_onnx_value *counter = cf_host_scalar(node, CF_I64, iterations.count);
-        cf_iterations_bind(&iterations, 0, as_declared(node, &body->inputs[0], counter));
-        cf_iterations_bind(&iterations, 1,
-                           as_declared(node, &body->inputs[1], iterations.values[0]));
-        for (int i = 1; i < iterations.carried; i++)
-            cf_iterations_bind(&iterations, 1 + i, iterations.values[i]);
+        bind_loop(&iterations);
         cf_iterations_take(&iterations);
+    }
+    if (iterations.count == 0 && !cf_import_failed(node)) {
+        bind_loop(&iterations);
+        cf_iterations_rehearse(&iterations);
     }
     if (!cf_iterations_end(&iterations)) return NULL;
     for (int i = 0; i < cf_output_count(node); i++)
@@ -168,6 +191,24 @@ static int64_t scan_length(cf_import *node, const scan_node *s, cf_onnx_value *c
     return length;
 }
 
+/* Inputs of no length lend an entry of zeros, for its shape. */
+static void bind_scan(cf_iterations *iterations, const scan_node *s, cf_onnx_value *const *scanned,
+                      int64_t length) {
+    cf_import *node = iterations->node;
+    for (int i = 0; i < s->states; i++)
+        cf_iterations_bind(iterations, i, iterations->values[i]);
+    for (int i = 0; i < s->scanned; i++) {
+        int axis = scan_axis(node, s, scanned[i], i);
+        int64_t index = entry_or_zero(s->input_directions, i) && length
+                            ? length - 1 - iterations->count
+                            : iterations->count;
+        cf_tensor *all =
+            cf_pad_one_axis(cf_value_tensor(node, scanned[i]), axis, 0, length == 0, NULL);
+        cf_iterations_bind(iterations, s->states + i,
+                           cf_tensor_value(node, entry_of(all, axis, index)));
+    }
+}
+
 /* Returns a value for each of the body's outputs, or NULL. */
 static cf_onnx_value **run_scan(cf_import *node, const scan_node *s, cf_onnx_value *const *inputs) {
     cf_onnx_value *const *scanned = inputs + s->states;
@@ -177,16 +218,12 @@ static cf_onnx_value **run_scan(cf_import *node, const scan_node *s, cf_onnx_val
     for (int i = 0; i < s->states; i++)
         iterations.values[i] = inputs[i];
     while (!cf_import_failed(node) && iterations.count < length) {
-        for (int i = 0; i < s->states; i++)
-            cf_iterations_bind(&iterations, i, iterations.values[i]);
-        for (int i = 0; i < s->scanned; i++) {
-            int64_t index = entry_or_zero(s->input_directions, i) ? length - 1 - iterations.count
-                                                                  : iterations.count;
-            cf_tensor *entry = entry_of(cf_value_tensor(node, scanned[i]),
-                                        scan_axis(node, s, scanned[i], i), index);
-            cf_iterations_bind(&iterations, s->states + i, cf_tensor_value(node, entry));
-        }
+        bind_scan(&iterations, s, scanned, length);
         cf_iterations_take(&iterations);
+    }
+    if (length == 0 && !cf_import_failed(node)) {
+        bind_scan(&iterations, s, scanned, length);
+        cf_iterations_rehearse(&iterations);
     }
     if (!cf_iterations_end(&iterations)) return NULL;
     for (int i = s->states; i < s->body->output_count; i++)

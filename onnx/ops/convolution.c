@@ -20,7 +20,7 @@ static cf_tensor *import_fused_conv(cf_import *node) {
     cf_tensor *y = convolve(node, wide, cast_like(cf_input(node, 1), wide),
                             cast_like(cf_input(node, 2), wide));
     y = plus_optional(y, cf_input(node, 3));
-    if (!cf_has_attr(node, "activation")) return cast_like(y, x);
+    if (!*cf_attr_string(node, "activation", "")) return cast_like(y, x);
     cf_reals given = cf_attr_floats(node, "activation_params");
     cf_reals second = {given.count > 1, given.count > 1 ? given.at + 1 : NULL};
     cf_activation gate =
@@ -28,12 +28,20 @@ static cf_tensor *import_fused_conv(cf_import *node) {
     return cast_like(cf_activate(y, gate), x);
 }
 
+/* The variant is true for the form whose third input is the pads, and whose fourth is the bias. */
 static cf_tensor *import_conv_transpose(cf_import *node) {
-    if (!cf_expect_one_dtype(node, 0, 3)) return NULL;
+    bool given_pads = cf_variant(node);
+    if (!cf_expect_one_dtype(node, 0, given_pads ? 2 : 3)) return NULL;
     cf_tensor *x = cf_input(node, 0), *weights = cf_input(node, 1);
     cf_onnx_window sliding;
     if (!cf_read_window(node, rank_of(x) - 2, extents_from(weights, 2), &sliding)) return NULL;
     int rank = sliding.rank;
+    cf_dims pads = given_pads && cf_expect_extents(node, 2, CF_DIMS(2 * rank))
+                       ? cf_input_ints(node, 2)
+                       : CF_NO_DIMS;
+    for (int i = 0; i < pads.count && sliding.auto_pad == CF_PAD_GIVEN; i++)
+        (i < rank ? sliding.before : sliding.after)[i % rank] =
+            cf_bounded(node, "a pad", pads.at[i], 0);
     cf_dims extra = cf_attr_ints(node, "output_padding");
     cf_dims wanted = cf_attr_ints(node, "output_shape");
     if (wanted.count == rank + 2) wanted = cf_dims_of(wanted.at + 2, rank);
@@ -54,7 +62,8 @@ static cf_tensor *import_conv_transpose(cf_import *node) {
         sliding.after[axis] -= added;
     }
     cf_window window = cf_engine_window(&sliding);
-    return cf_conv_transpose(x, weights, cf_input(node, 2), count_attr(node, "group", 1), &window);
+    return cf_conv_transpose(x, weights, cf_input(node, 2 + given_pads),
+                             count_attr(node, "group", 1), &window);
 }
 
 /* A parameter with one value, or one for each output channel. */
@@ -73,14 +82,18 @@ static cf_tensor *import_conv_integer(cf_import *node) {
 }
 
 static cf_tensor *import_qlinear_conv(cf_import *node) {
-    cf_quantized x = {cf_input(node, 0), cf_whole_parameter(node, 1), cf_whole_parameter(node, 2)};
+    bool last = cf_attr_flag(node, "channels_last", false);
+    cf_quantized x = {channels_first(cf_input(node, 0), last), cf_whole_parameter(node, 1),
+                      cf_whole_parameter(node, 2)};
     cf_quantized w = {cf_input(node, 3), channel_parameter(node, 4), channel_parameter(node, 5)};
     cf_onnx_window sliding;
     if (!cf_fit_window(node, extents_from(x.values, 2), extents_from(w.values, 2), &sliding))
         return NULL;
     cf_window window = cf_engine_window(&sliding);
-    return cf_conv_quantized(x, w, channel_parameter(node, 8), cf_whole_parameter(node, 6),
-                             cf_whole_parameter(node, 7), count_attr(node, "group", 1), &window);
+    cf_tensor *y =
+        cf_conv_quantized(x, w, channel_parameter(node, 8), cf_whole_parameter(node, 6),
+                          cf_whole_parameter(node, 7), count_attr(node, "group", 1), &window);
+    return channels_back(y, last);
 }
 
 static cf_tensor *import_deform_conv(cf_import *node) {
@@ -114,6 +127,11 @@ const cf_importer cf_convolution_importers[] = {
     {"Col2Im", 18, {3, 3}, 1, "dilations:I pads:I strides:I", import_col2im, 0},
     {"com.microsoft.FusedConv", 1, {2, 4}, 1,
      CF_CONV_ATTRIBUTES " activation:s activation_params:F", import_fused_conv, 0},
+    {"com.microsoft.QLinearConv", 1, {8, 9}, 1, CF_CONV_ATTRIBUTES " channels_last:i",
+     import_qlinear_conv, 0},
+    {"com.microsoft.ConvTransposeWithDynamicPads", 1, {2, 4}, 1,
+     "auto_pad:s dilations:I group:i kernel_shape:I output_padding:I strides:I",
+     import_conv_transpose, true},
     {0},
 };
 // clang-format on

@@ -19,6 +19,8 @@ typedef enum { ANY, FLOATS, BOOLS } operand_kind;
     X(Reciprocal, 1, cf_reciprocal, NEVER, FLOATS)                                                 \
     X(Exp, 1, cf_exp, NEVER, FLOATS)                                                               \
     X(Log, 1, cf_log, NEVER, FLOATS)                                                               \
+    X(Expm1, 29, cf_expm1, NEVER, FLOATS)                                                          \
+    X(Log1p, 29, cf_log1p, NEVER, FLOATS)                                                          \
     X(Erf, 9, erf_in_own_dtype, NEVER, ANY)                                                        \
     X(Sin, 7, cf_sin, NEVER, FLOATS)                                                               \
     X(Cos, 7, cf_cos, NEVER, FLOATS)                                                               \
@@ -235,7 +237,8 @@ static cf_tensor *import_gelu(cf_import *node) {
 #define OLD_BROADCAST "axis:i broadcast:i"
 #define UNARY_ROW(name, since, ...) {#name, since, {1, 1}, 1, "", import_unary, OP_##name},
 #define OLD_BINARY_ROW(name, ...) {#name, 1, {2, 2}, 1, OLD_BROADCAST, import_binary, OP_##name},
-#define BINARY_ROW(name, since, ...) {#name, since, {2, 2}, 1, "", import_binary, OP_##name},
+#define BINARY_ROW(name, since, ...)                                                               \
+    {#name, since, {2, 2}, 1, "broadcast:i=0", import_binary, OP_##name},
 #define VARIADIC_ROW(name, since, ...)                                                             \
     {#name, since, {1, CF_MANY}, 1, "", import_variadic, OP_##name},
 

@@ -121,12 +121,13 @@ static row_table rows_along(cf_import *node, cf_tensor *x, int axis) {
     return (row_table){cf_host_data(node, rows), dtype, cf_product_of(extents_from(rows, 1))};
 }
 
+/* The variant is true for com.microsoft, which does not sort, and has no output of the indices. */
 static cf_tensor *import_unique(cf_import *node) {
-    int axis;
+    int axis, microsoft = cf_variant(node);
     cf_tensor *x = operand_and_axis(node, &axis);
     row_table table = rows_along(node, x, axis);
     int64_t count = extent_of(x, axis), distinct = 0;
-    bool sorted = cf_attr_flag(node, "sorted", true);
+    bool sorted = cf_attr_flag(node, "sorted", !microsoft);
     int64_t *order = cf_scratch(node, (size_t)count + 1, 5 * sizeof *order);
     if (cf_import_failed(node)) return NULL;
     int64_t *first_equal = order + count, *firsts = order + 2 * count;
@@ -149,9 +150,9 @@ static cf_tensor *import_unique(cf_import *node) {
         counts[inverse[row]]++;
     }
     cf_tensor *indices = index_vector(node, firsts, distinct);
-    cf_set_output(node, 1, indices);
-    cf_set_output(node, 2, index_vector(node, inverse, count));
-    cf_set_output(node, 3, index_vector(node, counts, distinct));
+    if (!microsoft) cf_set_output(node, 1, indices);
+    cf_set_output(node, 2 - microsoft, index_vector(node, inverse, count));
+    cf_set_output(node, 3 - microsoft, index_vector(node, counts, distinct));
     return cf_select(x, axis, indices);
 }
 
@@ -159,5 +160,6 @@ const cf_importer cf_filtering_importers[] = {
     {"NonZero", 9, {1, 1}, 1, "", import_non_zero, 0},
     {"Compress", 9, {2, 2}, 1, "axis:i", import_compress, 0},
     {"Unique", 11, {1, 1}, 4, "axis:i sorted:i", import_unique, 0},
+    {"com.microsoft.Unique", 1, {1, 1}, 3, "", import_unique, true},
     {0},
 };

@@ -208,7 +208,7 @@ cf_onnx_value *cf_fold_select(cf_import *node, const cf_onnx_value *x, int axis,
 /* Only along the first axis, where the parts simply follow each other. */
 cf_onnx_value *cf_fold_concat(cf_import *node, int axis) {
     const cf_onnx_value *first = cf_input_value(node, 0);
-    if (axis != 0 || !first->host) return NULL;
+    if (axis != 0 || !first->host || first->shape.count == 0) return NULL;
     dim_list shape;
     shape.count = 0;
     append_all(&shape, first->shape);

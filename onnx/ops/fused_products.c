@@ -47,6 +47,14 @@ static cf_tensor *import_matmul_integer(cf_import *node) {
     return sums_of(cf_left_operand(node, 0, -1, 2), cf_right_operand(node, 1, -1, 3));
 }
 
+static cf_tensor *import_matmul_integer16(cf_import *node) {
+    if (!cf_expect_integers(node, 0) || !cf_expect_integers(node, 1)) return NULL;
+    bool is_signed =
+        cf_dtype_is_signed(cf_input_dtype(node, 0)) || cf_dtype_is_signed(cf_input_dtype(node, 1));
+    cf_dtype dtype = is_signed ? CF_I32 : CF_U32;
+    return cf_matmul(converted(cf_input(node, 0), dtype), converted(cf_input(node, 1), dtype));
+}
+
 static cf_tensor *import_qlinear_matmul(cf_import *node) {
     cf_quantized a = cf_left_operand(node, 0, 1, 2), b = cf_right_operand(node, 3, 4, 5);
     return cf_requantized_output(node, sums_of(a, b), scale_of(a, b), 6);
@@ -78,27 +86,43 @@ static cf_tensor *import_qgemm(cf_import *node) {
     return cf_mul(converted(sums, CF_F32), scale);
 }
 
+/* With g_idx each feature names its own block, so the weights are dequantised whole. */
+static cf_tensor *regrouped_weights(cf_import *node, cf_quantized w, int bits, int64_t k) {
+    cf_tensor *blocks = never_negative(part_of(cf_input(node, 4), 0, 0, k));
+    cf_tensor *codes = merge_axes(w.values, 1, 3);
+    codes = part_of(cf_unpack_fields(codes, bits, extent_of(codes, 1) * (8 / bits)), 1, 0, k);
+    return cf_transpose(
+        cf_dequantize(codes, cf_select(widened(w.scale), 1, blocks),
+                      w.zero ? cf_select(w.zero, 1, blocks) : cf_int(1 << (bits - 1))));
+}
+
 /* accuracy_level allows the activations to be rounded, and exact ones meet every level. */
 static cf_tensor *import_matmul_nbits(cf_import *node) {
     int64_t k = count_attr(node, "K", 1), n = count_attr(node, "N", 1);
-    int64_t bits = cf_attr_int(node, "bits", 4), block = count_attr(node, "block_size", 1);
-    if (bits != 2 && bits != 4 && bits != 8)
-        return cf_refuse(node, CF_ERR_UNSUPPORTED, "bits=%" PRId64 " is not implemented", bits);
-    if (cf_has_input(node, 4))
-        return cf_refuse(node, CF_ERR_UNSUPPORTED, "the input g_idx is not implemented");
+    int64_t block = count_attr(node, "block_size", 1);
+    int bits = cf_bits_attr(node, "bits", 4);
     cf_tensor *a = cf_input(node, 0), *zeros = cf_input(node, 3);
     if (extent_of(a, -1) != k)
         return cf_refuse(node, CF_ERR_SHAPE, "K is %" PRId64 ", but A has rows of %" PRId64, k,
                          extent_of(a, -1));
+    if (cf_tensor_size(cf_input(node, 1)) == 0) { /* An adapter that is left out. */
+        cf_tensor *nothing = cf_zeros(cf_import_device(node), cf_tensor_dtype(a), CF_DIMS(0, n));
+        return plus_optional(cf_matmul(part_of(a, -1, 0, 0), nothing), cf_input(node, 5));
+    }
     int64_t blocks = cf_ceil_div(k, block);
     if (zeros && cf_tensor_dtype(zeros) == CF_U8)
-        zeros = cf_unpack_fields(node, cf_reshape(zeros, CF_DIMS(n, cf_ceil_div(blocks * bits, 8))),
-                                 (int)bits, blocks);
+        zeros = cf_unpack_fields(cf_reshape(zeros, CF_DIMS(n, cf_ceil_div(blocks * bits, 8))), bits,
+                                 blocks);
     else if (zeros)
         zeros = cf_reshape(zeros, CF_DIMS(n, blocks));
     cf_tensor *packed = cf_reshape(cf_input(node, 1), CF_DIMS(n, blocks, block * bits / 8));
     cf_tensor *scales = cf_reshape(cf_input(node, 2), CF_DIMS(n, blocks));
-    cf_tensor *y = cf_matmul_blocks(widened_if_float(a), packed, scales, zeros, (int)bits, block);
+    cf_tensor *wide = widened_if_float(a);
+    cf_tensor *y =
+        cf_has_input(node, 4)
+            ? cf_matmul(wide,
+                        regrouped_weights(node, (cf_quantized){packed, scales, zeros}, bits, k))
+            : cf_matmul_blocks(wide, packed, scales, zeros, bits, block);
     return cast_like(plus_optional(y, cf_input(node, 5)), a);
 }
 
@@ -154,7 +178,7 @@ static cf_tensor *import_fused_product(cf_import *node) {
     double weight = cf_attr_float(node, "beta", 1);
     if (cf_has_input(node, 2) && weight != 0)
         y = cf_add(y, scaled(cast_like(cf_input(node, 2), y), weight));
-    if (cf_has_attr(node, "activation")) {
+    if (*cf_attr_string(node, "activation", "")) {
         const char *name =
             cf_has_attr(node, "activation_gamma") ? "activation_gamma" : "activation_beta";
         double alpha = cf_attr_float(node, "activation_alpha", 0);
@@ -176,15 +200,17 @@ const cf_importer cf_fused_product_importers[] = {
     {"com.microsoft.MatMulIntegerToFloat", 1, {4, 7}, 1, "", import_matmul_integer_to_float, 0},
     {"com.microsoft.DynamicQuantizeMatMul", 1, {3, 5}, 1, "", import_dynamic_quantize_matmul, 0},
     {"com.microsoft.QGemm", 1, {6, 9}, 1, GEMM, import_qgemm, 0},
-    {"com.microsoft.MatMulNBits", 1, {3, 6}, 1, "K:i! N:i! accuracy_level:i bits:i block_size:i!",
-     import_matmul_nbits, 0},
-    {"com.microsoft.MatMulBnb4", 1, {3, 3}, 1, "K:i! N:i! block_size:i! quant_type:i! transB:i",
-     import_matmul_bnb4, 0},
+    {"com.microsoft.MatMulNBits", 1, {3, 6}, 1,
+     "K:i! N:i! accuracy_level:i bits:i block_size:i! weight_prepacked:i=0", import_matmul_nbits, 0},
+    {"com.microsoft.MatMulBnb4", 1, {3, 3}, 1,
+     "K:i! N:i! block_size:i! quant_type:i! training_mode:i=0 transB:i", import_matmul_bnb4, 0},
     {"com.microsoft.FusedMatMul", 1, {2, 2}, 1, GEMM " transBatchA:i transBatchB:i",
      import_fused_product, 0},
     {"com.microsoft.FusedGemm", 1, {2, 3}, 1,
      GEMM " activation:s activation_alpha:f activation_beta:f activation_gamma:f beta:f",
      import_fused_product, 0},
+    {"com.microsoft.TransposeMatMul", 1, {2, 2}, 1, GEMM, import_fused_product, 0},
+    {"com.microsoft.MatMulInteger16", 1, {2, 2}, 1, "", import_matmul_integer16, 0},
     {0},
 };
 // clang-format on

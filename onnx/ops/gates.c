@@ -84,7 +84,15 @@ static cf_tensor *import_bias_split_gelu(cf_import *node) {
     cf_tensor *x = cf_input(node, 0), *sum = plus_optional(widened(x), cf_input(node, 1));
     int64_t width = extent_of(x, -1), half = width / 2;
     if (width % 2) return cf_refuse(node, CF_ERR_SHAPE, "the last axis has an odd extent");
-    return cast_like(cf_mul(part_of(sum, -1, 0, half), cf_gelu(part_of(sum, -1, half, half))), x);
+    cf_activation gelu = gates[CF_ACTIVATION_GELU].usual;
+    return cast_like(cf_gate(part_of(sum, -1, 0, half), part_of(sum, -1, half, half), gelu), x);
+}
+
+static cf_tensor *import_gated_unit(cf_import *node) {
+    cf_activation gate = {cf_variant(node), cf_attr_float(node, "alpha", 1), 0};
+    if (cf_attr_choice(node, "approximate", "none tanh")) gate.kind = CF_ACTIVATION_GELU_TANH;
+    return cf_expect_one_dtype(node, 0, 2) ? cf_gate(cf_input(node, 1), cf_input(node, 0), gate)
+                                           : NULL;
 }
 
 const cf_importer cf_gate_importers[] = {
@@ -100,6 +108,10 @@ const cf_importer cf_gate_importers[] = {
     {"Softsign", 1, {1, 1}, 1, "", import_gate, CF_ACTIVATION_SOFTSIGN},
     {"Swish", 24, {1, 1}, 1, "alpha:f", import_gate, CF_ACTIVATION_SWISH},
     {"ThresholdedRelu", 1, {1, 1}, 1, "alpha:f", import_gate, CF_ACTIVATION_THRESHOLDED_RELU},
+    {"GeGLU", 29, {2, 2}, 1, "approximate:s", import_gated_unit, CF_ACTIVATION_GELU},
+    {"SwiGLU", 28, {2, 2}, 1, "alpha:f", import_gated_unit, CF_ACTIVATION_SWISH},
+    {"Affine", 1, {1, 1}, 1, "alpha:f beta:f", import_gate, CF_ACTIVATION_AFFINE},
+    {"ScaledTanh", 1, {1, 1}, 1, "alpha:f beta:f", import_gate, CF_ACTIVATION_SCALED_TANH},
     {"com.microsoft.BiasGelu", 1, {2, 2}, 1, "", import_gate, CF_ACTIVATION_GELU},
     {"com.microsoft.BiasSplitGelu", 1, {2, 2}, 1, "", import_bias_split_gelu, 0},
     {"com.microsoft.FastGelu", 1, {1, 2}, 1, "", import_gate, CF_ACTIVATION_GELU_TANH},

@@ -112,12 +112,13 @@ static cf_tensor *integer_range(cf_import *node, cf_dtype dtype) {
 static cf_tensor *float_range(cf_import *node, cf_dtype dtype) {
     double start = cf_input_real(node, 0, 0), limit = cf_input_real(node, 1, 0);
     double step = cf_input_real(node, 2, 1);
-    double count =
-        ceil(dtype == CF_F64 ? (limit - start) / step : (float)(limit - start) / (float)step);
+    bool wide =
+        dtype == CF_F64 || (dtype != CF_F32 && cf_attr_dtype(node, "stash_type", CF_F32) == CF_F64);
+    double count = ceil(wide ? (limit - start) / step : (float)(limit - start) / (float)step);
     if (step == 0 || !(count < 0x1p62))
         return cf_refuse(node, CF_ERR_VALUE, "from %g to %g by %g has no end", start, limit, step);
-    cf_tensor *steps = cf_iota(cf_import_device(node), dtype == CF_F64 ? CF_F64 : CF_F32,
-                               count > 0 ? (int64_t)count : 0);
+    cf_tensor *steps =
+        cf_iota(cf_import_device(node), wide ? CF_F64 : CF_F32, count > 0 ? (int64_t)count : 0);
     return converted(cf_add(scaled(steps, step), cf_float(start)), dtype);
 }
 
@@ -137,9 +138,10 @@ const cf_importer cf_generator_importers[] = {
     {"Constant", 12, {0, 0}, 1, ANY_VALUE, import_constant, 0},
     {"ConstantOfShape", 9, {1, 1}, 1, "value:t", import_constant_of_shape, 0},
     {"Expand", 8, {2, 2}, 1, "", import_expand, 0},
-    {"Shape", 1, {1, 1}, 1, "", import_shape, 0},
+    {"Shape", 1, {1, 1}, 1, "start:i=0", import_shape, 0},
     {"Shape", 15, {1, 1}, 1, "start:i end:i", import_shape, 0},
     {"Size", 1, {1, 1}, 1, "", import_size, 0},
-    {"Range", 11, {3, 3}, 1, "", import_range, 0},
+    {"Range", 11, {3, 3}, 1, "stash_type:i", import_range, 0},
+    {"com.microsoft.Range", 1, {2, 3}, 1, "", import_range, 0},
     {0},
 };

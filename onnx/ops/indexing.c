@@ -33,11 +33,11 @@ static cf_tensor *import_gather_nd(cf_import *node) {
 
 static cf_update reduction_of(cf_import *node) {
     static const cf_update updates[] = {CF_UPDATE_ASSIGN, CF_UPDATE_ADD, CF_UPDATE_MUL,
-                                        CF_UPDATE_MIN, CF_UPDATE_MAX};
+                                        CF_UPDATE_MIN,    CF_UPDATE_MAX, CF_UPDATE_MEAN};
     if (cf_input_dtype(node, 0) != cf_input_dtype(node, 2))
         cf_refuse(node, CF_ERR_DTYPE, "its data is %s, but its updates are %s",
                   cf_dtype_name(cf_input_dtype(node, 0)), cf_dtype_name(cf_input_dtype(node, 2)));
-    return updates[cf_attr_choice(node, "reduction", "none add mul min max")];
+    return updates[cf_attr_choice(node, "reduction", "none add mul min max mean")];
 }
 
 static cf_tensor *import_scatter_elements(cf_import *node) {
@@ -53,12 +53,13 @@ static cf_tensor *import_scatter_nd(cf_import *node) {
 const cf_importer cf_indexing_importers[] = {
     {"Gather", 1, {2, 2}, 1, "axis:i", import_gather, 0},
     {"GatherElements", 11, {2, 2}, 1, "axis:i", import_gather_elements, 0},
-    {"GatherND", 11, {2, 2}, 1, "", import_gather_nd, 0},
+    {"GatherND", 11, {2, 2}, 1, "batch_dims:i=0", import_gather_nd, 0},
     {"GatherND", 12, {2, 2}, 1, "batch_dims:i", import_gather_nd, 0},
     {"Scatter", 9, {3, 3}, 1, "axis:i", import_scatter_elements, 0},
-    {"ScatterElements", 11, {3, 3}, 1, "axis:i", import_scatter_elements, 0},
+    {"ScatterElements", 11, {3, 3}, 1, "axis:i reduction:s=none", import_scatter_elements, 0},
     {"ScatterElements", 16, {3, 3}, 1, "axis:i reduction:s", import_scatter_elements, 0},
-    {"ScatterND", 11, {3, 3}, 1, "", import_scatter_nd, 0},
+    {"ScatterND", 11, {3, 3}, 1, "reduction:s=none", import_scatter_nd, 0},
     {"ScatterND", 16, {3, 3}, 1, "reduction:s", import_scatter_nd, 0},
+    {"com.microsoft.GatherND", 1, {2, 2}, 1, "", import_gather_nd, 0},
     {0},
 };

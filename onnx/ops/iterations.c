@@ -20,8 +20,11 @@ struct cf_pile {
 bool cf_iterations_begin(cf_iterations *iterations, cf_import *node, const cf_onnx_graph *body,
                          int carried) {
     cf_recorder *recorder = node->recorder;
-    *iterations = (cf_iterations){
-        .node = node, .body = body, .carried = carried, .outer_arena = recorder->arena};
+    *iterations = (cf_iterations){.node = node,
+                                  .body = body,
+                                  .ports = body->outputs,
+                                  .carried = carried,
+                                  .outer_arena = recorder->arena};
     iterations->values = cf_scratch(node, (size_t)body->output_count, sizeof *iterations->values);
     iterations->piles = cf_scratch(node, (size_t)body->output_count, sizeof *iterations->piles);
     if (cf_import_failed(node)) return false;
@@ -106,6 +109,43 @@ void cf_iterations_take(cf_iterations *iterations) {
     move_on(iterations, &iterations->arenas[++iterations->count % 2], false);
 }
 
+static bool declares_items(const cf_iterations *iterations) {
+    for (int i = iterations->carried; i < iterations->body->output_count; i++) {
+        const cf_port *port = &iterations->body->outputs[i];
+        if (!port->has_dtype || !port->has_shape || port->shape.count == 0) return false;
+        for (int axis = 0; axis < port->shape.count; axis++)
+            if (port->shape.at[axis] < 0) return false;
+    }
+    return true;
+}
+
+static const cf_port *rehearse(cf_iterations *iterations) {
+    cf_import *node = iterations->node;
+    const cf_onnx_graph *body = iterations->body;
+    if (cf_import_failed(node) || declares_items(iterations)) return body->outputs;
+    /* As for a plan, inner loops are short and settle nothing. A failure stays in the copy. */
+    cf_recorder trial = *node->recorder;
+    trial.mode = CF_RECORD_PLAN;
+    trial.interceptor = NULL;
+    bool recorded = cf_record_subgraph(&(cf_import){&trial, node->node, 0}, body);
+    node->recorder->labelled = NULL;
+    if (trial.status == CF_ERR_CANCELLED) node->recorder->status = trial.status;
+    if (!recorded) return body->outputs;
+    cf_port *ports = CF_NEW(iterations->outer_arena, cf_port, body->output_count);
+    for (int i = 0; ports && i < body->output_count; i++) {
+        const cf_onnx_value *value = trial.slots[body->outputs[i].slot];
+        ports[i] = (cf_port){
+            .dtype = value->dtype, .shape = value->shape, .has_dtype = true, .has_shape = true};
+        if (!value->shape.count) continue;
+        ports[i].shape.at = cf_arena_copy(iterations->outer_arena, value->shape.at,
+                                          (size_t)value->shape.count, sizeof(int64_t));
+        if (!ports[i].shape.at) ports = NULL;
+    }
+    return cf_import_check(node, ports ? CF_OK : CF_ERR_MEMORY) ? ports : body->outputs;
+}
+
+void cf_iterations_rehearse(cf_iterations *iterations) { iterations->ports = rehearse(iterations); }
+
 static cf_onnx_value *sequence_of(cf_import *node, const struct cf_pile *pile,
                                   const cf_port *port) {
     cf_dtype dtype = pile->count       ? cf_tensor_dtype(pile->items[0])
@@ -120,7 +160,7 @@ bool cf_iterations_end(cf_iterations *iterations) {
     move_on(iterations, iterations->outer_arena, true);
     for (int i = iterations->carried; i < iterations->body->output_count; i++) {
         struct cf_pile *pile = &iterations->piles[i];
-        iterations->values[i] = sequence_of(iterations->node, pile, &iterations->body->outputs[i]);
+        iterations->values[i] = sequence_of(iterations->node, pile, &iterations->ports[i]);
         for (size_t j = 0; j < pile->count; j++)
             cf_release(pile->items[j]);
         cf_free(pile->items);

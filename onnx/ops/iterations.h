@@ -22,6 +22,7 @@ typedef struct {
      * iteration. At the end those are the last iteration's, and each of the rest is a sequence. */
     cf_onnx_value **values;
     int carried;
+    const cf_port *ports; /* What is known of the body's outputs before any iteration. */
 
     struct cf_pile *piles;
     cf_arena arenas[2], *outer_arena;
@@ -33,6 +34,9 @@ bool cf_iterations_begin(cf_iterations *iterations, cf_import *node, const cf_on
                          int carried);
 void cf_iterations_bind(cf_iterations *iterations, int input, cf_onnx_value *value);
 void cf_iterations_take(cf_iterations *iterations);
+/* For a loop of no iterations, once the body's inputs are bound: records it, only to learn the
+ * shape and the dtype of each output. If it cannot be recorded, the declared ones stay. */
+void cf_iterations_rehearse(cf_iterations *iterations);
 /* False if the node has failed. */
 bool cf_iterations_end(cf_iterations *iterations);
 

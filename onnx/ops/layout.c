@@ -204,17 +204,29 @@ static cf_tensor *import_split(cf_import *node) {
                      lengths.count ? cf_show_dims(lengths).text : "one length");
 }
 
+static bool lines_up(cf_dims a, cf_dims b, int axis) {
+    for (int i = 0; a.count == b.count && i < a.count; i++)
+        if (i != axis && a.at[i] != b.at[i]) return false;
+    return a.count == b.count;
+}
+
+/* An empty operand that does not line up is left out: it is how exporters start a list. */
 static cf_tensor *import_concat(cf_import *node) {
-    int count = cf_input_count(node);
-    int axis = axis_attr(node, 1);
+    int count = cf_input_count(node), full = 0, kept = 0;
     if (!cf_expect_all_inputs(node) || !cf_expect_one_dtype(node, 0, count)) return NULL;
+    while (full < count && cf_input_value(node, full)->size == 0)
+        full++;
+    cf_dims shape = cf_input_shape(node, full % count);
+    int axis = cf_axis_in(node, cf_attr_int(node, "axis", 1), shape.count);
+    if (cf_import_failed(node)) return NULL;
     cf_onnx_value *folded = count == 1 ? cf_input_value(node, 0) : cf_fold_concat(node, axis);
     if (folded) return cf_give(node, folded);
     cf_tensor **parts = cf_scratch(node, (size_t)count, sizeof *parts);
     if (!parts) return NULL;
     for (int i = 0; i < count; i++)
-        parts[i] = cf_input(node, i);
-    return cf_cat(parts, (size_t)count, axis);
+        if (cf_input_value(node, i)->size || lines_up(cf_input_shape(node, i), shape, axis))
+            parts[kept++] = cf_input(node, i);
+    return cf_cat(parts, (size_t)kept, axis);
 }
 
 static cf_tensor *import_trilu(cf_import *node) {
@@ -228,6 +240,12 @@ static cf_tensor *import_trilu(cf_import *node) {
                        : cf_int(0);
     return cf_where(upper ? cf_greater_equal(diagonal, k) : cf_less_equal(diagonal, k), x,
                     cf_zeros(cf_import_device(node), cf_tensor_dtype(x), CF_NO_DIMS));
+}
+
+static cf_tensor *import_unfold(cf_import *node) {
+    int axis = cf_axis_in(node, cf_attr_int(node, "dim", -1), cf_input_shape(node, 0).count);
+    return cf_unfold(cf_input(node, 0), axis, count_attr(node, "size", 1),
+                     count_attr(node, "step", 1));
 }
 
 static cf_tensor *drop_at_random(cf_import *node, double ratio) {
@@ -259,7 +277,7 @@ static cf_tensor *import_dropout(cf_import *node) {
 const cf_importer cf_layout_importers[] = {
     {"Identity", 1, {1, 1}, 1, "", import_identity, CF_TAKES_CONTAINERS},
     {"Reshape", 1, {1, 1}, 1, "shape:I", import_reshape, 0},
-    {"Reshape", 5, {2, 2}, 1, "", import_reshape, 0},
+    {"Reshape", 5, {2, 2}, 1, "allowzero:i=0", import_reshape, 0},
     {"Reshape", 14, {2, 2}, 1, "allowzero:i", import_reshape, 0},
     {"Flatten", 1, {1, 1}, 1, "axis:i", import_flatten, 0},
     {"Squeeze", 1, {1, 1}, 1, "axes:I", import_squeeze, 0},
@@ -281,5 +299,11 @@ const cf_importer cf_layout_importers[] = {
     {"Dropout", 1, {1, 1}, 2, "is_test:i ratio:f", import_dropout, 0},
     {"Dropout", 7, {1, 1}, 2, "ratio:f", import_dropout, 0},
     {"Dropout", 12, {1, 3}, 2, "seed:i", import_dropout, 0},
+    {"DynamicSlice", 1, {3, 4}, 1, "", import_slice, 0},
+    {"MemcpyFromHost", 1, {1, 1}, 1, "", import_identity, CF_TAKES_CONTAINERS},
+    {"MemcpyToHost", 1, {1, 1}, 1, "", import_identity, CF_TAKES_CONTAINERS},
+    {"com.microsoft.ExpandDims", 1, {2, 2}, 1, "", import_unsqueeze, 0},
+    {"com.microsoft.Trilu", 1, {1, 2}, 1, "upper:i", import_trilu, 0},
+    {"com.microsoft.UnfoldTensor", 1, {1, 1}, 1, "dim:i size:i! step:i", import_unfold, 0},
     {0},
 };

@@ -3,13 +3,10 @@
 #include "onnx/ops/quantization.h"
 
 #include <inttypes.h>
-#include <math.h>
 
-/* A scale of 0 stands for the default. */
 static cf_attending start_attending(cf_import *node) {
     cf_attending attending = {.options = CF_ATTENTION_OPTIONS_INIT};
-    double scale = cf_attr_float(node, "scale", 0);
-    if (scale != 0) attending.options.scale = scale;
+    attending.options.scale = scale_attr(node);
     return attending;
 }
 
@@ -59,6 +56,7 @@ static cf_tensor *attend_masked(cf_import *node, cf_attending *attending, int ma
                                 cf_dtype dtype) {
     apply_key_mask(node, attending, mask);
     if (cf_attr_flag(node, "unidirectional", false)) hide_later_keys(node, attending, past);
+    cf_give_scores(node, attending, CF_SCORES_MASKED);
     return cf_merge_heads(converted(cf_attend(attending), dtype));
 }
 
@@ -66,10 +64,6 @@ static cf_tensor *attend_masked(cf_import *node, cf_attending *attending, int ma
  * outputs to `dtype`. */
 static cf_tensor *attend_projected(cf_import *node, cf_tensor *projected, int mask, int past_index,
                                    cf_tensor *bias, cf_dtype dtype) {
-    static const char *const refused[] = {"do_rotary", "past_present_share_buffer"};
-    for (size_t i = 0; i < CF_COUNT(refused); i++)
-        if (cf_attr_flag(node, refused[i], false))
-            return cf_refuse(node, CF_ERR_UNSUPPORTED, "%s=1 is not implemented", refused[i]);
     if (cf_tensor_status(projected) != CF_OK) return projected;
     int64_t heads = count_attr(node, "num_heads", 1), total = extent_of(projected, 2), start = 0;
     cf_dims sizes = cf_attr_ints(node, "qkv_hidden_sizes");
@@ -146,129 +140,15 @@ static cf_tensor *import_multi_head_attention(cf_import *node) {
     return attend_masked(node, &attending, MASK, past ? extent_of(past, 2) : 0, dtype);
 }
 
-/* The inputs of GroupQueryAttention. */
-enum {
-    GROUP_QUERY,
-    GROUP_KEY,
-    GROUP_VALUE,
-    GROUP_PAST_KEY,
-    GROUP_PAST_VALUE,
-    GROUP_LAST_POSITIONS,
-    GROUP_TOTAL_LENGTH,
-    GROUP_COSINES,
-    GROUP_SINES,
-    GROUP_POSITION_IDS,
-    GROUP_BIAS,
-    GROUP_SINK
-};
-
-static void split_group_heads(cf_import *node, cf_attending *attending) {
-    int64_t heads = count_attr(node, "num_heads", 1), groups = count_attr(node, "kv_num_heads", 1);
-    if (cf_has_input(node, GROUP_KEY)) {
-        attending->query = cf_split_heads(node, cf_input(node, GROUP_QUERY), heads);
-        attending->key = cf_split_heads(node, cf_input(node, GROUP_KEY), groups);
-        attending->value = cf_split_heads(node, cf_input(node, GROUP_VALUE), groups);
-        return;
-    }
-    cf_tensor *packed = cf_split_heads(node, cf_input(node, GROUP_QUERY), heads + 2 * groups);
-    attending->query = part_of(packed, 1, 0, heads);
-    attending->key = part_of(packed, 1, heads, groups);
-    attending->value = part_of(packed, 1, heads + groups, groups);
-}
-
-static void rotate_group_heads(cf_import *node, cf_attending *attending, cf_tensor *positions,
-                               bool first_prompt) {
-    if (!cf_has_input(node, GROUP_COSINES) || !cf_has_input(node, GROUP_SINES))
-        cf_refuse(node, CF_ERR_FORMAT, "do_rotary needs cos_cache and sin_cache");
-    cf_tensor *ids = cf_input(node, GROUP_POSITION_IDS);
-    /* A first prompt counts on from the very first id, and the others are not read. */
-    if (ids)
-        positions = first_prompt
-                        ? cf_add(part_of(merge_axes(ids, 0, CF_MAX_RANK), 0, 0, 1), positions)
-                        : ids;
-    cf_tensor *cosines = cf_select(cf_input(node, GROUP_COSINES), 0, positions);
-    cf_tensor *sines = cf_select(cf_input(node, GROUP_SINES), 0, positions);
-    bool interleaved = cf_attr_flag(node, "rotary_interleaved", false);
-    attending->query = cf_rotary_embedding(attending->query, cosines, sines, interleaved);
-    attending->key = cf_rotary_embedding(attending->key, cosines, sines, interleaved);
-}
-
-/* A cache of `length` entries: the past ones, the fresh ones at `positions`, and then zeros. */
-static cf_tensor *extend_cache(cf_import *node, cf_tensor *past, cf_tensor *fresh,
-                               cf_tensor *positions, int64_t length) {
-    if (!past) past = part_of(fresh, 2, 0, 0);
-    cf_tensor *slot = cf_positions_along(node, length, 2, 4);
-    cf_tensor *start = cf_along_axis(part_of(positions, 1, 0, 1), 0, 4);
-    cf_tensor *cache = cf_pad_one_axis(past, 2, 0, length - extent_of(past, 2), NULL);
-    cache = cf_where(cf_less(slot, start), cache, cf_float(0));
-    if (extent_of(fresh, 2) == 1) return cf_where(cf_equal(slot, start), fresh, cache);
-    return cf_write_positions(cache, 2, positions, fresh);
-}
-
-static void mask_group_scores(cf_import *node, cf_attending *attending, cf_tensor *positions) {
-    cf_attention_options *options = &attending->options;
-    options->softcap = fmax(cf_attr_float(node, "softcap", 0), 0);
-    options->causal = true;
-    if (extent_of(positions, 1) > 0) options->query_offset = entry_of(positions, 1, 0);
-    int64_t window = cf_attr_int(node, "local_window_size", -1);
-    if (window == 0) cf_refuse(node, CF_ERR_ARGUMENT, "a local_window_size of 0 hides every key");
-    if (window > 0) options->window_before = window - 1;
-    cf_tensor *bias = cf_input(node, GROUP_BIAS);
-    if (bias && cf_expect_rank(node, GROUP_BIAS, 4, 4))
-        options->bias =
-            cf_pad_one_axis(bias, 3, 0, extent_of(attending->key, 2) - extent_of(bias, 3), NULL);
-    options->sink = cf_input(node, GROUP_SINK);
-    if (!options->sink && cf_attr_int(node, "smooth_softmax", 0) == 1)
-        options->sink = cf_zeros(cf_import_device(node), CF_F32, CF_DIMS(1));
-}
-
-static cf_tensor *import_group_query_attention(cf_import *node) {
-    if (!cf_has_input(node, GROUP_LAST_POSITIONS) || !cf_has_input(node, GROUP_TOTAL_LENGTH))
-        return cf_refuse(node, CF_ERR_FORMAT, "seqlens_k and total_sequence_length are required");
-    if (cf_has_input(node, GROUP_PAST_KEY) != cf_has_input(node, GROUP_PAST_VALUE))
-        return cf_refuse(node, CF_ERR_FORMAT, "past keys and past values go together");
-    if (cf_attr_int(node, "qk_output", 0) != 0)
-        return cf_refuse(node, CF_ERR_UNSUPPORTED, "qk_output is implemented for 0 alone");
-    cf_attending attending = start_attending(node);
-    split_group_heads(node, &attending);
-    int64_t batch = extent_of(attending.query, 0), count = extent_of(attending.query, 2);
-    int64_t total =
-        cf_bounded(node, "total_sequence_length", cf_input_int(node, GROUP_TOTAL_LENGTH, 0), count);
-    /* A first prompt starts at 0, and is padded on the right; later tokens end at seqlens_k. */
-    cf_tensor *positions = cf_positions_along(node, count, 1, 2);
-    if (total != count) {
-        cf_tensor *last = converted(cf_input(node, GROUP_LAST_POSITIONS), CF_I64);
-        positions =
-            cf_add(cf_sub(cf_reshape(last, CF_DIMS(batch, 1)), cf_int(count - 1)), positions);
-        positions = cf_checked_positions(positions, total);
-    }
-    if (cf_attr_flag(node, "do_rotary", false))
-        rotate_group_heads(node, &attending, positions, total == count);
-    cf_tensor *past_key = cf_input(node, GROUP_PAST_KEY);
-    int64_t length = cf_max64(total, past_key ? extent_of(past_key, 2) : 0);
-    cf_tensor *keys = extend_cache(node, past_key, attending.key, positions, length);
-    cf_tensor *values =
-        extend_cache(node, cf_input(node, GROUP_PAST_VALUE), attending.value, positions, length);
-    cf_set_output(node, 1, keys);
-    cf_set_output(node, 2, values);
-    attending.key = part_of(keys, 2, 0, total);
-    attending.value = part_of(values, 2, 0, total);
-    mask_group_scores(node, &attending, positions);
-    return cf_merge_heads(cf_attend(&attending));
-}
-
 #define MASKED "mask_filter_value:f num_heads:i! scale:f unidirectional:i"
-#define PROJECTED MASKED " do_rotary:i past_present_share_buffer:i"
+#define PROJECTED MASKED " do_rotary:i=0 past_present_share_buffer:i=0"
 
 // clang-format off
 const cf_importer cf_microsoft_attention_importers[] = {
     {"com.microsoft.Attention", 1, {2, 6}, 2,
      PROJECTED " qkv_hidden_sizes:I rotary_embedding_dim:i", import_attention, 0},
     {"com.microsoft.QAttention", 1, {5, 9}, 2, PROJECTED, import_quantized_attention, 0},
-    {"com.microsoft.MultiHeadAttention", 1, {1, 10}, 3, MASKED, import_multi_head_attention, 0},
-    {"com.microsoft.GroupQueryAttention", 1, {1, 12}, 3,
-     "do_rotary:i kv_num_heads:i! local_window_size:i num_heads:i! qk_output:i "
-     "rotary_interleaved:i scale:f smooth_softmax:i softcap:f", import_group_query_attention, 0},
+    {"com.microsoft.MultiHeadAttention", 1, {1, 10}, 4, MASKED, import_multi_head_attention, 0},
     {0},
 };
 // clang-format on

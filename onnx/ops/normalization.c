@@ -1,5 +1,5 @@
 /* Normalisations. Each works in f32 or f64 and rounds once. */
-#include "onnx/ops/operands.h"
+#include "onnx/ops/quantization.h"
 
 #include <inttypes.h>
 
@@ -35,20 +35,33 @@ static cf_tensor *track(cf_import *node, int index, cf_tensor *statistic) {
     return statistic;
 }
 
+/* Between the two attributes that have said so, the outputs alone did. */
+static bool is_training(cf_import *node) {
+    if (cf_opset(node) < 7) return !cf_attr_flag(node, "is_test", false);
+    if (cf_opset(node) >= 14) return cf_attr_flag(node, "training_mode", false);
+    for (int i = 1; i < cf_output_count(node); i++)
+        if (cf_has_output(node, i)) return true;
+    return false;
+}
+
 static cf_tensor *import_batch_norm(cf_import *node) {
     if (!cf_expect_floats(node, 0, 1, CF_MAX_RANK)) return NULL;
     cf_tensor *input = cf_input(node, 0), *x = widened(input);
     cf_tensor *mean = batch_parameter(node, 3, x), *variance = batch_parameter(node, 4, x);
-    bool training = cf_opset(node) < 7 ? !cf_attr_flag(node, "is_test", false)
-                                       : cf_attr_flag(node, "training_mode", false);
-    if (training) {
+    cf_tensor *epsilon = cf_float(cf_attr_float(node, "epsilon", 1e-5));
+    if (is_training(node)) {
         dim_list axes = axis_range(2, cf_attr_flag(node, "spatial", true) ? rank_of(x) : 2);
         append(&axes, 0);
         mean = track(node, 3, cf_mean(x, as_dims(&axes), true));
         variance = track(node, 4, mean_square(cf_sub(x, mean), as_dims(&axes)));
+        cf_dims shape = cf_input_shape(node, 3);
+        if (cf_wants_output(node, 3))
+            cf_set_output(node, 3, cast_like(cf_reshape(mean, shape), input));
+        if (cf_wants_output(node, 4))
+            cf_set_output(node, 4,
+                          cast_like(cf_reshape(cf_rsqrt(cf_add(variance, epsilon)), shape), input));
     }
     /* These two fold into constants, which leaves a multiply and an add for an epilogue. */
-    cf_tensor *epsilon = cf_float(cf_attr_float(node, "epsilon", 1e-5));
     cf_tensor *factor = cf_div(batch_parameter(node, 1, x), cf_sqrt(cf_add(variance, epsilon)));
     cf_tensor *shift = cf_sub(batch_parameter(node, 2, x), cf_mul(mean, factor));
     return cast_like(cf_add(cf_mul(x, factor), shift), input);
@@ -130,32 +143,42 @@ static cf_tensor *import_skip_norm(cf_import *node) {
     return cast_like(cf_layer_norm(sum, -1, scale, cast_like(cf_input(node, 3), sum), epsilon), x);
 }
 
+enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, BIAS, MASK, POSITION_IDS };
+
+/* An input's rows at `ids`, or all of it. In the quantised form, whose variant is true, the five
+ * inputs' scales follow the mask, and then their zero points. */
+static cf_tensor *embedding(cf_import *node, int index, cf_tensor *ids) {
+    cf_tensor *x = ids ? cf_select(cf_input(node, index), 0, ids) : cf_input(node, index);
+    int scale = MASK + 1 + index - WORDS;
+    if (!cf_variant(node) || !cf_expect_input(node, scale)) return x;
+    return cf_dequantize(x, cf_whole_parameter(node, scale),
+                         cf_whole_parameter(node, scale + MASK - WORDS));
+}
+
 static cf_tensor *import_embed_norm(cf_import *node) {
-    enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, BIAS, MASK, POSITION_IDS };
     for (int i = WORDS; i <= BIAS; i++)
         if (i != SEGMENTS && !cf_expect_input(node, i)) return NULL;
     if (cf_has_input(node, SEGMENT_IDS) != cf_has_input(node, SEGMENTS))
         return cf_refuse(node, CF_ERR_FORMAT, "segment_ids and segment_embedding go together");
-    cf_tensor *ids = cf_input(node, IDS), *words = cf_input(node, WORDS);
+    cf_tensor *ids = cf_input(node, IDS), *words = embedding(node, WORDS, ids);
     if (!cf_expect_rank(node, IDS, 2, 2) || !cf_expect_extents(node, MASK, cf_tensor_shape(ids)))
         return NULL;
-    cf_tensor *places = cf_has_input(node, POSITION_IDS)
+    cf_tensor *places = !cf_variant(node) && cf_has_input(node, POSITION_IDS)
                             ? cf_input(node, POSITION_IDS)
                             : cf_positions_along(node, extent_of(ids, 1), 1, 2);
-    cf_tensor *sum = widened(cf_select(words, 0, ids));
-    sum = plus_optional(sum, cf_select(cf_input(node, POSITIONS), 0, places));
+    cf_tensor *sum = widened(words);
+    sum = plus_optional(sum, embedding(node, POSITIONS, places));
     if (cf_has_input(node, SEGMENT_IDS))
-        sum =
-            plus_optional(sum, cf_select(cf_input(node, SEGMENTS), 0, cf_input(node, SEGMENT_IDS)));
+        sum = plus_optional(sum, embedding(node, SEGMENTS, cf_input(node, SEGMENT_IDS)));
     cf_tensor *lengths = cf_has_input(node, MASK)
                              ? cf_sum(converted(cf_equal(cf_input(node, MASK), cf_int(1)), CF_I32),
                                       CF_DIMS(1), false)
                              : cf_zeros(cf_import_device(node), CF_I32, extents_of(ids, 0, 1));
     cf_set_output(node, 1, lengths);
     cf_set_output(node, 2, cast_like(sum, words));
-    cf_tensor *y =
-        cf_layer_norm(sum, -1, cast_like(cf_input(node, SCALE), sum),
-                      cast_like(cf_input(node, BIAS), sum), cf_attr_float(node, "epsilon", 1e-12));
+    cf_tensor *y = cf_layer_norm(sum, -1, cast_like(embedding(node, SCALE, NULL), sum),
+                                 cast_like(embedding(node, BIAS, NULL), sum),
+                                 cf_attr_float(node, "epsilon", 1e-12));
     return cast_like(y, words);
 }
 
@@ -173,10 +196,18 @@ static cf_tensor *import_lp_norm(cf_import *node) {
 static cf_tensor *import_mean_variance_norm(cf_import *node) {
     cf_tensor *input = cf_input(node, 0), *x = widened(input);
     cf_dims named = cf_has_attr(node, "axes") ? cf_attr_ints(node, "axes") : CF_DIMS(0, 2, 3);
+    dim_list each_image =
+        axis_range(cf_attr_flag(node, "across_channels", false) ? 1 : 2, rank_of(x));
+    if (cf_opset(node) < 9) {
+        append(&each_image, 0);
+        named = as_dims(&each_image);
+    }
     dim_list axes = cf_axes_or_all(node, named, rank_of(x));
     cf_tensor *centred = cf_sub(x, cf_mean(x, as_dims(&axes), true));
+    if (!cf_attr_flag(node, "normalize_variance", true)) return cast_like(centred, input);
     cf_tensor *deviation = cf_sqrt(mean_square(centred, as_dims(&axes)));
-    return cast_like(cf_div(centred, cf_add(deviation, cf_float(1e-9))), input);
+    return cast_like(
+        cf_div(centred, cf_add(deviation, cf_float(cf_attr_float(node, "epsilon", 1e-9)))), input);
 }
 
 static cf_tensor *import_local_response_norm(cf_import *node) {
@@ -200,11 +231,14 @@ static cf_tensor *import_local_response_norm(cf_import *node) {
 
 // clang-format off
 const cf_importer cf_normalization_importers[] = {
-    {"BatchNormalization", 1, {5, 5}, 1, BATCH " is_test:i spatial:i", import_batch_norm, 0},
-    {"BatchNormalization", 7, {5, 5}, 1, BATCH " spatial:i", import_batch_norm, 0},
-    {"BatchNormalization", 14, {5, 5}, 3, BATCH " training_mode:i", import_batch_norm, 0},
+    {"BatchNormalization", 1, {5, 5}, 5, BATCH " is_test:i spatial:i", import_batch_norm, 0},
+    {"BatchNormalization", 7, {5, 5}, 5, BATCH " spatial:i training_mode:i=0",
+     import_batch_norm, 0},
+    {"BatchNormalization", 14, {5, 5}, 3, BATCH " spatial:i=1 training_mode:i",
+     import_batch_norm, 0},
     {"InstanceNormalization", 1, {3, 3}, 1, "epsilon:f", import_instance_norm, 0},
-    {"GroupNormalization", 18, {3, 3}, 1, "epsilon:f num_groups:i!", import_group_norm, 0},
+    {"GroupNormalization", 18, {3, 3}, 1, "epsilon:f num_groups:i! stash_type:i=1",
+     import_group_norm, 0},
     {"GroupNormalization", 21, {3, 3}, 1, "epsilon:f num_groups:i! stash_type:i",
      import_group_norm, 0},
     /* ONNX Runtime's optimiser wrote this op into models before opset 17 had it. */
@@ -212,13 +246,16 @@ const cf_importer cf_normalization_importers[] = {
     {"RMSNormalization", 23, {2, 2}, 1, LAYER, import_rms_norm, 0},
     {"SimplifiedLayerNormalization", 1, {2, 2}, 2, LAYER, import_rms_norm, 0},
     {"LpNormalization", 1, {1, 1}, 1, "axis:i p:i", import_lp_norm, 0},
-    {"MeanVarianceNormalization", 9, {1, 1}, 1, "axes:I", import_mean_variance_norm, 0},
+    {"MeanVarianceNormalization", 1, {1, 1}, 1, "across_channels:i normalize_variance:i",
+     import_mean_variance_norm, 0},
+    {"MeanVarianceNormalization", 9, {1, 1}, 1, "axes:I epsilon:f", import_mean_variance_norm, 0},
     {"LRN", 1, {1, 1}, 1, "alpha:f beta:f bias:f size:i!", import_local_response_norm, 0},
     {"com.microsoft.SkipLayerNormalization", 1, {3, 5}, 4, "epsilon:f", import_skip_norm, CENTRED},
     {"com.microsoft.SkipSimplifiedLayerNormalization", 1, {3, 4}, 4, "epsilon:f", import_skip_norm,
      ROOT_MEAN_SQUARE},
     {"com.microsoft.EmbedLayerNormalization", 1, {1, 9}, 3, "epsilon:f mask_index_type:i",
      import_embed_norm, 0},
+    {"com.microsoft.QEmbedLayerNormalization", 1, {1, 18}, 2, "epsilon:f", import_embed_norm, true},
     {0},
 };
 // clang-format on

@@ -90,5 +90,6 @@ const cf_importer cf_padding_importers[] = {
     {"Pad", 2, {1, 1}, 1, "mode:s pads:I! value:f", import_pad, 0},
     {"Pad", 11, {2, 4}, 1, "mode:s", import_pad, 0},
     {"CenterCropPad", 18, {2, 2}, 1, "axes:I", import_center_crop_pad, 0},
+    {"com.microsoft.Pad", 1, {2, 3}, 1, "mode:s", import_pad, 0},
     {0},
 };

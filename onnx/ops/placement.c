@@ -26,7 +26,9 @@ static cf_tensor *import_space_to_depth(cf_import *node) {
         return cf_refuse(node, CF_ERR_SHAPE, "blocks of %" PRId64 " do not divide the image",
                          block);
     x = cf_replace_axes(x, 2, 4, CF_DIMS(height / block, block, width / block, block));
-    return merge_axes(cf_permute(x, CF_DIMS(0, 3, 5, 1, 2, 4)), 1, 4);
+    bool depth_last = cf_attr_choice(node, "mode", "DCR CRD") == 0;
+    return merge_axes(
+        cf_permute(x, depth_last ? CF_DIMS(0, 3, 5, 1, 2, 4) : CF_DIMS(0, 1, 3, 5, 2, 4)), 1, 4);
 }
 
 static cf_tensor *import_reverse_sequence(cf_import *node) {
@@ -94,7 +96,7 @@ static cf_tensor *import_eye_like(cf_import *node) {
 
 const cf_importer cf_placement_importers[] = {
     {"DepthToSpace", 1, {1, 1}, 1, "blocksize:i! mode:s", import_depth_to_space, 0},
-    {"SpaceToDepth", 1, {1, 1}, 1, "blocksize:i!", import_space_to_depth, 0},
+    {"SpaceToDepth", 1, {1, 1}, 1, "blocksize:i! mode:s", import_space_to_depth, 0},
     {"ReverseSequence", 10, {2, 2}, 1, "batch_axis:i time_axis:i", import_reverse_sequence, 0},
     {"TensorScatter", 24, {2, 3}, 1, "axis:i mode:s", import_tensor_scatter, 0},
     {"OneHot", 9, {3, 3}, 1, "axis:i", import_one_hot, 0},

@@ -3,10 +3,6 @@
 
 enum { POOL_AVERAGE, POOL_MAX, POOL_LP_FLOAT, POOL_LP_INTEGER };
 
-static bool fit_pool(cf_import *node, cf_tensor *x, cf_onnx_window *sliding) {
-    return cf_fit_window(node, extents_from(x, 2), cf_attr_ints(node, "kernel_shape"), sliding);
-}
-
 /* Makes the last means along an axis leave out the taps that hang over the padding. */
 static cf_tensor *uncount_overhang(cf_import *node, const cf_onnx_window *sliding, int axis,
                                    cf_tensor *means) {
@@ -21,7 +17,7 @@ static cf_tensor *uncount_overhang(cf_import *node, const cf_onnx_window *slidin
 /* The engine takes what ceil_mode lets hang over for more padding, and stores neither. */
 cf_tensor *cf_import_average_pool(cf_import *node, cf_tensor *x) {
     cf_onnx_window sliding;
-    if (!fit_pool(node, x, &sliding)) return NULL;
+    if (!cf_fit_pool(node, x, &sliding)) return NULL;
     bool padded = false, hangs_over = false;
     for (int axis = 0; axis < sliding.rank; axis++) {
         padded |= sliding.before[axis] > 0 || sliding.after[axis] > sliding.overhang[axis];
@@ -54,13 +50,15 @@ static cf_tensor *column_major(cf_import *node, cf_tensor *x, cf_tensor *positio
     return cf_select(cf_reshape(cf_permute(table, as_dims(&order)), CF_DIMS(-1)), 0, positions);
 }
 
+/* The variant is true if the channels are last. */
 static cf_tensor *import_max_pool(cf_import *node) {
-    cf_tensor *x = cf_input(node, 0);
+    cf_tensor *x = channels_first(cf_input(node, 0), cf_variant(node));
     cf_onnx_window sliding;
-    if (!fit_pool(node, x, &sliding)) return NULL;
+    if (!cf_fit_pool(node, x, &sliding)) return NULL;
     cf_dims kernel = cf_dims_of(sliding.kernel, sliding.rank);
     cf_window window = cf_engine_window(&sliding);
-    if (!cf_wants_output(node, 1)) return cf_max_pool(x, kernel, &window);
+    if (!cf_wants_output(node, 1))
+        return channels_back(cf_max_pool(x, kernel, &window), cf_variant(node));
     cf_indexed y = cf_max_pool_with_indices(x, kernel, &window);
     bool by_columns = cf_attr_flag(node, "storage_order", false);
     cf_set_output(node, 1, by_columns ? column_major(node, x, y.indices) : y.indices);
@@ -75,7 +73,7 @@ static double power_of(cf_import *node) {
 static cf_tensor *import_lp_pool(cf_import *node) {
     cf_tensor *x = cf_input(node, 0);
     cf_onnx_window sliding;
-    if (!fit_pool(node, x, &sliding)) return NULL;
+    if (!cf_fit_pool(node, x, &sliding)) return NULL;
     cf_window window = cf_engine_window(&sliding);
     return cf_lp_pool(x, power_of(node), cf_dims_of(sliding.kernel, sliding.rank), &window);
 }
@@ -139,6 +137,7 @@ const cf_importer cf_pooling_importers[] = {
     {"GlobalLpPool", 1, {1, 1}, 1, "p:f", import_global_pool, POOL_LP_FLOAT},
     {"GlobalLpPool", 2, {1, 1}, 1, "p:i", import_global_pool, POOL_LP_INTEGER},
     {"MaxUnpool", 9, {2, 3}, 1, "kernel_shape:I! pads:I strides:I", import_max_unpool, 0},
+    {"com.microsoft.NhwcMaxPool", 1, {1, 1}, 1, POOL " ceil_mode:i dilations:I", import_max_pool, true},
     {0},
 };
 // clang-format on

@@ -93,41 +93,61 @@ static cf_tensor *import_linear(cf_import *node) {
     return join_blocks(convert(node, split_blocks(q, axis, block)), axis, extent_of(x, axis));
 }
 
-cf_tensor *cf_unpack_fields(cf_import *node, cf_tensor *packed, int bits, int64_t count) {
-    if (bits == 8) return packed;
-    int last = rank_of(packed) - 1;
-    const uint8_t offsets[] = {0, bits, 2 * bits, 3 * bits};
-    cf_tensor *shifts = cf_from_data(cf_import_device(node), CF_U8, CF_DIMS(8 / bits), offsets);
-    cf_tensor *fields = cf_bitwise_and(cf_shift_right(insert_axis(packed, last + 1), shifts),
-                                       cf_int((1 << bits) - 1));
-    return join_blocks(fields, last, count);
+cf_tensor *cf_unpack_fields(cf_tensor *packed, int bits, int64_t count) {
+    return bits == 8 ? packed : cf_unpack_codes(packed, -1, 1 << bits, 1, count);
 }
 
-/* Only the gathered rows are unpacked and scaled, so the table stays narrow. */
+int cf_bits_attr(cf_import *node, const char *name, int otherwise) {
+    int64_t bits = cf_attr_int(node, name, otherwise);
+    if (bits == 2 || bits == 4 || bits == 8) return (int)bits;
+    cf_refuse(node, CF_ERR_UNSUPPORTED, "%s=%" PRId64 " is not implemented", name, bits);
+    return 8;
+}
+
+/* The parameters of the gathered entries. One entry may stand for all. */
+static cf_tensor *gather_parameter(cf_import *node, int index, int axis, cf_tensor *indices) {
+    cf_tensor *parameter = cf_input(node, index);
+    if (!parameter) return NULL;
+    return cf_select(parameter, axis,
+                     extent_of(parameter, axis) == 1 ? cf_mul(indices, cf_int(0)) : indices);
+}
+
+/* Only the gathered entries are unpacked and scaled, so the table stays narrow. An index that is
+ * out of range gives zeros. */
 static cf_tensor *import_gather_block_quantized(cf_import *node) {
-    cf_tensor *table = cf_input(node, 0), *indices = cf_input(node, 1);
+    if (!cf_expect_integers(node, 1)) return NULL;
+    cf_tensor *table = cf_input(node, 0), *given = converted(cf_input(node, 1), CF_I64);
     int rank = rank_of(table);
     int gathered = cf_axis_in(node, cf_attr_int(node, "gather_axis", 0), rank);
     int axis = cf_axis_in(node, cf_attr_int(node, "quantize_axis", 1), rank);
-    int64_t block = count_attr(node, "block_size", 128), bits = cf_attr_int(node, "bits", 4);
     bool packed = cf_tensor_dtype(table) == CF_U8;
-    if (bits != 4 && bits != 8)
-        return cf_refuse(node, CF_ERR_UNSUPPORTED, "bits=%" PRId64 " is not implemented", bits);
-    if (axis == gathered || (packed && axis != rank - 1))
+    int bits = packed ? cf_bits_attr(node, "bits", 4) : 8;
+    int64_t length = extent_of(table, axis) * (8 / bits), count = extent_of(table, gathered);
+    int64_t block = cf_bounded(node, "block_size", cf_attr_int(node, "block_size", 128), 0);
+    if (block == 0) block = cf_max64(length, 1);
+    if (bits < 8 && (axis == gathered || axis != rank - 1))
         return cf_refuse(node, CF_ERR_UNSUPPORTED,
                          "quantize_axis=%d is not implemented with gather_axis=%d", axis, gathered);
-    if (axis > gathered) axis += rank_of(indices) - 1;
-    cf_quantized q = {
-        cf_select(table, gathered, indices), cf_select(cf_input(node, 2), gathered, indices),
-        cf_has_input(node, 3) ? cf_select(cf_input(node, 3), gathered, indices) : NULL};
+    given = cf_where(cf_less(given, cf_int(0)), cf_add(given, cf_int(count)), given);
+    cf_tensor *indices = cf_clamp(given, cf_int(0), cf_int(count - 1));
+    cf_tensor *blocks = axis == gathered ? cf_div(indices, cf_int(block)) : indices;
+    cf_quantized q = {cf_select(table, gathered, indices),
+                      gather_parameter(node, 2, gathered, blocks),
+                      gather_parameter(node, 3, gathered, blocks)};
     if (packed) {
-        q.values = cf_unpack_fields(node, q.values, (int)bits, extent_of(table, -1) * (8 / bits));
-        q.zero = q.zero ? cf_unpack_fields(node, q.zero, (int)bits, extent_of(q.scale, -1))
+        q.values = cf_unpack_fields(q.values, bits, length);
+        q.zero = q.zero ? cf_unpack_fields(q.zero, bits, extent_of(q.scale, -1))
                         : cf_full(cf_import_device(node), CF_U8, cf_tensor_shape(q.scale),
                                   cf_int(1 << (bits - 1)));
     }
-    cf_tensor *y = dequantize(node, split_blocks(q, axis, block));
-    return join_blocks(y, axis, extent_of(q.values, axis));
+    int moved = axis > gathered ? axis + rank_of(indices) - 1 : axis;
+    cf_tensor *y = axis == gathered ? dequantize(node, q)
+                                    : join_blocks(dequantize(node, split_blocks(q, moved, block)),
+                                                  moved, length);
+    cf_tensor *found = cf_equal(given, indices);
+    for (int after = gathered + 1; after < rank; after++)
+        found = insert_axis(found, rank_of(found));
+    return cf_where(found, y, cf_float(0));
 }
 
 cf_tensor *cf_real_input(cf_import *node, int index) {
@@ -151,12 +171,12 @@ static cf_tensor *import_qlinear_binary(cf_import *node) {
 
 static cf_tensor *pool(cf_import *node, cf_tensor *x) {
     if (!cf_expect_rank(node, 0, 3, CF_MAX_RANK)) return NULL;
-    int channels = cf_attr_flag(node, "channels_last", false) ? rank_of(x) - 1 : 1;
+    bool last = cf_attr_flag(node, "channels_last", false);
     dim_list spatial = axis_range(2, rank_of(x));
-    x = cf_move_axis(x, channels, 1);
-    x = cf_variant(node) == POOL ? cf_import_average_pool(node, x)
-                                 : cf_mean(x, as_dims(&spatial), true);
-    return cf_move_axis(x, 1, channels);
+    x = channels_first(x, last);
+    return channels_back(cf_variant(node) == POOL ? cf_import_average_pool(node, x)
+                                                  : cf_mean(x, as_dims(&spatial), true),
+                         last);
 }
 
 static cf_tensor *import_qlinear_unary(cf_import *node) {
@@ -167,6 +187,11 @@ static cf_tensor *import_qlinear_unary(cf_import *node) {
     default: y = pool(node, x);
     }
     return cf_quantized_output(node, y, 3, 0);
+}
+
+static cf_tensor *import_qlinear_where(cf_import *node) {
+    cf_tensor *y = cf_where(cf_input(node, 0), cf_real_input(node, 1), cf_real_input(node, 4));
+    return cf_quantized_output(node, y, 7, 1);
 }
 
 static cf_tensor *import_qlinear_concat(cf_import *node) {
@@ -201,6 +226,7 @@ const cf_importer cf_quantization_importers[] = {
      CF_WINDOW_ATTRIBUTES " ceil_mode:i channels_last:i count_include_pad:i kernel_shape:I!",
      import_qlinear_unary, POOL},
     {"com.microsoft.QLinearConcat", 1, {5, CF_MANY}, 1, "axis:i!", import_qlinear_concat, 0},
+    {"com.microsoft.QLinearWhere", 1, {9, 9}, 1, "", import_qlinear_where, 0},
     {0},
 };
 // clang-format on

@@ -30,6 +30,9 @@ cf_quantized cf_right_operand(cf_import *node, int values, int scale, int zero);
 cf_quantized cf_left_operand(cf_import *node, int values, int scale, int zero);
 
 /* The `count` fields of `bits` bits that the last axis of a u8 tensor holds, low bits first. */
-cf_tensor *cf_unpack_fields(cf_import *node, cf_tensor *packed, int bits, int64_t count);
+cf_tensor *cf_unpack_fields(cf_tensor *packed, int bits, int64_t count);
+
+/* An attribute that must be 2, 4 or 8. */
+int cf_bits_attr(cf_import *node, const char *name, int otherwise);
 
 #endif

@@ -135,22 +135,27 @@ static cf_tensor *import_cumulative(cf_import *node) {
     return reverse ? cf_flip(x, CF_DIMS(axis)) : x;
 }
 
+static cf_tensor *import_log_cumsum_exp(cf_import *node) {
+    return cf_log_cumsum_exp(cf_input(node, 0), axis_attr(node, 0));
+}
+
 #define REDUCTION_ROWS(name, since, op)                                                            \
-    {#name, 1, {1, 1}, 1, "axes:I keepdims:i", import_reduce, OP_##name},                          \
+    {#name, 1, {1, 1}, 1, "axes:I keepdims:i noop_with_empty_axes:i=0", import_reduce, OP_##name}, \
         {#name, since, {1, 2}, 1, "keepdims:i noop_with_empty_axes:i", import_reduce, OP_##name},
 
 #define ARG "axis:i keepdims:i"
 
 const cf_importer cf_reduction_importers[] = {
-    {"ArgMax", 1, {1, 1}, 1, ARG, import_arg_extreme, LARGEST},
-    {"ArgMin", 1, {1, 1}, 1, ARG, import_arg_extreme, SMALLEST},
+    {"ArgMax", 1, {1, 1}, 1, ARG " select_last_index:i=0", import_arg_extreme, LARGEST},
+    {"ArgMin", 1, {1, 1}, 1, ARG " select_last_index:i=0", import_arg_extreme, SMALLEST},
     {"ArgMax", 12, {1, 1}, 1, ARG " select_last_index:i", import_arg_extreme, LARGEST},
     {"ArgMin", 12, {1, 1}, 1, ARG " select_last_index:i", import_arg_extreme, SMALLEST},
     {"TopK", 1, {1, 1}, 2, "axis:i k:i!", import_top_k, 0},
-    {"TopK", 10, {2, 2}, 2, "axis:i", import_top_k, 0},
+    {"TopK", 10, {2, 2}, 2, "axis:i largest:i=1 sorted:i=1", import_top_k, 0},
     {"TopK", 11, {2, 2}, 2, "axis:i largest:i sorted:i", import_top_k, 0},
     {"CumSum", 11, {2, 2}, 1, "exclusive:i reverse:i", import_cumulative, SUMS},
     {"CumProd", 26, {2, 2}, 1, "exclusive:i reverse:i", import_cumulative, PRODUCTS},
+    {"LogCumSumExp", 29, {1, 1}, 1, "axis:i", import_log_cumsum_exp, 0},
     /* clang-format off */
     REDUCTIONS(REDUCTION_ROWS)
     {0},

@@ -135,6 +135,15 @@ static cf_tensor *import_grid_sample(cf_import *node) {
                           cf_attr_flag(node, "align_corners", false));
 }
 
+static cf_tensor *import_crop_and_resize(cf_import *node) {
+    cf_dims size = cf_input_ints(node, 3);
+    if (!expect_count(node, "crop_size", size.count, 2)) return NULL;
+    bool nearest = cf_attr_choice(node, "mode", "bilinear nearest");
+    return cf_crop_and_resize(cf_input(node, 0), cf_input(node, 1), cf_input(node, 2), size.at[0],
+                              size.at[1], nearest ? CF_FILTER_NEAREST : CF_FILTER_LINEAR,
+                              cf_attr_float(node, "extrapolation_value", 0));
+}
+
 static cf_tensor *import_affine_grid(cf_import *node) {
     cf_dims size = cf_input_ints(node, 1);
     if (size.count != 4 && size.count != 5)
@@ -155,6 +164,10 @@ const cf_importer cf_resize_importers[] = {
      "extrapolation_value:f keep_aspect_ratio_policy:s mode:s nearest_mode:s", import_resize, 0},
     {"GridSample", 16, {2, 2}, 1, "align_corners:i mode:s padding_mode:s", import_grid_sample, 0},
     {"AffineGrid", 20, {2, 2}, 1, "align_corners:i", import_affine_grid, 0},
+    {"com.microsoft.GridSample", 1, {2, 2}, 1, "align_corners:i mode:s padding_mode:s",
+     import_grid_sample, 0},
+    {"com.microsoft.CropAndResize", 1, {4, 4}, 1, "extrapolation_value:f mode:s",
+     import_crop_and_resize, 0},
     {0},
 };
 // clang-format on

@@ -42,7 +42,10 @@ static cf_tensor *import_window(cf_import *node) {
     static const double harmonics[][3] = {[HANN] = {0.5, -0.5, 0},
                                           [HAMMING] = {25.0 / 46, -21.0 / 46, 0},
                                           [BLACKMAN] = {0.42, -0.5, 0.08}};
-    const double *weights = harmonics[cf_variant(node)];
+    const double chosen[] = {cf_attr_float(node, "alpha", 0.54f),
+                             -cf_attr_float(node, "beta", 0.46f), 0};
+    bool chooses = cf_variant(node) == HAMMING && cf_opset(node) >= 29;
+    const double *weights = chooses ? chosen : harmonics[cf_variant(node)];
     int64_t size = cf_bounded(node, "size", cf_input_int(node, 0, 0), 0);
     int64_t period = cf_max64(size - !cf_attr_flag(node, "periodic", true), 1);
     cf_tensor *angle =
@@ -86,6 +89,13 @@ const cf_importer cf_spectral_importers[] = {
     {"STFT", 17, {2, 4}, 1, "onesided:i", import_stft, 0},
     {"HannWindow", 17, {1, 1}, 1, "output_datatype:i periodic:i", import_window, HANN},
     {"HammingWindow", 17, {1, 1}, 1, "output_datatype:i periodic:i", import_window, HAMMING},
+    {"HammingWindow",
+     29,
+     {1, 1},
+     1,
+     "alpha:f beta:f output_datatype:i periodic:i",
+     import_window,
+     HAMMING},
     {"BlackmanWindow", 17, {1, 1}, 1, "output_datatype:i periodic:i", import_window, BLACKMAN},
     {"MelWeightMatrix", 17, {5, 5}, 1, "output_datatype:i", import_mel_weights, 0},
     {0},

@@ -20,7 +20,8 @@ bool cf_read_window(cf_import *node, int rank, cf_dims kernel, cf_onnx_window *s
                   kernel.count, rank);
         return false;
     }
-    sliding->auto_pad = cf_attr_choice(node, "auto_pad", "NOTSET SAME_UPPER SAME_LOWER VALID");
+    if (*cf_attr_string(node, "auto_pad", ""))
+        sliding->auto_pad = cf_attr_choice(node, "auto_pad", "NOTSET SAME_UPPER SAME_LOWER VALID");
     int64_t pads[2 * CF_MAX_RANK] = {0};
     read_list(node, "kernel_shape", kernel, rank, 1, sliding->kernel);
     read_list(node, "strides", cf_attr_ints(node, "strides"), rank, 1, sliding->strides);
@@ -30,8 +31,7 @@ bool cf_read_window(cf_import *node, int rank, cf_dims kernel, cf_onnx_window *s
     for (int i = 0; i < rank; i++) {
         if (stated.count && (stated.count != rank || stated.at[i] != kernel.at[i]))
             cf_refuse(node, CF_ERR_SHAPE, "kernel_shape is not the shape of the weights");
-        if (sliding->auto_pad != CF_PAD_GIVEN && (pads[i] || pads[rank + i]))
-            cf_refuse(node, CF_ERR_ARGUMENT, "pads and auto_pad cannot both be given");
+        if (sliding->auto_pad != CF_PAD_GIVEN) continue;
         sliding->before[i] = pads[i];
         sliding->after[i] = pads[rank + i];
     }
@@ -46,7 +46,8 @@ void cf_share_padding(cf_onnx_window *sliding, int axis, int64_t total) {
 }
 
 static void fit_axis(cf_import *node, cf_onnx_window *sliding, int axis, int64_t extent,
-                     bool ceil) {
+                     bool pools) {
+    bool hangs = cf_attr_flag(node, "ceil_mode", false);
     int64_t span = cf_dilated_span(sliding, axis), stride = sliding->strides[axis];
     if (sliding->auto_pad == CF_PAD_SAME_UPPER || sliding->auto_pad == CF_PAD_SAME_LOWER) {
         int64_t covered = (cf_ceil_div(extent, stride) - 1) * stride + span;
@@ -54,8 +55,10 @@ static void fit_axis(cf_import *node, cf_onnx_window *sliding, int axis, int64_t
     }
     int64_t room = extent + sliding->before[axis] + sliding->after[axis] - span;
     int64_t steps = room < 0 ? -1 : room / stride;
-    /* ceil_mode adds a window that hangs over, unless it would start beyond the image. */
-    if (ceil && room > -stride && room % stride != 0 &&
+    /* ceil_mode adds a window that hangs over, unless it would start beyond the image. Without it,
+     * ONNX Runtime rounds a negative quotient toward 0, and shipped models count on that. */
+    if (room < 0) hangs = pools;
+    if (hangs && room > -stride && room % stride != 0 &&
         (steps + 1) * stride < extent + sliding->before[axis]) {
         sliding->overhang[axis] = ++steps * stride - room;
         sliding->after[axis] += sliding->overhang[axis];
@@ -67,13 +70,21 @@ static void fit_axis(cf_import *node, cf_onnx_window *sliding, int axis, int64_t
     sliding->outputs[axis] = steps + 1;
 }
 
-bool cf_fit_window(cf_import *node, cf_dims spatial, cf_dims kernel, cf_onnx_window *sliding) {
+static bool fit(cf_import *node, cf_dims spatial, cf_dims kernel, bool pools,
+                cf_onnx_window *sliding) {
     if (!cf_read_window(node, spatial.count, kernel, sliding)) return false;
-    bool ceil = cf_attr_flag(node, "ceil_mode", false);
     for (int axis = 0; axis < spatial.count; axis++)
         fit_axis(node, sliding, axis, cf_bounded(node, "a spatial extent", spatial.at[axis], 0),
-                 ceil);
+                 pools);
     return !cf_import_failed(node);
+}
+
+bool cf_fit_window(cf_import *node, cf_dims spatial, cf_dims kernel, cf_onnx_window *sliding) {
+    return fit(node, spatial, kernel, false, sliding);
+}
+
+bool cf_fit_pool(cf_import *node, const cf_tensor *x, cf_onnx_window *sliding) {
+    return fit(node, extents_from(x, 2), cf_attr_ints(node, "kernel_shape"), true, sliding);
 }
 
 cf_window cf_engine_window(const cf_onnx_window *sliding) {

@@ -15,7 +15,7 @@ typedef struct {
     cf_auto_pad auto_pad;
     int64_t kernel[CF_MAX_RANK], strides[CF_MAX_RANK], dilations[CF_MAX_RANK];
     int64_t before[CF_MAX_RANK], after[CF_MAX_RANK];
-    /* How much of `after` is not padding, but what ceil_mode lets the last window hang over. */
+    /* How much of `after` is not padding, but what a pool's last window hangs over. */
     int64_t overhang[CF_MAX_RANK];
     int64_t outputs[CF_MAX_RANK];
 } cf_onnx_window;
@@ -25,6 +25,9 @@ bool cf_read_window(cf_import *node, int rank, cf_dims kernel, cf_onnx_window *s
 
 /* The same, and then settles the padding and the outputs for an image of the extents `spatial`. */
 bool cf_fit_window(cf_import *node, cf_dims spatial, cf_dims kernel, cf_onnx_window *sliding);
+
+/* The same for a pool of x, whose one window may hang over a small image by less than a stride. */
+bool cf_fit_pool(cf_import *node, const cf_tensor *x, cf_onnx_window *sliding);
 
 /* Shares `total` between both ends of an axis, as auto_pad says. */
 void cf_share_padding(cf_onnx_window *sliding, int axis, int64_t total);
@@ -36,6 +39,14 @@ static inline int64_t cf_dilated_span(const cf_onnx_window *sliding, int axis) {
 
 /* It borrows from `sliding`. */
 cf_window cf_engine_window(const cf_onnx_window *sliding);
+
+/* Moves the channels from the last axis if `last`, and back again. */
+static inline cf_tensor *channels_first(cf_tensor *x, bool last) {
+    return last && rank_of(x) > 2 ? cf_move_axis(x, rank_of(x) - 1, 1) : x;
+}
+static inline cf_tensor *channels_back(cf_tensor *x, bool last) {
+    return last && rank_of(x) > 2 ? cf_move_axis(x, 1, rank_of(x) - 1) : x;
+}
 
 /* AveragePool on x, with the node's attributes. */
 cf_tensor *cf_import_average_pool(cf_import *node, cf_tensor *x);

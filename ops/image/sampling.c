@@ -59,11 +59,12 @@ static cf_tensor *crossed(cf_tensor *(*combine)(cf_tensor *, cf_tensor *), cf_te
     return a && b ? merge_axes(combine(insert_axis(a, 1), insert_axis(b, 0)), 0, 2) : b;
 }
 
-/* Samples x, of [images, channels, spatial...], at one tensor of [images, samples] positions for
- * each spatial axis. Gives [images, channels, samples]. */
-static cf_tensor *sample(const sampler *s, cf_tensor *x, cf_tensor *const *positions) {
+/* Samples the i64 `images` of x, [batch, channels, spatial...], at one tensor of [images, samples]
+ * positions for each spatial axis. Gives [images, channels, samples]. */
+static cf_tensor *sample_images(const sampler *s, cf_tensor *x, cf_tensor *images,
+                                cf_tensor *const *positions) {
     int rank = rank_of(x);
-    taps all = {positions_along(x, extent_of(x, 0), 1, 3), NULL, NULL};
+    taps all = {cf_along_axis(images, 1, 3), NULL, NULL};
     for (int axis = 2; axis < rank; axis++) {
         int64_t extent = extent_of(x, axis);
         taps next = axis_taps(s, positions[axis - 2], extent);
@@ -83,6 +84,10 @@ static cf_tensor *sample(const sampler *s, cf_tensor *x, cf_tensor *const *posit
     values = cf_working_float(values);
     cf_tensor *terms = cf_mul(values, cf_as_like(insert_axis(all.weight, 3), values));
     return cf_transpose(cf_sum(terms, CF_DIMS(0), false));
+}
+
+static cf_tensor *sample(const sampler *s, cf_tensor *x, cf_tensor *const *positions) {
+    return sample_images(s, x, positions_along(x, extent_of(x, 0), 0, 1), positions);
 }
 
 static cf_status check_grid(cf_tensor *x, cf_tensor *grid, const sampler *s) {
@@ -112,6 +117,50 @@ cf_tensor *cf_grid_sample(cf_tensor *x, cf_tensor *grid, cf_filter filter, cf_ed
     }
     cf_tensor *y = split_axis(sample(&s, x, positions), 2, extents_of(grid, 1, axes + 1));
     return cf_composite_end(op, cf_as(y, x->dtype));
+}
+
+static cf_status check_crops(cf_tensor *x, cf_tensor *boxes, cf_tensor *images, cf_dims size,
+                             cf_filter filter) {
+    const char *name = "crop_and_resize";
+    CF_TRY(cf_check_operand(name, "the input", x, CF_TAKES_FLOAT, 4, 4));
+    CF_TRY(cf_check_shaped(name, "the boxes", boxes, CF_TAKES_FLOAT, CF_DIMS(-1, 4)));
+    CF_TRY(cf_check_shaped(name, "the images", images, CF_TAKES_INT, extents_of(boxes, 0, 1)));
+    CF_TRY(cf_check_range(name, "the number of rows", size.at[0], 1, INT32_MAX));
+    CF_TRY(cf_check_range(name, "the number of columns", size.at[1], 1, INT32_MAX));
+    return cf_check_range(name, "the filter", filter, 0, CF_FILTER_CUBIC);
+}
+
+/* [boxes, count] positions along an axis. The last is the box's own edge, which a sum of steps
+ * could round past the image's. */
+static cf_tensor *box_points(cf_tensor *boxes, int axis, int64_t count, int64_t extent) {
+    cf_tensor *start = part_of(boxes, 1, axis, 1), *end = part_of(boxes, 1, axis + 2, 1);
+    double last = (double)(extent - 1);
+    if (count == 1) return scaled(cf_add(start, end), last / 2);
+    cf_tensor *steps = positions_along(boxes, count, 1, 2);
+    cf_tensor *pitch = cf_div(scaled(cf_sub(end, start), last), cf_int(count - 1));
+    return cf_where(cf_equal(steps, cf_int(count - 1)), scaled(end, last),
+                    cf_add(scaled(start, last), cf_mul(cf_as_like(steps, pitch), pitch)));
+}
+
+cf_tensor *cf_crop_and_resize(cf_tensor *x, cf_tensor *boxes, cf_tensor *images, int64_t rows,
+                              int64_t columns, cf_filter filter, double outside_value) {
+    cf_dims size = CF_DIMS(rows, columns);
+    cf_composite op = cf_composite_begin();
+    if (check_crops(x, boxes, images, size, filter) != CF_OK) return cf_composite_fail(op);
+    cf_tensor *positions[2], *inside[2];
+    for (int axis = 0; axis < 2; axis++) {
+        int64_t extent = extent_of(x, axis + 2);
+        cf_tensor *line = box_points(cf_working_float(boxes), axis, size.at[axis], extent);
+        cf_tensor *points = merge_axes(
+            cf_expand(insert_axis(line, 2 - axis), CF_DIMS(images->size, rows, columns)), 1, 3);
+        inside[axis] = cf_equal(clamp_to(points, extent), points);
+        positions[axis] =
+            filter == CF_FILTER_NEAREST ? cf_floor(cf_add(points, cf_float(0.5))) : points;
+    }
+    cf_tensor *y = sample_images(&(sampler){filter, CF_EDGES_BORDER, true}, x,
+                                 cf_checked_positions(images, extent_of(x, 0)), positions);
+    y = cf_where(insert_axis(cf_logical_and(inside[0], inside[1]), 1), y, cf_float(outside_value));
+    return cf_composite_end(op, cf_as(split_axis(y, 2, size), x->dtype));
 }
 
 static cf_status check_maps(cf_tensor *theta, cf_dims spatial) {

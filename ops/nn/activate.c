@@ -52,3 +52,13 @@ cf_tensor *cf_activate(cf_tensor *x, cf_activation activation) {
         return cf_composite_fail(op);
     return cf_composite_end(op, activate(x, activation));
 }
+
+cf_tensor *cf_gate(cf_tensor *x, cf_tensor *gate, cf_activation activation) {
+    cf_composite op = cf_composite_begin();
+    if (cf_check_operand("gate", "the input", x, CF_TAKES_FLOAT, 0, CF_MAX_RANK) != CF_OK ||
+        cf_check_shaped("gate", "the gate", gate, CF_TAKES_FLOAT, x->shape) != CF_OK)
+        return cf_composite_fail(op);
+    cf_tensor *wide = cf_working_float(x);
+    return cf_composite_end(
+        op, cf_as(cf_mul(cf_activate(cf_as_like(gate, wide), activation), wide), x->dtype));
+}

@@ -12,8 +12,8 @@ from castfuse._tensor import Operand, Shape, Tensor, as_dims, record
 from castfuse.errors import ShapeError
 
 __all__ = [
-    "affine_grid", "col2im", "deform_conv", "grid_sample", "non_max_suppression", "resize",
-    "roi_align", "roi_max_pool",
+    "affine_grid", "col2im", "crop_and_resize", "deform_conv", "grid_sample", "non_max_suppression",
+    "resize", "roi_align", "roi_max_pool",
 ]  # fmt: skip
 
 Filter = Literal["nearest", "linear", "cubic"]
@@ -77,6 +77,20 @@ def grid_sample(
     kind = choice_code("filter", filter, get_args(Filter))
     rule = choice_code("edges", edges, get_args(Edges))
     return record("grid_sample", [x, grid], kind, rule, bool(align_corners))
+
+
+def crop_and_resize(
+    x: Operand,
+    boxes: Operand,
+    images: Operand,
+    size: tuple[int, int],
+    filter: Filter = "linear",
+    *,
+    outside_value: float = 0,
+) -> Tensor:
+    """Sample each box (y1, x1, y2, x2, from 0 to 1) of its image, from corner to corner."""
+    code = choice_code("filter", filter, get_args(Filter))
+    return record("crop_and_resize", [x, boxes, images], *size, code, outside_value)
 
 
 def affine_grid(theta: Operand, size: Shape, *, align_corners: bool = False) -> Tensor:

@@ -16,7 +16,7 @@ __all__ = [
     "gather_nd", "scatter", "scatter_nd", "slice_assign", "take", "take_add", "take_along_axis",
 ]  # fmt: skip
 
-Update = Literal["assign", "add", "mul", "min", "max"]
+Update = Literal["assign", "add", "mul", "min", "max", "mean"]
 _FARTHEST = 2**63 - 1
 
 

@@ -30,9 +30,10 @@ from castfuse.errors import ArgumentError
 
 __all__ = [
     "Quantized", "attention", "attention_scores", "average_pool", "conv", "conv_integer",
-    "conv_quantized", "conv_transpose", "dequantize", "det", "dft", "einsum", "lp_pool", "matmul",
-    "matmul_blocks", "matmul_integer", "max_pool", "max_pool_with_indices", "quantize",
-    "quantize_dynamic", "requantize",
+    "conv_quantized", "conv_transpose", "dequantize", "dequantize_packed", "det", "dft", "einsum",
+    "grouped_matmul", "grouped_matmul_blocks", "inverse", "lp_pool", "matmul", "matmul_blocks",
+    "matmul_integer", "max_pool", "max_pool_with_indices", "pack_codes", "quantize",
+    "quantize_dynamic", "requantize", "unpack_codes",
 ]  # fmt: skip
 
 PerAxis: TypeAlias = int | Sequence[int]
@@ -110,6 +111,36 @@ def matmul_blocks(
     return record("matmul_blocks", [a, packed, scales, zeros], bits, block)
 
 
+def grouped_matmul(
+    x: Operand,
+    groups: Operand,
+    weights: Operand,
+    bias: Operand | None = None,
+    *,
+    transposed: bool = False,
+) -> Tensor:
+    """Return x[i] @ weights[groups[i, j]] + bias[groups[i, j]], reading no other matrix.
+
+    `x` may also have a row for each choice. With `transposed`, each matrix is [n, k].
+    """
+    return record("grouped_matmul", [x, groups, weights, bias], bool(transposed))
+
+
+def grouped_matmul_blocks(
+    x: Operand,
+    groups: Operand,
+    packed: Operand,
+    scales: Operand,
+    zeros: Operand | None = None,
+    bias: Operand | None = None,
+    *,
+    bits: int,
+    block: int,
+) -> Tensor:
+    """Return `grouped_matmul` with a stack of the weights that `matmul_blocks` takes."""
+    return record("grouped_matmul_blocks", [x, groups, packed, scales, zeros, bias], bits, block)
+
+
 def einsum(equation: str, /, *operands: Operand) -> Tensor:
     """Return NumPy's einsum, worked as matrix products from left to right."""
     device = device_among(operands)
@@ -120,6 +151,11 @@ def einsum(equation: str, /, *operands: Operand) -> Tensor:
 def det(x: Operand, /) -> Tensor:
     """Return the determinant of each matrix in the last two axes."""
     return record("det", [x])
+
+
+def inverse(x: Operand, /) -> Tensor:
+    """Return the inverse of each matrix in the last two axes."""
+    return record("inverse", [x])
 
 
 def dft(
@@ -300,6 +336,25 @@ def quantize(
 ) -> Tensor:
     """Return x / scale, rounded to even, plus `zero`, saturated into `dtype`."""
     return record("quantize", [x, scale, zero], dtype_code(dtype))
+
+
+def pack_codes(
+    codes: Operand, radix: int, group: int = 1, *, axis: int = -1, dtype: DTypeLike = np.uint8
+) -> Tensor:
+    """Pack uint8 codes below `radix` into uint8 or uint32, each `group` of them as one number."""
+    return record("pack_codes", [codes], axis, radix, group, dtype_code(dtype))
+
+
+def unpack_codes(
+    words: Operand, count: int, radix: int, group: int = 1, *, axis: int = -1
+) -> Tensor:
+    """Return the `count` codes that `pack_codes` put along `axis`."""
+    return record("unpack_codes", [words], axis, radix, group, count)
+
+
+def dequantize_packed(blocks: Operand, format: str) -> Tensor:
+    """Return the float32 values of GGUF's blocks, such as "q4_k", from rows of their bytes."""
+    return record("dequantize_packed", [blocks], format)
 
 
 def dequantize(q: Operand, scale: Operand, zero: Operand | None = None) -> Tensor:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from castfuse._arrays import choice_code
+from castfuse._reductions import Indexed
 from castfuse._tensor import Operand, Tensor, record, record_along, record_in_order
 from castfuse.errors import ArgumentError
 
 __all__ = [
-    "Recurrent", "activate", "group_norm", "instance_norm", "recurrent", "rotary_embedding",
+    "Recurrent", "Stateful", "activate", "causal_conv", "gate", "group_norm", "instance_norm",
+    "linear_attention", "log_cumsum_exp", "recurrent", "rotary_embedding", "route",
 ]  # fmt: skip
 
 Cell = Literal["rnn", "gru", "lstm"]
@@ -35,6 +38,26 @@ def _activation(name: str, *parameters: float) -> tuple[int, float, float]:
 def activate(x: Operand, name: str, *parameters: float) -> Tensor:
     """Apply an activation by its name, such as "softsign", or "selu" with its two parameters."""
     return record("activate", [x], *_activation(name, *parameters))
+
+
+def gate(x: Operand, by: Operand, name: str, *parameters: float) -> Tensor:
+    """Return x times the activation of `by`: with "swish" and 1, that is SwiGLU."""
+    return record("gate", [x, by], *_activation(name, *parameters))
+
+
+def log_cumsum_exp(x: Operand, axis: int = -1) -> Tensor:
+    """Return log(cumsum(exp(x))), with no overflow or underflow on the way."""
+    return record("log_cumsum_exp", [x], axis)
+
+
+def route(
+    logits: Operand, k: int, weights: Operand | None = None, *, normalize: bool = False
+) -> Indexed:
+    """Return the shares and the positions of each token's `k` best experts.
+
+    The shares come from `weights`, or else from the softmax of the logits, [tokens, experts].
+    """
+    return Indexed(*record_in_order("route", [logits, weights], k, bool(normalize)))
 
 
 def group_norm(
@@ -64,6 +87,44 @@ def rotary_embedding(
     `interleaved` 2i and 2i + 1.
     """
     return record("rotary_embedding", [x, cosines, sines], bool(interleaved))
+
+
+class Stateful(NamedTuple):
+    """A layer's outputs, the state for its next call, and the state after each step."""
+
+    outputs: Tensor
+    state: Tensor
+    states: Tensor
+
+
+def causal_conv(
+    x: Operand,
+    weights: Operand,
+    bias: Operand | None = None,
+    *,
+    state: Operand | None = None,
+    dilation: int = 1,
+) -> Stateful:
+    """Convolve each channel of [batch, channels, time], after `state`, with its row of taps."""
+    return Stateful(*record_in_order("causal_conv", [x, weights, bias, state], dilation))
+
+
+def linear_attention(
+    q: Operand,
+    k: Operand,
+    v: Operand,
+    *,
+    decay: Operand | None = None,
+    rate: Operand | None = None,
+    state: Operand | None = None,
+    scale: float | None = None,
+) -> Stateful:
+    """Attend over [batch, heads, time, d] through a matrix for each head.
+
+    `decay` is the log of what each step keeps of it, and `rate` makes its update the delta rule.
+    """
+    factor = math.nan if scale is None else scale
+    return Stateful(*record_in_order("linear_attention", [q, k, v, decay, rate, state], factor))
 
 
 class Recurrent(NamedTuple):

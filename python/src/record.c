@@ -53,6 +53,7 @@ typedef struct {
 static results of_cf_tensor(cf_tensor *y) { return (results){{y}}; }
 static results of_cf_indexed(cf_indexed y) { return (results){{y.values, y.indices}}; }
 static results of_cf_quantized(cf_quantized y) { return (results){{y.values, y.scale, y.zero}}; }
+static results of_cf_stateful(cf_stateful y) { return (results){{y.outputs, y.state, y.states}}; }
 static results of_cf_recurrent_result(cf_recurrent_result y) {
     return (results){{y.outputs, y.state, y.memory}};
 }

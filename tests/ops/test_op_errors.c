@@ -116,7 +116,7 @@ START_TEST(indices_and_new_tensors_are_checked) {
         {cf_gather_nd(x, pairs, 0), CF_ERR_VALUE,
          "the index 3 at position [1,1] is out of range for axis 1, of extent 3"},
         {cf_scatter_nd(x, pairs, one, CF_UPDATE_MAX), CF_ERR_VALUE, "scatter_nd: the index 3"},
-        {cf_scatter_nd(x, pairs, one, (cf_update)5), CF_ERR_ARGUMENT, "5 is not a cf_update"},
+        {cf_scatter_nd(x, pairs, one, (cf_update)6), CF_ERR_ARGUMENT, "6 is not a cf_update"},
         {cf_select(x, 0, cf_uint(UINT64_MAX)), CF_ERR_VALUE,
          "select: the index 18446744073709551615"},
         {cf_select(zeros(CF_F32, D(0, 2)), 1, pairs), CF_ERR_VALUE,

@@ -29,6 +29,62 @@ def windows(x, kernel, padding=0):
     return sliding_window_view(padded, kernel, (2, 3))
 
 
+def test_gate_and_log_cumsum_exp():
+    assert_close(cf.gate(IMAGE, -IMAGE, "swish", 2), -IMAGE * IMAGE / (1 + np.exp(2 * IMAGE)))
+    assert_close(cf.log_cumsum_exp(IMAGE * 200, 2), np.logaddexp.accumulate(IMAGE * 200, 2))
+
+
+def test_inverse_swaps_rows_and_crops_reach_the_corners():
+    matrix = f32([[0, 2, 1], [0, 0, 4], [5, 1, 0]])
+    assert_close(cf.inverse(matrix), np.linalg.inv(matrix))
+    assert_close(
+        cf.crop_and_resize(IMAGE, f32([[0, 1, 1, 0]]), [1], (3, 4)), IMAGE[1:, :, ::2, ::-2]
+    )
+
+
+def test_routed_products():
+    x, logits, codes, scales = (
+        floats(7, 16),
+        floats(7, 4),
+        integers(4, 3, 16, high=15),
+        floats(4, 3, 1),
+    )
+    shares, chosen = cf.route(logits, 2, normalize=True)
+    best = np.argsort(-logits)[:, :2]
+    top = np.exp(np.take_along_axis(logits, best, 1))
+    assert_close(shares, top / top.sum(1, keepdims=True))
+    weights = (codes - f32(8)) * scales
+    want = np.einsum("mk,msnk->msn", x, weights[best])
+    assert_close(cf.grouped_matmul(x, chosen, weights, transposed=True), want)
+    packed = cf.pack_codes(codes[:, :, None], 16)
+    assert_close(cf.grouped_matmul_blocks(x, chosen, packed, scales, bits=4, block=16), want)
+    assert_close(cf.unpack_codes(packed, 16, 16), codes[:, :, None])
+
+
+def test_dequantize_packed_keeps_the_rows():
+    codes = integers(3, 32, dtype=np.int8)
+    rows = np.hstack([np.full((3, 1), 0.5, np.float16).view(u8), codes.view(u8)])
+    assert_close(cf.dequantize_packed(rows, "q8_0"), codes / 2)
+
+
+@pytest.mark.parametrize("layer", ["causal_conv", "linear_attention"])
+def test_a_state_gives_the_same_bits_whole_or_a_step_at_a_time(layer):
+    taps = floats(5, 3)
+
+    def run(x, state=None):
+        if layer == "causal_conv":
+            return cf.causal_conv(x[:, 0], taps, state=state, dilation=2)
+        x = x.swapaxes(2, 3)
+        return cf.linear_attention(x, x[:, :2], -x, decay=-x * x, rate=x[..., 0], state=state)
+
+    whole, state = run(IMAGE), None
+    for time in range(7):
+        outputs, state, _ = run(IMAGE[..., time : time + 1], state)
+        np.testing.assert_array_equal(outputs[:, :, 0], whole.outputs[:, :, time])
+        np.testing.assert_array_equal(state, whole.states[:, time])
+    np.testing.assert_array_equal(state, whole.state)
+
+
 @pytest.mark.parametrize("groups", [1, 2, 4])
 def test_group_norm(groups):
     scale, bias, rows = floats(4), floats(4), IMAGE.reshape(2, groups, -1).astype(float)

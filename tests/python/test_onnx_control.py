@@ -256,3 +256,25 @@ def test_outputs_of_a_recorded_run_alias_nothing():
     assert_same(b, X[0])
     assert_same(x, X[0])
     assert_same(session.run(None, {"x": x})[2], np.float32([1, 2]))
+
+
+@pytest.mark.parametrize("rows", [0, 2])
+def test_a_loop_of_no_turns_keeps_the_shape_of_its_items(rows):
+    session = load("""(int64 count, int32[N, 3, 4] x) => (int32[] y) { y = Loop(count, "") <body =
+        b (int64 i, bool go) => (bool go, int32[] item) {
+        row = Gather(x, i)  item = Transpose(row) }> }""")
+    x = np.ones((rows, 3, 4), np.int32)
+    assert_same(session.run(None, {"count": np.array(0), "x": x})[0], np.zeros((0, 4, 3), np.int32))
+
+
+def test_a_body_that_never_runs_may_make_no_sense():
+    session = load("""(int64 count, float[3] x) => (float[] y) <int64[2] shape = {2, 2}> {
+        y = Loop(count, "") <body = b (int64 i, bool go) => (bool go, float[K, 5] item) {
+        item = Reshape(x, shape) }> }""")
+    assert session.run(None, {"count": np.array(0), "x": X[0, :3]})[0].shape == (0, 0, 5)
+
+
+def test_a_scan_of_no_length_keeps_the_shape_of_its_items():
+    session = load("""(float[N, M] x) => (float[] y) { y = Scan(x) <num_scan_inputs = 1, body =
+        b (float[] row) => (float[] item) { item = Concat<axis=0>(row, row) }> }""")
+    assert_same(session.run(None, {"x": X[:0]})[0], np.zeros((0, 8), np.float32))

@@ -15,7 +15,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import castfuse
-from tiny_models import AFFINE, X, assert_same, load, proto
+from castfuse import errors
+from tiny_models import AFFINE, X, assert_affine, assert_same, load, proto
 
 LATEST_TYPE = 26
 NUMERIC_TYPES = [
@@ -290,6 +291,34 @@ def test_everything_unsupported_is_listed_at_once():
         assert str(error.value).count(lack) == 1
 
 
-def test_an_opset_from_the_future_is_refused():
-    with pytest.raises(Exception, match="opset 99 of ai.onnx"):
-        load(opset=99)
+def test_an_opset_from_the_future_is_read_as_the_latest():
+    assert_affine(load(opset=99))
+
+
+@pytest.mark.parametrize(
+    ("node", "words"),
+    [
+        ("odd = Mystery(x)", "Mystery in opset 99"),
+        ("odd = Relu<slope=2>(x)", "'slope' of Relu"),
+        ("odd = Relu(x, x)", "Relu takes 1 input"),
+        ("odd, more = Relu(x)", "Relu gives at most 1"),
+        ("odd = Elu<alpha=[1.0]>(x)", "'alpha' of Elu must be a float"),
+        ("odd = Cast(x)", "needs the attribute 'to'"),
+    ],
+)
+def test_a_node_from_the_future_that_has_changed_is_named(node, words):
+    with pytest.raises(errors.UnsupportedError, match=words) as error:
+        load(f"(float x) => (float y) {{ {node}  y = Neg(odd) }}", opset=99)
+    assert "node 'odd'" in str(error.value)
+
+
+@pytest.mark.parametrize("values", [np.float32([1, np.nan]), np.array(["a", "bc"], object)])
+def test_a_weight_may_be_stored_twice_only_with_the_same_values(values):
+    model = onnx.load_from_string(giving(numpy_helper.from_array(values, "w")))
+    code = helper.np_dtype_to_tensor_dtype(values.dtype)
+    model.graph.initializer.append(helper.make_tensor("w", code, [2], values))
+    assert_same(weight_of(model.SerializeToString()), values)
+    for other in (values[::-1], values[None]):
+        model.graph.initializer[1].CopyFrom(numpy_helper.from_array(other, "w"))
+        with pytest.raises(errors.Error, match="'w'.* different values"):
+            weight_of(model.SerializeToString())

@@ -8,8 +8,11 @@ import pytest
 
 import castfuse
 import test_onnx_core
+import test_onnx_decoders
 import test_onnx_layers
 import test_onnx_microsoft
+import test_onnx_older
+import test_onnx_recent
 from castfuse import errors
 from single_node import Broadcast, Node, Weight, floats
 
@@ -19,7 +22,14 @@ EXTREMES = {
     "i": (0, -1, 2**31 - 1, 2**63 - 1, -(2**63)),
     "f": (0.0, -1.0, 3e38, np.inf, np.nan),
 }
-FAMILIES = test_onnx_layers.FAMILIES + test_onnx_microsoft.FAMILIES
+MODULES = (
+    test_onnx_older,
+    test_onnx_decoders,
+    test_onnx_recent,
+    test_onnx_layers,
+    test_onnx_microsoft,
+)
+FAMILIES = [family for module in MODULES for family in module.FAMILIES]
 SOUND = [node for family in FAMILIES for node in family()] + test_onnx_core.FORMS
 
 

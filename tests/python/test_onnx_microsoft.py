@@ -78,6 +78,20 @@ def norms():
     words, places = floats(9, 16), floats(9, 16)
     yield Node(op, ids, KEPT, words, places, floats(2, 16), scale, bias, KEPT, outputs=3)
     yield Node(op, ids, None, words, places, None, scale, bias, None, ids[::-1].copy(), outputs=2)
+    tables = integers(9, 16), integers(9, 16), None, integers(16), integers(16)
+    steps = [None if table is None else f32(0.01 + i / 100) for i, table in enumerate(tables)]
+    zeros = [None if table is None else u8(100 + i) for i, table in enumerate(tables)]
+    yield Node(
+        "ms.QEmbedLayerNormalization",
+        ids,
+        None,
+        *tables,
+        None,
+        *steps,
+        *zeros,
+        outputs=2,
+        atol=1e-4,
+    )
 
 
 def activations():
@@ -146,6 +160,10 @@ def quantized_layers():
     softmax = Node("ms.QLinearSoftmax", *a, *unit, axis=1, atol=1)
     softmax.attributes["opset"] = 13
     yield softmax
+    yield Node("ms.QLinearWhere", floats(5) > 0, *a, *b, *result, atol=1)
+    yield Node("ms.NhwcMaxPool", a[0], kernel_shape=[2, 3], strides=[2, 2], ceil_mode=1)
+    filters = Weight(integers(6, 5, 2, 2, dtype=np.int8, low=-64, high=63)), f32(0.001), np.int8(0)
+    yield Node("ms.QLinearConv", *a, *filters, *result, channels_last=1, pads=[1, 0, 0, 1], atol=1)
     yield Node("ms.QuantizeLinear", HIDDEN, *result)
     yield Node("ms.DequantizeLinear", *a)
 
@@ -183,6 +201,24 @@ def test_packed_multi_head_attention_matches_the_separate_form():
     expected = Node(op, *flat, num_heads=2).expected()
     Node(op, np.stack([q, k, v], 3), num_heads=2).check(expected)
     Node(op, flat[0], np.stack([k, v], 3), num_heads=2).check(expected)
+
+
+def test_multi_head_attention_gives_its_scores():
+    node = Node(
+        "ms.MultiHeadAttention",
+        HIDDEN,
+        -HIDDEN,
+        HIDDEN,
+        None,
+        KEPT,
+        floats(2, 2, 5, 5),
+        outputs=4,
+        num_heads=2,
+    )
+    model = node.model()
+    model.graph.output[3].type.tensor_type.elem_type = 1  # ONNX Runtime cannot infer it.
+    node.model = lambda: model
+    node.check()
 
 
 def test_bias_split_gelu_gates_one_half_by_the_other():
