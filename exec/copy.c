@@ -12,6 +12,7 @@ typedef struct {
     cf_copy_plane_fn *copy_plane;
     int size;
     bool gather;
+    int64_t pitch;
 } copier;
 
 static void move(const copier *how, cf_plane strided, cf_plane dense, int64_t rows, int64_t cols) {
@@ -30,27 +31,28 @@ static void copy_rows(const copier *how, cf_plane strided, char *dense, int64_t 
         char *to = dense + (at - cols->first) * how->size;
         if (runs <= rows) {
             runs = 1;
-            move(how, (cf_plane){from, strided.down, strided.across},
-                 (cf_plane){to, cols->count, 1}, rows, run);
+            move(how, (cf_plane){from, strided.down, strided.across}, (cf_plane){to, how->pitch, 1},
+                 rows, run);
             continue;
         }
         int64_t between = cols->walk.axes[cols->walk.rank - 2].stride;
         for (int64_t row = 0; row < rows; row++)
             move(how, (cf_plane){from + row * strided.down * how->size, between, strided.across},
-                 (cf_plane){to + row * cols->count * how->size, run, 1}, runs, run);
+                 (cf_plane){to + row * how->pitch * how->size, run, 1}, runs, run);
     }
 }
 
 static void copy_region(cf_isa isa, const cf_copy_region *region, char *dense, bool gather) {
-    copier how = {CF_ISA_PICK(isa, cf_copy_plane), region->size, gather};
+    copier how = {CF_ISA_PICK(isa, cf_copy_plane), region->size, gather,
+                  region->pitch ? region->pitch : region->cols.count};
     const cf_span *rows = &region->rows;
     int64_t end = rows->first + rows->count;
     for (int64_t at = rows->first, run; at < end; at += run) {
         run = cf_run_length(rows->walk, at, end - at);
         cf_plane strided = {region->base + cf_walk_offset(rows->walk, at) * region->size,
                             cf_walk_step(rows->walk), cf_walk_step(region->cols.walk)};
-        copy_rows(&how, strided, dense + (at - rows->first) * region->cols.count * region->size,
-                  run, &region->cols);
+        copy_rows(&how, strided, dense + (at - rows->first) * how.pitch * region->size, run,
+                  &region->cols);
     }
 }
 

@@ -22,10 +22,10 @@ static inline int64_t cf_run_length(cf_walk walk, int64_t first, int64_t limit) 
 typedef struct {
     char *base; /* Where both walks start. */
     cf_span rows, cols;
-    int size; /* Of an element: 1, 2, 4 or 8. */
+    int size;      /* Of an element: 1, 2, 4 or 8. */
+    int64_t pitch; /* Elements between the rows of the dense side, or 0 for cols.count. */
 } cf_copy_region;
 
-/* `dense` has region->cols.count elements to a row. */
 void cf_gather_region(cf_isa isa, const cf_copy_region *region, char *dense);
 void cf_scatter_region(cf_isa isa, const cf_copy_region *region, char *dense);
 

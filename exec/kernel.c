@@ -61,8 +61,8 @@ static cf_copy_region region_of(const block *at, const cf_stage *stage, const cf
         p.walk = (cf_walk){1, tile_rows};
     }
     if (stage->kind == CF_STAGE_PER_ROW) q = (cf_span){.count = 1};
-    return stage->kind == CF_STAGE_ALONG ? (cf_copy_region){from.base, p, q, size}
-                                         : (cf_copy_region){from.base, q, p, size};
+    return stage->kind == CF_STAGE_ALONG ? (cf_copy_region){from.base, p, q, size, 0}
+                                         : (cf_copy_region){from.base, q, p, size, 0};
 }
 
 static cf_loop_arg fill_buffer(const block *at, const cf_operand *operand, cf_copy_region region) {
@@ -76,7 +76,39 @@ static cf_loop_arg fill_buffer(const block *at, const cf_operand *operand, cf_co
     return (cf_loop_arg){dense, operand->repeats ? 0 : region.cols.count * region.size};
 }
 
+static cf_loop_arg gather(const block *at, const cf_stage *stage, const cf_operand *operand,
+                          int64_t skip, int64_t count) {
+    cf_run *run = at->worker.run;
+    char *dense = at->worker.scratch + operand->scratch;
+    const cf_span p = {operand->p, at->p, at->rows}, q = {operand->q, at->q + skip, count};
+    const bool along = stage->kind == CF_STAGE_ALONG;
+    cf_span cols = along ? q : p;
+    if (operand->access != CF_ACCESS_VECTOR) cols.count = 1;
+    cf_library_call call;
+    cf_bind_library_call(run, operand->gather, &call);
+    if (!cf_gather_part(&call, run->context.isa,
+                        operand->offset + cf_walk_offset(operand->batch, at->batch), along ? p : q,
+                        cols, dense))
+        atomic_store_explicit(&run->faulted, true, memory_order_relaxed);
+    return (cf_loop_arg){dense, cols.count * cf_dtypes[operand->dtype].size};
+}
+
+/* The operand that is not buffered serves as the other's buffer. */
+static void copy_chunk(const block *at, const cf_stage *stage, int64_t skip, int64_t count) {
+    const bool scatters = stage->args[1].buffered;
+    cf_axis tile_rows;
+    cf_copy_region region = region_of(at, stage, &stage->args[scatters], skip, count, &tile_rows);
+    cf_loop_arg dense = in_place(at, stage->kind, &stage->args[!scatters], skip);
+    region.pitch = dense.row_stride / region.size;
+    (scatters ? cf_scatter_region : cf_gather_region)(at->worker.run->context.isa, &region,
+                                                      dense.data);
+}
+
 static void run_chunk(const block *at, const cf_stage *stage, int64_t skip, int64_t count) {
+    if (stage->copies) {
+        copy_chunk(at, stage, skip, count);
+        return;
+    }
     cf_loop_arg args[CF_MAX_LOOP_ARGS];
     cf_axis tile_rows;
     bool scatters = false;
@@ -84,6 +116,8 @@ static void run_chunk(const block *at, const cf_stage *stage, int64_t skip, int6
         const cf_operand *operand = &stage->args[i];
         if (!operand->buffered)
             args[i] = in_place(at, stage->kind, operand, skip);
+        else if (operand->home == CF_HOME_GATHER)
+            args[i] = gather(at, stage, operand, skip, count);
         else if (operand->repeats && !at->first)
             args[i] = (cf_loop_arg){at->worker.scratch + operand->scratch, 0};
         else

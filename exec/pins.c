@@ -5,19 +5,21 @@
 
 typedef void (*pin_fn)(cf_buffer *buffer, cf_pin pin);
 
-static void visit_kernel(const cf_run *run, const cf_kernel *kernel, pin_fn visit) {
-    for (int p = 0; kernel && p < kernel->stage_count; p++) {
-        const cf_stage *stage = &kernel->stages[p];
-        for (const cf_operand *arg = stage->args; arg < stage->args + stage->arg_count; arg++)
-            if (arg->home == CF_HOME_MEMORY) visit(cf_run_constant(run, arg->node), CF_PIN_RUN);
-    }
-}
-
 static void visit_call(const cf_run *run, const cf_call *call, bool is_matmul, pin_fn visit) {
     for (int i = 0; call && i < run->program->plan->graph.nodes[call->node].input_count; i++) {
         int node = call->in[i].node;
         if (node >= 0 && !(is_matmul && cf_run_weight(run, node)))
             visit(cf_run_constant(run, node), CF_PIN_RUN);
+    }
+}
+
+static void visit_kernel(const cf_run *run, const cf_kernel *kernel, pin_fn visit) {
+    for (int p = 0; kernel && p < kernel->stage_count; p++) {
+        const cf_stage *stage = &kernel->stages[p];
+        for (const cf_operand *arg = stage->args; arg < stage->args + stage->arg_count; arg++) {
+            if (arg->home == CF_HOME_MEMORY) visit(cf_run_constant(run, arg->node), CF_PIN_RUN);
+            visit_call(run, arg->gather, false, visit);
+        }
     }
 }
 

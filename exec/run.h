@@ -3,6 +3,7 @@
 #define CF_EXEC_RUN_H
 
 #include "core/float_mode.h"
+#include "exec/library/library.h"
 #include "exec/matmul/matmul.h"
 #include "exec/program.h"
 
@@ -42,6 +43,9 @@ static inline char *cf_run_address(const cf_run *run, int node) {
     const cf_buffer *constant = cf_run_constant(run, node);
     return constant ? constant->data : (char *)run->frame->inputs[place->at];
 }
+
+/* With the data of its operands, and none of its own. */
+void cf_bind_library_call(const cf_run *run, const cf_call *call, cf_library_call *bound);
 
 /* One thread at work on a kernel. */
 typedef struct {

@@ -15,21 +15,30 @@ static cf_array array_of(const cf_node *node) {
     return (cf_array){NULL, node->dtype, node->shape, node->size};
 }
 
-/* With no data yet. */
-static cf_library_call library_call_of(const cf_plan *plan, const cf_call *call) {
+/* With no data yet. Field by field, since a kernel's gather comes here for every block, and zeroing
+ * it all takes longer than the rest. */
+static void describe_call(const cf_plan *plan, const cf_call *call, cf_library_call *described) {
     const cf_node *node = &plan->graph.nodes[call->node];
-    cf_library_call described = {node->op, node->mode, node->attrs, .out = array_of(node)};
-    for (int i = 0; i < node->input_count; i++)
-        described.in[i] = array_of(&plan->graph.nodes[node->in[i]]);
-    return described;
+    described->op = node->op;
+    described->mode = node->mode;
+    described->attrs = node->attrs;
+    described->out = array_of(node);
+    for (int i = 0; i < CF_MAX_LIBRARY_INPUTS; i++)
+        described->in[i] =
+            i < node->input_count ? array_of(&plan->graph.nodes[node->in[i]]) : (cf_array){0};
+}
+
+void cf_bind_library_call(const cf_run *run, const cf_call *call, cf_library_call *bound) {
+    const cf_plan *plan = run->program->plan;
+    describe_call(plan, call, bound);
+    for (int i = 0; i < plan->graph.nodes[call->node].input_count; i++)
+        bound->in[i].data = source_address(run, &call->in[i]);
 }
 
 static cf_status run_library_kernel(cf_run *run, const cf_call *call) {
-    const cf_plan *plan = run->program->plan;
-    cf_library_call bound = library_call_of(plan, call);
+    cf_library_call bound;
+    cf_bind_library_call(run, call, &bound);
     bound.out.data = cf_run_address(run, call->node);
-    for (int i = 0; i < plan->graph.nodes[call->node].input_count; i++)
-        bound.in[i].data = source_address(run, &call->in[i]);
     return cf_library_run(&bound, &run->context);
 }
 
@@ -82,7 +91,8 @@ cf_status cf_step_prepare(cf_program *program, int index, const cf_context *cont
     const cf_step *step = &program->plan->steps[index];
     size_t bytes = 0;
     if (step->kind == CF_STEP_LIBRARY) {
-        cf_library_call call = library_call_of(program->plan, step->call);
+        cf_library_call call;
+        describe_call(program->plan, step->call, &call);
         bytes = cf_library_scratch(&call, context);
     } else if (step->kind != CF_STEP_KERNEL &&
                !prepare_product(program->plan, step, context, &program->prepared[index], &bytes)) {

@@ -312,7 +312,9 @@ static inline vec multiply_add_f32(vec a, vec b, vec sum) {
 
 static inline vec multiply_add_f64(vec a, vec b, vec sum) {
 #if defined(X86)
-    return (vec)X86(fmadd_pd)((vec_f64)a, (vec_f64)b, (vec_f64)sum);
+    /* Through the intrinsic's casts, gcc keeps each sum twice, and spills a tile's. */
+    __asm__("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
 #elif defined(__aarch64__)
     return (vec)vfmaq_f64((float64x2_t)sum, (float64x2_t)a, (float64x2_t)b);
 #else
@@ -455,6 +457,18 @@ SPECIALISED vec interleave(vec a, vec b, bool second) {
     return every_other_128(zip(a, b, false), zip(a, b, true), second);
 #else
     return zip(a, b, second);
+#endif
+}
+
+/* Lane i takes lane `from[i]`. */
+SPECIALISED vec permute(vec v, vec_i32 from) {
+#if defined(__AVX512F__)
+    return _mm512_permutexvar_ps((native_int)from, v);
+#elif defined(__AVX2__)
+    return _mm256_permutevar8x32_ps(v, (native_int)from);
+#else
+    const vec_u32 bits = (vec_u32)v;
+    return (vec)(vec_u32){bits[from[0]], bits[from[1]], bits[from[2]], bits[from[3]]};
 #endif
 }
 

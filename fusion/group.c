@@ -12,6 +12,7 @@ typedef struct {
     int read_by;   /* For a piece, the order of the first group that reads its ASSEMBLE. */
     int reduction; /* A REDUCE of as many elements that it is computed from, plus 1. */
     int product;   /* The last product that leads to it and to nothing else, plus 1. */
+    int gathers;   /* How many GATHERs lead to it and to nothing else. */
     int family;    /* Union-find over nodes whose elements correspond one to one. */
     const cf_item *relative; /* For a family's head, the member that was grouped last. */
 } node_state;
@@ -38,6 +39,7 @@ static void find_relations(grouper *self) {
         const cf_node *node = &graph->nodes[n];
         self->state[n].family = n;
         if (cf_op_is(node->op, CF_PRODUCT)) self->state[n].product = n + 1;
+        self->state[n].gathers = node->op == CF_OP_GATHER;
         if (node->op == CF_OP_REDUCE) self->state[n].reduction = n + 1;
         if (!cf_op_is(node->op, CF_ELEMENTWISE) && node->op != CF_OP_PLACE &&
             !cf_node_is_reshape(graph, node))
@@ -48,6 +50,7 @@ static void find_relations(grouper *self) {
             self->state[family_of(self, n)].family = family_of(self, operand);
             if (self->state[operand].reduction > self->state[n].reduction)
                 self->state[n].reduction = self->state[operand].reduction;
+            if (readers[operand] == 1) self->state[n].gathers += self->state[operand].gathers;
             if (readers[operand] == 1 && self->state[operand].product > self->state[n].product)
                 self->state[n].product = self->state[operand].product;
         }
@@ -98,7 +101,10 @@ static cf_reason join_first_reader(grouper *self, cf_item *first_use, bool alone
     int n = first_use->node, reduction = self->state[n].reduction;
     if (self->places[n].why) return self->places[n].why; /* A view or cast has already found one. */
     if (!self->fuse) return CF_WHY_FUSION_OFF;
-    if (self->graph->nodes[n].laid_anew) return CF_WHY_LAYOUT;
+    /* Gathers come out in their own order, so it is their sum that is transposed, and not each. */
+    bool transposes_gathers = self->state[n].gathers > 1 && !cf_reads_in_order(first_use) &&
+                              first_use->group->kind == CF_GROUP_KERNEL;
+    if (self->graph->nodes[n].laid_anew || transposes_gathers) return CF_WHY_LAYOUT;
     if (is_narrow_second_product(self, first_use)) return CF_WHY_SECOND_MATMUL;
     if (!alone && !first_use->group->owner) return CF_WHY_MANY_VIEWS;
     return cf_join_reader(&self->made, first_use, stored,
@@ -154,6 +160,10 @@ static void repeat_in_readers(grouper *self, int n) {
 }
 
 static void group_library_kernel(grouper *self, int n) {
+    cf_item *use = self->made.uses[n];
+    if (self->fuse && self->graph->nodes[n].op == CF_OP_GATHER && use && !use->next_use &&
+        !self->state[n].output && !self->places[n].why && cf_join_gather(&self->made, use))
+        return;
     cf_load_uses(&self->made, n, NULL);
     explain(self, n, CF_WHY_LIBRARY, NULL);
     cf_start_library_kernel(&self->made, n);

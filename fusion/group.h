@@ -6,11 +6,12 @@
 #include "fusion/space.h"
 
 typedef enum {
-    CF_ITEM_LOAD,   /* The node is in memory. */
-    CF_ITEM_ALIAS,  /* The same values as in[0]: a view, or a cast that a matmul's load does. */
-    CF_ITEM_OP,     /* An elementwise op. */
-    CF_ITEM_REDUCE, /* Of in[0], along the group's row axes. */
-    CF_ITEM_PRODUCT /* The group's matmul. */
+    CF_ITEM_LOAD,    /* The node is in memory. */
+    CF_ITEM_ALIAS,   /* The same values as in[0]: a view, or a cast that a matmul's load does. */
+    CF_ITEM_OP,      /* An elementwise op. */
+    CF_ITEM_REDUCE,  /* Of in[0], along the group's row axes. */
+    CF_ITEM_PRODUCT, /* The group's matmul. */
+    CF_ITEM_GATHER   /* An indexed load, from the table in[0] by the indices in[1]. */
 } cf_item_kind;
 
 /* One node as one group sees it. */
@@ -51,6 +52,7 @@ typedef struct cf_group {
     cf_item *product;
     cf_item *operands[CF_MAX_SOURCES]; /* Of its matmul or library kernel; NULL if empty. */
     struct cf_group *owner;            /* For an operand, the group that reads it. */
+    bool indexed;                      /* It is an operand of an indexed load. */
     cf_item *sole_use;                 /* Of its root, if that has just one. */
     /* A group that makes an operand of this one's matmul, and runs inside this one: the first half
      * of attention or of a chain, or a dequantisation. */

@@ -66,7 +66,8 @@ void cf_load_uses(cf_grouping *self, int n, const cf_item *except) {
 }
 
 static cf_reason operand_reason(const cf_group *group) {
-    return group->owner->kind == CF_GROUP_LIBRARY ? CF_WHY_LIBRARY_OPERAND : CF_WHY_MATMUL_OPERAND;
+    bool of_matmul = group->owner->product && !group->indexed;
+    return of_matmul ? CF_WHY_MATMUL_OPERAND : CF_WHY_LIBRARY_OPERAND;
 }
 
 /* Each of the following puts a node into a group as `item`, or says why it cannot be. */
@@ -259,6 +260,30 @@ cf_reason cf_join_reader(cf_grouping *self, cf_item *item, bool stored, const cf
         (cf_op_is(node->op, CF_PRODUCT) || group->in_parts || !once_per_row(group, reduce, still)))
         return CF_WHY_BROADCAST;
     return add(self, item, stored);
+}
+
+bool cf_reads_in_order(const cf_item *item) {
+    const cf_space *space = &item->group->space;
+    return space->rank > 0 && item->map->stride[space->rank - 1] == 1;
+}
+
+bool cf_join_gather(cf_grouping *self, cf_item *item) {
+    const cf_node *node = &self->graph->nodes[item->node];
+    cf_group *group = item->group;
+    const cf_space *space = &group->space;
+    if (group->kind != CF_GROUP_KERNEL || group->weight >= MAX_WEIGHT || group->across ||
+        group->handed_on || !cf_reads_in_order(item) ||
+        cf_map_axes(space, item->map) != cf_space_all(space) ||
+        !cf_map_covers(space, item->map, node->size))
+        return false;
+    for (int i = 0; i < node->input_count; i++)
+        if (self->graph->nodes[node->in[i]].size == 0) return false;
+    for (int i = 0; i < node->input_count; i++) {
+        item->in[i] = use_whole(self, group, node->in[i], item->node);
+        item->in[i]->group->indexed = true;
+    }
+    settle(item, CF_ITEM_GATHER);
+    return true;
 }
 
 cf_reason cf_repeat_in_reader(cf_grouping *self, cf_item *item) {

@@ -17,7 +17,13 @@ typedef struct {
  * to memory too. `reduce` is a REDUCE of as many elements that it is computed from, or NULL. */
 cf_reason cf_join_reader(cf_grouping *self, cf_item *item, bool stored, const cf_node *reduce);
 
-/* The same for a view or a cheap cast, which every reader repeats. */
+/* Makes a GATHER that has no other use an indexed load of its reader, if that pays. */
+bool cf_join_gather(cf_grouping *self, cf_item *item);
+
+/* Whether the group's last axis runs along consecutive elements of the node. */
+bool cf_reads_in_order(const cf_item *item);
+
+/* As cf_join_reader, for a view or a cheap cast, which every reader repeats. */
 cf_reason cf_repeat_in_reader(cf_grouping *self, cf_item *item);
 
 /* Computes an elementwise node beside another whose elements correspond to its own; or NULL. */

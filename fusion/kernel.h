@@ -25,6 +25,7 @@ static inline bool cf_reduces_across(int64_t extent, int64_t inner) {
 
 typedef enum {
     CF_HOME_MEMORY,  /* A node's storage. */
+    CF_HOME_GATHER,  /* Nowhere: it is gathered into its buffer, a block at a time. */
     CF_HOME_SCRATCH, /* The thread's own, for one block. */
     CF_HOME_PRODUCT, /* The tile that a matmul has just finished. */
     CF_HOME_WEIGHTS  /* The part of an operand that a matmul is about to read. */
@@ -43,11 +44,12 @@ typedef struct {
      * folded into the row of totals at `totals`, in the thread's scratch. */
     uint8_t lanes;
     size_t totals;
-    int node;            /* Whose storage it is in, for CF_HOME_MEMORY. */
-    int64_t offset;      /* In elements. */
-    cf_walk batch, p, q; /* Outside CF_HOME_MEMORY, they count from the block's corner. */
-    int64_t part_stride; /* Between the results for one part of a long row and the next. */
-    size_t scratch;      /* Where it lives, or is buffered, in the thread's scratch. */
+    int node;                     /* Whose storage it is in, for CF_HOME_MEMORY. */
+    const struct cf_call *gather; /* For CF_HOME_GATHER. Its walks are over that result. */
+    int64_t offset;               /* In elements. */
+    cf_walk batch, p, q;          /* Outside CF_HOME_MEMORY, they count from the block's corner. */
+    int64_t part_stride;          /* Between the results for one part of a long row and the next. */
+    size_t scratch;               /* Where it lives, or is buffered, in the thread's scratch. */
 } cf_operand;
 
 typedef enum {
@@ -60,6 +62,7 @@ typedef struct {
     cf_stage_kind kind;
     int loop;     /* Its index among all the plan's stages. */
     bool streams; /* It reaches, in place, memory that no other block does. */
+    bool copies;  /* It only moves its first operand to its second, and just one is buffered. */
     cf_term *terms;
     int term_count;
     cf_operand *args;

@@ -79,14 +79,13 @@ static laid_out keep_recorded(chooser *self, const cf_node *node) {
 /* Each of the following lays a node out to suit its operands, or declines. */
 static const laid_out declined = {DECLINED, AS_RECORDED};
 
-/* A pool is as fast in either layout. So is a depthwise convolution, unless it has too few channels
- * to fill a vector. */
+/* A pool stays as it is. So does a depthwise convolution with too few channels to fill a vector. */
 static bool wants_channels_last(const chooser *self, const cf_node *node) {
     if (self->laid[node->in[0]].axis == 1) return true;
     if (node->op == CF_OP_POOL) return false;
     const int64_t *weights = self->graph->nodes[node->in[1]].shape.at, groups = node->attrs.at[0];
     return node->mode & CF_CONV_TRANSPOSED || weights[1] > 1 || weights[0] > groups ||
-           node->op == CF_OP_CONV_INT;
+           node->op == CF_OP_CONV_INT || groups >= CF_FEW_LANES;
 }
 
 static laid_out lay_windows(chooser *self, const cf_node *node) {

@@ -49,7 +49,7 @@ typedef struct {
 enum { CF_MAX_SOURCES = 5 };
 
 /* A MATMUL or a library kernel, with its operands. */
-typedef struct {
+typedef struct cf_call {
     int node;
     cf_source in[CF_MAX_SOURCES];
 } cf_call;

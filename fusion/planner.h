@@ -28,6 +28,9 @@ cf_graph cf_choose_layouts(cf_planner *planner, const cf_graph *graph);
 /* The graph with no typed node left. */
 cf_graph cf_decompose(cf_planner *planner, const cf_graph *graph);
 
+/* The graph with its short reductions across rows as elementwise work. */
+cf_graph cf_unroll_reductions(cf_planner *planner, const cf_graph *graph);
+
 /* Removes casts, duplicates and dead nodes, and sets plan->graph and most of plan->fates. */
 void cf_rewrite(cf_planner *planner, const cf_graph *graph);
 
@@ -42,6 +45,9 @@ void cf_chain_products(cf_planner *planner, cf_group *groups);
 
 /* Sets plan->steps. */
 void cf_make_steps(cf_planner *planner, cf_group *groups);
+
+/* The operands of a CF_ITEM_GATHER. */
+const cf_call *cf_bind_gather(cf_planner *planner, const cf_item *item);
 
 /* Lowers a group's items to stages of terms, and binds them. */
 cf_kernel *cf_make_kernel(cf_planner *planner, cf_group *group);

@@ -53,7 +53,7 @@
     X(SECOND_MATMUL, "second_matmul", "its reader is already the epilogue of a matmul")            \
     X(WHOLE_ROWS, "whole_rows", "its reader reduces whole rows, and a matmul finishes a tile at "  \
                                 "a time")                                                          \
-    X(LAYOUT, "layout", "its readers need it in another layout than the convolution before it")    \
+    X(LAYOUT, "layout", "it is made in one layout and read in another, so it is moved once")    \
     X(KERNEL_FULL, "kernel_full", "its reader's kernel has reached the size limit")
 // clang-format on
 

@@ -44,7 +44,9 @@ static value *value_of(lowering *self, cf_item *item) {
 
 static int operand_count(const lowering *self, const value *v) {
     cf_item_kind kind = v->item->kind;
-    return kind == CF_ITEM_LOAD || kind == CF_ITEM_PRODUCT ? 0 : node_of(self, v)->input_count;
+    return kind == CF_ITEM_LOAD || kind == CF_ITEM_PRODUCT || kind == CF_ITEM_GATHER
+               ? 0
+               : node_of(self, v)->input_count;
 }
 
 static int first_stage_from(int ready, bool per_row) { return ready + (ready % 2 == per_row); }
@@ -54,9 +56,9 @@ static void schedule(lowering *self, value *v) {
     v->per_row = self->group->row_extent &&
                  !(cf_map_axes(space, v->item->map) & cf_space_axes(space, CF_ROLE_ROW));
     int count = operand_count(self, v), ready = 0;
-    v->cheap =
-        count == 0 || (v->item->kind == CF_ITEM_OP && value_of(self, v->item->in[0])->cheap &&
-                       cf_is_cheap_cast(self->graph, node_of(self, v)));
+    v->cheap = (count == 0 && v->item->kind != CF_ITEM_GATHER) ||
+               (v->item->kind == CF_ITEM_OP && value_of(self, v->item->in[0])->cheap &&
+                cf_is_cheap_cast(self->graph, node_of(self, v)));
     for (int i = 0; i < count; i++) {
         const value *operand = value_of(self, v->item->in[i]);
         if (!operand->cheap && operand->stage > ready) ready = operand->stage;
@@ -97,8 +99,8 @@ static void classify(cf_operand *operand, cf_stage_kind kind) {
                                              : (cf_walk){0};
     bool vector = operand->written || !is_still(cols);
     operand->access = vector ? CF_ACCESS_VECTOR : is_still(rows) ? CF_ACCESS_SCALAR : CF_ACCESS_ROW;
-    operand->buffered =
-        rows.rank > 1 || (vector && (cols.rank > 1 || (cols.rank == 1 && cf_walk_step(cols) != 1)));
+    operand->buffered = operand->home == CF_HOME_GATHER || rows.rank > 1 ||
+                        (vector && (cols.rank > 1 || (cols.rank == 1 && cf_walk_step(cols) != 1)));
 }
 
 static void weigh_access(const lowering *self, const value *v, const cf_map *map, bool written,
@@ -106,11 +108,13 @@ static void weigh_access(const lowering *self, const value *v, const cf_map *map
     const cf_space *space = &self->group->space;
     if (v->per_row || !cf_map_axes(space, map)) return;
     cf_axis p[CF_MAX_AXES], q[CF_MAX_AXES];
-    cf_operand operand = {.written = written,
+    cf_operand operand = {.home = v->item->kind == CF_ITEM_GATHER ? CF_HOME_GATHER : CF_HOME_MEMORY,
+                          .written = written,
                           .p = cf_map_walk(space, map, &self->tiling.p, p),
                           .q = cf_map_walk(space, map, &self->tiling.q, q)};
     classify(&operand, stage_kind(self, false));
     load->bytes_per_element += cf_dtypes[node_of(self, v)->dtype].size;
+    load->gathers |= operand.home == CF_HOME_GATHER;
     load->buffered |= operand.buffered;
     load->transposed |= !self->group->across && operand.buffered && cf_walk_step(operand.p) == 1;
 }
@@ -127,7 +131,8 @@ static void choose_blocks(lowering *self) {
     const cf_map *maps[2 * MAX_VALUES];
     int map_count = 0;
     for (const value *v = self->values; v < self->values + self->value_count; v++) {
-        if (v->item->kind == CF_ITEM_LOAD) maps[map_count++] = v->item->map;
+        if (v->item->kind == CF_ITEM_LOAD || v->item->kind == CF_ITEM_GATHER)
+            maps[map_count++] = v->item->map;
         if (v->item->stored_in >= 0) maps[map_count++] = v->item->store_map;
     }
     self->tiling = cf_choose_tiling(self->group, maps, map_count);
@@ -219,6 +224,13 @@ static cf_operand memory_operand(lowering *self, int node, const cf_map *map) {
                         .q = cf_map_keep_walk(space, map, &self->tiling.q, keep)};
 }
 
+static cf_operand gathered_operand(lowering *self, const cf_item *item) {
+    cf_operand operand = memory_operand(self, item->node, item->map);
+    operand.home = CF_HOME_GATHER;
+    operand.gather = cf_bind_gather(self->planner, item);
+    return operand;
+}
+
 /* A short row that is broadcast looks the same in every block, if blocks start where it does. */
 static bool repeats(const lowering *self, const cf_operand *operand) {
     const cf_kernel *kernel = self->kernel;
@@ -280,6 +292,8 @@ static uint16_t term_of(lowering *self, value *v) {
             node->dtype == CF_F16 && cf_node_may_overflow(self->graph, node);
     } else {
         cf_operand from = item->kind == CF_ITEM_LOAD ? memory_operand(self, item->node, item->map)
+                          : item->kind == CF_ITEM_GATHER && v->stage == self->number
+                              ? gathered_operand(self, item)
                           : item->kind == CF_ITEM_PRODUCT ? tile_operand(self, v, CF_HOME_PRODUCT)
                                                           : scratch_operand(self, v);
         v->term = add_load(self, add_arg(self, from, false));
@@ -335,7 +349,7 @@ static void emit(lowering *self, value *v) {
     bool reduces = v->item->kind == CF_ITEM_REDUCE;
     if (reduces && v->stage - 1 == self->number) accumulate(self, v);
     if (v->stage != self->number) return;
-    if (v->item->kind == CF_ITEM_OP && !v->cheap) {
+    if (v->item->kind != CF_ITEM_REDUCE && v->item->kind != CF_ITEM_ALIAS && !v->cheap) {
         uint16_t term = term_of(self, v);
         if (v->overwrites) term_of(self, v->overwrites); /* Loaded while it is still there. */
         if (v->kept) add_store(self, add_arg(self, scratch_operand(self, v), true), term);
@@ -376,6 +390,18 @@ static void estimate_cost(cf_kernel *kernel) {
     kernel->streaming = bytes > STREAMING_BYTES;
 }
 
+/* Loops tidy the spare bits of narrower dtypes, so those are no plain copies. */
+static bool only_copies(const cf_stage *stage) {
+    const cf_operand *from = &stage->args[0], *to = &stage->args[1];
+    return stage->kind == CF_STAGE_ALONG && stage->arg_count == 2 && to->written &&
+           (stage->term_count == 2 ||
+            (stage->term_count == 3 && stage->terms[1].op == CF_OP_COPY)) &&
+           from->home == CF_HOME_MEMORY && to->home == CF_HOME_MEMORY && !from->repeats &&
+           from->access == CF_ACCESS_VECTOR && from->buffered != to->buffered &&
+           (from->buffered || from->p.rank == 0 || cf_walk_step(from->p)) &&
+           from->dtype != CF_BOOL && cf_dtypes[from->dtype].bits >= 8;
+}
+
 cf_kernel *cf_make_kernel(cf_planner *planner, cf_group *group) {
     cf_kernel *kernel = CF_NEW(planner->keep, cf_kernel, 1);
     lowering self; /* Not zeroed: it is large, and planning makes very many small kernels. */
@@ -400,6 +426,7 @@ cf_kernel *cf_make_kernel(cf_planner *planner, cf_group *group) {
         if (self.stage.term_count == 0) continue;
         cf_stage *stage = &kernel->stages[kernel->stage_count++];
         *stage = self.stage;
+        stage->copies = only_copies(stage);
         stage->loop = planner->plan->loop_count++;
         stage->terms =
             cf_arena_copy(planner->keep, terms, (size_t)stage->term_count, sizeof *terms);

@@ -18,6 +18,14 @@ static cf_source bind_source(cf_planner *planner, cf_item *item) {
     return source;
 }
 
+const cf_call *cf_bind_gather(cf_planner *planner, const cf_item *item) {
+    cf_call *call = CF_NEW(planner->keep, cf_call, 1);
+    call->node = item->node;
+    for (int i = 0; i < 2; i++)
+        call->in[i] = bind_source(planner, item->in[i]);
+    return call;
+}
+
 static cf_call *bind_call(cf_planner *planner, const cf_group *group) {
     cf_call *call = CF_NEW(planner->keep, cf_call, 1);
     call->node = group->product ? group->product->node : group->root;
@@ -56,11 +64,22 @@ static void count_access(census *self, collector *into, int n, const cf_item *it
         cf_min64(self->step->bytes + elements * cf_dtypes[node->dtype].size, INT64_MAX / 2);
 }
 
+/* A gather reads only the part of its table that it picks. */
+static void discount_table(census *self, const cf_node *node) {
+    self->step->bytes -=
+        cf_max64(0, cf_node_bytes(&self->graph->nodes[node->in[0]]) - cf_node_bytes(node));
+}
+
 /* `inside` is a node that is handed on within the step, and so never reaches memory; or -1. */
 static void count_items(census *self, const cf_group *group, int inside) {
     for (const cf_item *item = group->items; item; item = item->next) {
         if (item->kind != CF_ITEM_LOAD) collect(self, &self->nodes, item->node);
         if (item->node == inside) continue;
+        if (item->kind == CF_ITEM_GATHER) {
+            count_items(self, item->in[0]->group, inside);
+            count_items(self, item->in[1]->group, inside);
+            discount_table(self, &self->graph->nodes[item->node]);
+        }
         if (item->kind == CF_ITEM_LOAD)
             count_access(self, &self->reads, item->node, item, item->map);
         if (item->stored_in >= 0)
@@ -73,9 +92,7 @@ static void count_library_kernel(census *self, const cf_group *group) {
     collect(self, &self->nodes, group->root);
     collect(self, &self->writes, group->root);
     self->step->bytes += cf_node_bytes(node);
-    if (cf_op_is(node->op, CF_PICKS)) /* It reads only the part of its table that it picks. */
-        self->step->bytes -=
-            cf_max64(0, cf_node_bytes(&self->graph->nodes[node->in[0]]) - cf_node_bytes(node));
+    if (cf_op_is(node->op, CF_PICKS)) discount_table(self, node);
 }
 
 static void count_group(census *self, const cf_group *group, int inside) {

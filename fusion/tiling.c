@@ -9,6 +9,7 @@ enum {
     LONG_ENOUGH = 256,       /* Elements that hide the cost of calling a loop. */
     L1_BYTES = 24 << 10,     /* What a block may keep in the first cache, */
     L2_BYTES = 256 << 10,    /* and in the second. */
+    GATHER_BYTES = 96 << 10, /* Of a block with gathers, each of which is slow to start. */
     LANE_BYTES = 64 << 10,   /* Of a reduction's rows of accumulators. */
     DIRECT_BLOCK = 16 << 10, /* Elements in a block that keeps nothing in either. */
     TRANSPOSE_P = 32,

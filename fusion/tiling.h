@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     int64_t bytes_per_element; /* In memory and in scratch. */
     bool buffered, transposed;
+    bool gathers;
     bool one_stage;
     int lanes; /* The fewest rows of accumulators that a reduction across rows rotates, or 0. */
     int threads;

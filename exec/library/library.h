@@ -3,6 +3,7 @@
 #ifndef CF_EXEC_LIBRARY_LIBRARY_H
 #define CF_EXEC_LIBRARY_LIBRARY_H
 
+#include "exec/copy.h"
 #include "exec/threads.h"
 #include "graph/op.h"
 
@@ -30,5 +31,10 @@ size_t cf_library_scratch(const cf_library_call *call, const cf_context *context
 
 /* Sets the error on the calling thread, and the same one at any thread count. */
 cf_status cf_library_run(const cf_library_call *call, const cf_context *context);
+
+/* Elements of a GATHER's result, which has no data, as cf_gather_region would copy them from
+ * `offset`. False if an index is out of range. */
+bool cf_gather_part(const cf_library_call *call, cf_isa isa, int64_t offset, cf_span rows,
+                    cf_span cols, char *dense);
 
 #endif

@@ -84,7 +84,7 @@ static void run_block(void *shared, int thread, int64_t task) {
     run_stage(j, 0, memory, &block);
     j->weighing->convert(j->weighing->shared, thread, &block, memory + j->plan->weights_at);
     run_stage(j, 1, memory, &block);
-    cf_finish_tile(j->epilogue, j->second, thread, &block);
+    cf_finish_tile(j->epilogue, j->second, j->products[1].left.isa, thread, &block);
 }
 
 static void cut_rows(cf_attention_plan *plan, const cf_matmul_call *first, int threads) {

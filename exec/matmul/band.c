@@ -115,7 +115,8 @@ static stager new_stager(const cf_product *product, cf_dtype dtype, const cf_til
                                : (char *)cf_matmul_operand_entry(&product->left, task->batch),
                            {images->outer},
                            channels,
-                           cf_dtypes[images->dtype].size},
+                           cf_dtypes[images->dtype].size,
+                           0},
                 .converts = images->dtype != dtype};
     if (!product->on_bytes) return s;
     s.converts = !cf_left_is(product, dtype);

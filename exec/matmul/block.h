@@ -123,8 +123,8 @@ static inline cf_ahead cf_stream_ahead(const cf_product *product, const cf_strip
 }
 
 /* Hands a finished block to the epilogue, or copies it into the result. */
-void cf_finish_tile(const cf_epilogue *epilogue, const cf_matmul_call *matmul, int thread,
-                    const cf_tile *tile);
+void cf_finish_tile(const cf_epilogue *epilogue, const cf_matmul_call *matmul, cf_isa isa,
+                    int thread, const cf_tile *tile);
 
 /* A stride for lines of `count` elements. It is an odd number of cache lines, so that they do not
  * compete for the same few sets of the cache. */

@@ -102,7 +102,8 @@ static void address_matrix(const work *w, cf_patch patch) {
     cf_copy_region row = {(char *)cf_matmul_operand_entry(left, patch.entry),
                           {left->matrix.outer, patch.outer, 1},
                           {left->matrix.inner, patch.k, patch.depth},
-                          cf_dtypes[left->matrix.dtype].size};
+                          cf_dtypes[left->matrix.dtype].size,
+                          0};
     const int64_t stride = row_stride(w->product->blocking, a);
     char *copy = part(w, LEFT);
     for (int64_t i = 0; i < patch.count; i++, row.rows.first++, copy += stride) {

@@ -53,7 +53,7 @@ static void run_block(const job *j, int thread, cf_tile block, char *scratch) {
     cf_product_block(&j->product, &block, j->range, scratch);
     if (j->range.end < j->matmul->k) return;
     if (s->swapped) block = transpose_tile(&j->product, &block, sums + s->sums_bytes);
-    cf_finish_tile(j->epilogue, j->matmul, thread, &block);
+    cf_finish_tile(j->epilogue, j->matmul, j->product.left.isa, thread, &block);
 }
 
 static cf_tile tile_of(const cf_schedule *s, int64_t task) {

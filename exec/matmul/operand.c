@@ -106,7 +106,8 @@ static void copy_across(const cf_matmul_operand *operand, const char *base, cf_s
     const int64_t most = cf_min64(CF_SQUARE, (int64_t)sizeof staged / CF_SQUARE / size);
     for (int64_t j = 0; j < along.count; j += most) {
         cf_span some = {along.walk, along.first + j, cf_min64(most, along.count - j)};
-        cf_gather_region(operand->isa, &(cf_copy_region){(char *)base, some, lines, size}, staged);
+        cf_gather_region(operand->isa, &(cf_copy_region){(char *)base, some, lines, size, 0},
+                         staged);
         cf_copy_plane_fn *copy = CF_ISA_PICK(operand->isa, cf_copy_plane);
         copy((cf_plane){to + j * size, stride / size, 1}, (cf_plane){staged, 1, lines.count},
              lines.count, some.count, size);
@@ -125,7 +126,7 @@ void cf_copy_panel(const cf_matmul_operand *operand, cf_patch patch, char *to) {
     cf_span along = {operand->matrix.outer, patch.outer, patch.count};
     if (patch.count < operand->width) memset(to, 0, (size_t)(patch.depth * stride));
     if (patch.count == operand->width && !lines_are_nearer(lines, along))
-        cf_gather_region(operand->isa, &(cf_copy_region){(char *)base, lines, along, size}, to);
+        cf_gather_region(operand->isa, &(cf_copy_region){(char *)base, lines, along, size, 0}, to);
     else
         copy_across(operand, base, lines, along, to, stride);
 }
@@ -221,7 +222,9 @@ const char *cf_wide_panel(const cf_matmul_operand *operand, cf_patch patch, char
     int64_t stride = operand->width * cf_dtypes[operand->wide].size;
     if (!operand->packed) {
         /* The kernels compute on the unused lanes too, where a stale subnormal would be slow. */
-        if (patch.count < operand->width) memset(scratch, 0, (size_t)(patch.depth * stride));
+        const int vector_bytes = CF_ISA_PICK(operand->isa, cf_microkernels)->vector_bytes;
+        if (patch.count * cf_dtypes[operand->wide].size + vector_bytes <= stride)
+            memset(scratch, 0, (size_t)(patch.depth * stride));
         cf_read_columns(operand, patch, scratch, stride);
         return scratch;
     }

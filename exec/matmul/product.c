@@ -1,11 +1,10 @@
 /* Readies a product's operands, chooses its microkernels, and sizes its steps to the caches. */
 #include "core/error.h"
 #include "core/residence.h"
+#include "exec/copy.h"
 #include "exec/matmul/bytes.h"
 #include "exec/matmul/quantized.h"
 #include "exec/matmul/weights.h"
-
-#include <string.h>
 
 enum {
     LEFT_BYTES = 256 << 10, /* Of the left operand in a slice. */
@@ -205,17 +204,17 @@ size_t cf_product_fit(const cf_product *product, const cf_task_size *size,
     return (size_t)cf_max64(blockings[0].scratch_bytes, blockings[1].scratch_bytes);
 }
 
-void cf_finish_tile(const cf_epilogue *epilogue, const cf_matmul_call *matmul, int thread,
-                    const cf_tile *tile) {
+void cf_finish_tile(const cf_epilogue *epilogue, const cf_matmul_call *matmul, cf_isa isa,
+                    int thread, const cf_tile *tile) {
     if (epilogue->finish) {
         epilogue->finish(epilogue->shared, thread, tile);
         return;
     }
     const int64_t size = cf_dtypes[matmul->dtype].size;
     int64_t first = (tile->batch * matmul->m + tile->row) * matmul->n + tile->col;
-    for (int64_t i = 0; i < tile->rows; i++)
-        memcpy((char *)epilogue->out + (first + i * matmul->n) * size,
-               (const char *)tile->data + i * tile->stride * size, (size_t)(tile->cols * size));
+    cf_copy_plane_fn *copy = CF_ISA_PICK(isa, cf_copy_plane);
+    copy((cf_plane){(char *)epilogue->out + first * size, matmul->n, 1},
+         (cf_plane){tile->data, tile->stride, 1}, tile->rows, tile->cols, (int)size);
 }
 
 int64_t cf_matmul_nanoseconds(const cf_matmul_call *matmul) {

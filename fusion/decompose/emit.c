@@ -1,6 +1,7 @@
 #include "fusion/decompose/emit.h"
 
 #include "core/scalar.h"
+#include "fusion/kernel.h"
 
 static cf_dims kept(cf_emitter *e, cf_dims dims) {
     return cf_dims_of(cf_arena_copy(e->keep, dims.at, (size_t)dims.count, sizeof *dims.at),
@@ -85,6 +86,13 @@ int cf_emit_reduce(cf_emitter *e, cf_op op, int x, int axis, cf_dims shape) {
                                 .shape = shape,
                                 .attrs = CF_DIMS(cf_extent_product(from, 0, axis), from.at[axis],
                                                  cf_extent_product(from, axis + 1, from.count))});
+}
+
+int cf_emit_fold(cf_emitter *e, cf_op op, int *terms, int count) {
+    for (int half = CF_FEW_LANES / 2; half > 0; half /= 2)
+        for (int i = 0; i < half && i + half < count; i++)
+            terms[i] = cf_emit_op(e, op, (const int[3]){terms[i], terms[i + half]});
+    return terms[0];
 }
 
 int cf_emit_matmul(cf_emitter *e, int a, int b, int64_t batch, int64_t k, cf_dims shape) {

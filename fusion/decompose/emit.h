@@ -41,6 +41,9 @@ int cf_emit_assembly(cf_emitter *e, const int *places, int count, cf_dims shape)
 /* Reduces one axis of x, in a wide dtype, and calls the result `shape`. */
 int cf_emit_reduce(cf_emitter *e, cf_op op, int x, int axis, cf_dims shape);
 
+/* Combines up to CF_FEW_LANES terms as a reduction would, but elementwise. It uses `terms` up. */
+int cf_emit_fold(cf_emitter *e, cf_op op, int *terms, int count);
+
 /* a as [batch, m, k] times b as [batch, k, n]. */
 int cf_emit_matmul(cf_emitter *e, int a, int b, int64_t batch, int64_t k, cf_dims shape);
 

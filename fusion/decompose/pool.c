@@ -9,9 +9,6 @@
 /* Up to so many windows that reach into the padding each get a kernel of their own. */
 enum { MOST_EDGES = 4 };
 
-/* Up to so many taps are combined in registers, as elementwise work. */
-enum { FEW_TAPS = 8 };
-
 /* One axis of a pool. */
 typedef struct {
     cf_op op;
@@ -37,16 +34,13 @@ static windows taps_inside(const cf_emitter *e, const pooling *p, int64_t positi
     return (windows){position, count, first, cf_min64(end, along.kernel)};
 }
 
-/* In the order in which a reduction folds its lanes. `view` is the first tap of every window. */
+/* `view` is the first tap of every window. */
 static int combine_taps(cf_emitter *e, cf_op op, int x, cf_region view, int count, int64_t step) {
     const cf_dtype dtype = cf_emitted(e, x)->dtype;
-    int taps[FEW_TAPS];
+    int taps[CF_FEW_LANES];
     for (int i = 0; i < count; i++, view.offset += step)
         taps[i] = cf_emit_as(e, cf_emit_region(e, CF_OP_VIEW, x, &view), cf_working_dtype(dtype));
-    for (int half = FEW_TAPS / 2; half > 0; half /= 2)
-        for (int i = 0; i < half && i + half < count; i++)
-            taps[i] = cf_emit_op(e, op, (const int[3]){taps[i], taps[i + half]});
-    return cf_emit_as(e, taps[0], dtype);
+    return cf_emit_as(e, cf_emit_fold(e, op, taps, count), dtype);
 }
 
 static int reduce_windows(cf_emitter *e, const pooling *p, windows part) {
@@ -66,7 +60,7 @@ static int reduce_windows(cf_emitter *e, const pooling *p, windows part) {
 
     int64_t tap_stride = along.kernel > 1 ? view.strides[p->axis] * along.dilation : 0;
     cf_region_narrow(&view, p->axis, 0, part.count, along.stride);
-    if (along.kernel <= FEW_TAPS)
+    if (along.kernel <= CF_FEW_LANES)
         return combine_taps(e, p->op, x, view, (int)along.kernel, tap_stride);
     /* The taps come first, so that the positions are what a kernel's lanes run over. */
     cf_region_insert("pool", &view, 0, along.kernel, tap_stride);

@@ -1,0 +1,78 @@
+/* Picks single elements along rows. Where each vector of indices stays within one vector of its
+ * row, as in enlarging an image, it is one load and a permutation. */
+#include "exec/library/picks.h"
+#include "exec/vector.h"
+
+SPECIALISED bool resolve_as(cf_dtype dtype, const cf_column_picks *job,
+                            int64_t *restrict positions) {
+    const uint64_t extent = (uint64_t)job->extent;
+    uint64_t outside = 0;
+    for (int i = 0; i < job->count; i++) {
+        uint64_t position = cf_resolve(cf_index_at(job->indices, i, dtype), (int64_t)extent,
+                                       dtype == CF_I32 || dtype == CF_I64);
+        outside |= position >= extent;
+        positions[i] = (int64_t)position;
+    }
+    return !outside;
+}
+
+static bool resolve(const cf_column_picks *job, int64_t *positions) {
+    switch (job->index_dtype) {
+    case CF_I32: return resolve_as(CF_I32, job, positions);
+    case CF_U32: return resolve_as(CF_U32, job, positions);
+    case CF_I64: return resolve_as(CF_I64, job, positions);
+    default: return resolve_as(CF_U64, job, positions);
+    }
+}
+
+/* Does the leading vectors for as long as that works, and returns how many columns they are. */
+static int permute_vectors(cf_column_picks job, const int64_t *positions) {
+    int done = 0;
+    for (; done + LANES <= job.count; done += LANES) {
+        const int64_t *at = positions + done;
+        const int64_t start = cf_min64(cf_min64(at[0], at[LANES - 1]), job.extent - LANES);
+        uint64_t spread = 0;
+        vec_i32 lanes;
+        for (int i = 0; i < LANES; i++) {
+            spread |= (uint64_t)(at[i] - start);
+            lanes[i] = (int32_t)(at[i] - start);
+        }
+        if (spread >= LANES) break;
+        for (int64_t row = 0; row < job.rows; row++)
+            store(job.to + row * job.to_stride + 4 * done,
+                  permute(load(job.from + row * job.from_stride + 4 * start), lanes));
+    }
+    return done;
+}
+
+SPECIALISED void copy_each(size_t size, cf_column_picks job, const int64_t *positions, int first) {
+    /* The hardware cannot follow picks, so a row that they mostly cover is fetched ahead. */
+    const int64_t bytes = job.extent <= 16 * (job.count - first) ? job.extent * (int64_t)size : 0;
+    for (int64_t row = 0; row < job.rows; row++) {
+        const char *from = job.from + row * job.from_stride;
+        char *to = job.to + row * job.to_stride;
+        for (int64_t at = 0; at < bytes; at += 64)
+            prefetch((uintptr_t)from + (uintptr_t)(2 * job.from_stride + at));
+        _Pragma("GCC unroll 8") for (int i = first; i < job.count; i++) {
+            uint64_t element = 0;
+            memcpy(&element, from + (size_t)positions[i] * size, size);
+            __asm__("" : "+r"(element)); /* Vectors that are built by inserts are slower. */
+            memcpy(to + (size_t)i * size, &element, size);
+        }
+    }
+}
+
+bool CF_ISA_NAME(cf_pick_columns)(const cf_column_picks *job) {
+    int64_t positions[CF_PICK_BLOCK];
+    if (!resolve(job, positions)) return false;
+    const bool permutes = job->size == 4 && job->rows > 1 && job->extent >= LANES;
+    const int first = permutes ? permute_vectors(*job, positions) : 0;
+    switch (first < job->count ? job->size : 0) {
+    case 1: copy_each(1, *job, positions, first); break;
+    case 2: copy_each(2, *job, positions, first); break;
+    case 4: copy_each(4, *job, positions, first); break;
+    case 8: copy_each(8, *job, positions, first); break;
+    default: break;
+    }
+    return true;
+}
