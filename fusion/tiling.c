@@ -136,9 +136,9 @@ static void elementwise_blocks(const cf_group *group, const cf_tiling *tiling,
         kernel->block_p = TRANSPOSE_P;
         kernel->block_q = TRANSPOSE_Q;
     } else {
-        int64_t elements = load->buffered
-                               ? cf_max64(L1_BYTES / load->bytes_per_element, LONG_ENOUGH)
-                               : direct_block(load, kernel);
+        const int64_t budget = load->gathers ? GATHER_BYTES : L1_BYTES;
+        int64_t elements = load->buffered ? cf_max64(budget / load->bytes_per_element, LONG_ENOUGH)
+                                          : direct_block(load, kernel);
         int64_t rows = load->transposed ? cf_min64(kernel->p, SHORT_RUN) : 1;
         int64_t unit = tiling->period * (tiling->period < SHORT_RUN ? 64 : 1);
         kernel->block_q = cf_min64(kernel->q, multiple(cf_quotient(elements, rows), unit));

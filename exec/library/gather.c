@@ -8,7 +8,7 @@ enum { ROWS_AT_ONCE = 64 };
 
 /* Whether single elements are picked along the table's last axis. */
 static bool picks_columns(const cf_picks *job) {
-    return job->inner == 1 && job->form != CF_INDEX_ND && job->column_step == 0 &&
+    return job->inner == 1 && job->size <= 8 && job->form != CF_INDEX_ND && job->column_step == 0 &&
            (job->form == CF_INDEX_SLICES || job->columns >= CF_PICK_BLOCK / 16);
 }
 

@@ -38,12 +38,12 @@ def test_a_gather_fuses_with_its_reader(shape, axis, count, dtype, kind):
     row = random.integers(0, 100, picked.shape[-1]).astype(dtype)
     for device in EVERY_DEVICE:
         x, at, shift = (castfuse.asarray(a, device=device) for a in (table, indices, row))
-        assert_same(castfuse.select(x, axis, at), picked)
-        assert_same(castfuse.select(x, axis, at) + shift, picked + row)
-        assert_same(castfuse.maximum(castfuse.select(x, axis, at), 50), np.maximum(picked, 50))
-        assert_same(castfuse.maximum(castfuse.select(x, axis, at), 50).T, np.maximum(picked, 50).T)
+        assert_same(castfuse.take(x, at, axis), picked)
+        assert_same(castfuse.take(x, at, axis) + shift, picked + row)
+        assert_same(castfuse.maximum(castfuse.take(x, at, axis), 50), np.maximum(picked, 50))
+        assert_same(castfuse.maximum(castfuse.take(x, at, axis), 50).T, np.maximum(picked, 50).T)
     x, at, shift = (castfuse.asarray(a) for a in (table, indices, row))
-    assert len(kernels_of(castfuse.select(x, axis, at) + shift)) == 1
+    assert len(kernels_of(castfuse.take(x, at, axis) + shift)) == 1
 
 
 def test_a_lookup_fuses_into_a_row_kernel():
@@ -54,7 +54,7 @@ def test_a_lookup_fuses_into_a_row_kernel():
         rows = rows * 2
         return rows - rows.max(-1, keepdims=True)
 
-    got = centred(castfuse.select(castfuse.asarray(table), 0, castfuse.asarray(ids)))
+    got = centred(castfuse.take(castfuse.asarray(table), castfuse.asarray(ids), 0))
     assert len(kernels_of(got)) == 1
     assert_same(got, centred(table[ids]))
 
@@ -66,7 +66,7 @@ def test_a_fused_gather_names_a_bad_index(axis):
     for device in EVERY_DEVICE:
         x, at = (castfuse.asarray(a, device=device) for a in (np.ones((64, 64)), indices))
         with pytest.raises(castfuse.Error, match=r"the index 64 at position \[33\]"):
-            np.asarray(castfuse.select(x, axis, at) + 1)
+            np.asarray(castfuse.take(x, at, axis) + 1)
 
 
 def folded(terms):
