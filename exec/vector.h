@@ -472,6 +472,25 @@ SPECIALISED vec permute(vec v, vec_i32 from) {
 #endif
 }
 
+#ifdef __AVX512F__
+#define VECTOR_LOOKS_UP
+/* The two entries of a table of 256 bytes that hold the one in the low byte of each u16. */
+SPECIALISED vec_u16 look_up_pairs(const vec table[4], vec_u16 index) {
+    const native_int pair = (native_int)(index >> 1);
+    return (vec_u16)_mm512_mask_blend_epi16(
+        _mm512_test_epi16_mask((native_int)index, _mm512_set1_epi16(0x80)),
+        _mm512_permutex2var_epi16((native_int)table[0], pair, (native_int)table[1]),
+        _mm512_permutex2var_epi16((native_int)table[2], pair, (native_int)table[3]));
+}
+
+SPECIALISED vec look_up_bytes(const vec table[4], vec bytes) {
+    const vec_u16 even = (vec_u16)bytes, odd = even >> 8;
+    vec_u16 low = look_up_pairs(table, even) >> (even & 1) * 8;
+    vec_u16 high = look_up_pairs(table, odd) << (~odd & 1) * 8;
+    return (vec)((low & 0xff) | (high & 0xff00));
+}
+#endif
+
 /* 128 bits, whatever the vector's width. */
 typedef long long vec_128 __attribute__((vector_size(16)));
 

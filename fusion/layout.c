@@ -217,9 +217,12 @@ static laid_out lay_reduction(chooser *self, const cf_node *node) {
 static laid_out lay_gather(chooser *self, const cf_node *node) {
     laid_out from = self->laid[node->in[0]];
     int64_t axis = node->attrs.at[0];
-    if (from.axis == AS_RECORDED || node->mode != CF_INDEX_SLICES || axis == from.axis ||
-        self->graph->nodes[node->in[1]].shape.count != 1)
+    if (from.axis == AS_RECORDED || node->mode != CF_INDEX_SLICES || axis == from.axis)
         return declined;
+    /* A filter's taps are a second axis of indices. They are summed along whole vectors. */
+    const int index_axes = self->graph->nodes[node->in[1]].shape.count;
+    bool filters = index_axes == 2 && axis > from.axis && node->shape.at[from.axis] >= CF_FEW_LANES;
+    if (index_axes != 1 && !filters) return declined;
     cf_node moved = *node;
     moved.attrs = keep_attrs(self, CF_DIMS(axis - (axis > from.axis)));
     return build(self, moved, (int[]){from.node, as_recorded(self, node->in[1])}, from.axis);

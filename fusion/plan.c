@@ -63,6 +63,7 @@ static void run_passes(cf_planner *planner) {
         graph = cf_give_headroom(planner, &graph);
     graph = cf_choose_layouts(planner, &graph);
     graph = cf_decompose(planner, &graph);
+    graph = cf_tabulate(planner, &graph);
     graph = cf_unroll_reductions(planner, &graph);
     cf_rewrite(planner, &graph);
     cf_group *groups = cf_group_nodes(planner);

@@ -28,6 +28,9 @@ cf_graph cf_choose_layouts(cf_planner *planner, const cf_graph *graph);
 /* The graph with no typed node left. */
 cf_graph cf_decompose(cf_planner *planner, const cf_graph *graph);
 
+/* The graph with its costly functions of one byte as lookups in tables. */
+cf_graph cf_tabulate(cf_planner *planner, const cf_graph *graph);
+
 /* The graph with its short reductions across rows as elementwise work. */
 cf_graph cf_unroll_reductions(cf_planner *planner, const cf_graph *graph);
 

@@ -75,7 +75,7 @@ enum {
  * RANDOM    attrs = seed, stream, bound. u32 or u64 words, uniform below the bound, or over every
  *           value if that is 0. Each depends on the attrs and its position alone.
  * GATHER    Of values of any dtype, by indices of a wide integer dtype. mode = a cf_indexing, and
- *           attrs = its one parameter.
+ *           attrs = its one parameter. The planner also indexes tables of 256 bytes by bytes.
  * SCATTER   As GATHER, with updates that have the shape of GATHER's result. The mode also has a
  *           cf_update << CF_UPDATE_SHIFT; any but assignment needs a wide dtype.
  * SCAN      mode and attrs are a REDUCE's, and the middle axis stays. The dtype is wide.

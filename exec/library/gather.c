@@ -8,7 +8,8 @@ enum { ROWS_AT_ONCE = 64 };
 
 /* Whether single elements are picked along the table's last axis. */
 static bool picks_columns(const cf_picks *job) {
-    return job->inner == 1 && job->size <= 8 && job->form != CF_INDEX_ND && job->column_step == 0 &&
+    return job->inner == 1 && job->size <= 8 && cf_dtypes[job->call->in[1].dtype].size > 1 &&
+           job->form != CF_INDEX_ND && job->column_step == 0 &&
            (job->form == CF_INDEX_SLICES || job->columns >= CF_PICK_BLOCK / 16);
 }
 
@@ -39,6 +40,12 @@ static void gather_columns(cf_picks *job, int64_t row, int64_t step, int64_t row
 static void gather_picks(cf_picks *job, int64_t first, int64_t count, char *to) {
     int64_t offsets[CF_PICK_BLOCK], done;
     const int64_t pitch = job->inner * job->size;
+    const cf_array *in = job->call->in;
+    if (cf_dtypes[in[1].dtype].size == 1) {
+        (*CF_ISA_PICK(job->isa, cf_look_up))((uint8_t *)to, (const uint8_t *)in[1].data + first,
+                                             count, in[0].data);
+        return;
+    }
     for (; count > 0; first += done, count -= done, to += done * pitch) {
         if (picks_columns(job)) {
             int64_t row = cf_quotient(first, job->columns), column = first - row * job->columns;
@@ -112,7 +119,8 @@ cf_status cf_run_gather(const cf_library_call *call, const cf_context *context) 
     cf_picks job;
     cf_describe_picks(&job, call, context->isa);
     if (call->out.size == 0) return cf_check_indices(&job);
-    cf_spread(context, job.rows * job.columns, 1 + 0.1 * (double)(job.inner * job.size),
+    const double locating = cf_dtypes[call->in[1].dtype].size == 1 ? 0 : 1;
+    cf_spread(context, job.rows * job.columns, locating + 0.1 * (double)(job.inner * job.size),
               gather_range, &job);
     return atomic_load(&job.failed) ? cf_check_indices(&job) : CF_OK;
 }

@@ -76,3 +76,15 @@ bool CF_ISA_NAME(cf_pick_columns)(const cf_column_picks *job) {
     }
     return true;
 }
+
+void CF_ISA_NAME(cf_look_up)(uint8_t *to, const uint8_t *bytes, int64_t count,
+                             const uint8_t *table) {
+    int64_t i = 0;
+#ifdef VECTOR_LOOKS_UP
+    vec entries[256 / VECTOR_BYTES];
+    memcpy(entries, table, sizeof entries);
+    for (; i + VECTOR_BYTES <= count; i += VECTOR_BYTES)
+        store((char *)to + i, look_up_bytes(entries, load((const char *)bytes + i)));
+#endif
+    _Pragma("GCC unroll 8") for (; i < count; i++) to[i] = table[bytes[i]];
+}

@@ -64,4 +64,8 @@ typedef struct {
 typedef bool cf_pick_columns_fn(const cf_column_picks *job);
 CF_ISA_DECLARE(cf_pick_columns_fn, cf_pick_columns);
 
+/* Each of `count` bytes as its entry in a table of 256 bytes. */
+typedef void cf_look_up_fn(uint8_t *to, const uint8_t *bytes, int64_t count, const uint8_t *table);
+CF_ISA_DECLARE(cf_look_up_fn, cf_look_up);
+
 #endif

@@ -105,6 +105,28 @@ def test_a_dump_says_why_a_product_stays_in_floats():
     assert [cast["reason"] for cast in report["casts"]] == ["read_as_integers"] * 2
 
 
+@pytest.mark.parametrize(("source", "target"), SIGNS)
+def test_a_costly_function_of_bytes_is_a_table(source, target):
+    x = Quantized(np.random.default_rng(0), source, (131, 257))
+    scale, zero = F32(0.03), target(5)
+
+    def rational(values):
+        return values * values / (abs(values) + F32(1.5))
+
+    def result(device):
+        parameters = (castfuse.asarray(np.asarray(a), device=device) for a in (scale, zero))
+        return castfuse.quantize(rational(x.on(device)), *parameters, dtype=target)
+
+    limits = np.iinfo(target)
+    steps = np.rint(rational(x.centred.astype(F32) * x.scale) / scale) + zero
+    want = np.clip(steps, limits.min, limits.max).astype(target)
+    for device in EVERY_DEVICE:
+        assert_same(result(device), want)
+        assert_same(result(device) // 2, want // 2)
+    divisions = [node for node in report_of(result(None))["planned"] if node["op"] == "div"]
+    assert [node["shape"] for node in divisions] == [[256], [256]]
+
+
 def max_pool(x):
     if isinstance(x, np.ndarray):
         return x.reshape(2, 3, 4, 2, 4, 2).max((3, 5))

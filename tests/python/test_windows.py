@@ -225,6 +225,8 @@ def between_convolutions(random, x, earlier):
         ),
         lambda: castfuse.max_pool(x, 3, strides=2, padding=1),
         lambda: x.reshape(n, c * h, 1, w),
+        lambda: castfuse.resize(x, (n, c, 2 * h, w + 3), "linear"),
+        lambda: castfuse.group_norm(x, 1 + (c % 2 == 0)),
     ]
     return ops[random.integers(len(ops))]()
 
