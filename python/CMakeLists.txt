@@ -35,13 +35,12 @@ endforeach()
 
 if(SKBUILD)
   install(TARGETS castfuse_python LIBRARY DESTINATION castfuse COMPONENT python)
-  find_program(CASTFUSE_PATCHELF patchelf)
-  if(CASTFUSE_PATCHELF AND NOT SKBUILD_STATE STREQUAL "editable")
-    install(SCRIPT ${PROJECT_SOURCE_DIR}/cmake/Bundle.cmake COMPONENT python)
-    install(CODE "castfuse_bundle(\"\${CMAKE_INSTALL_PREFIX}/castfuse/_core.abi3.so\"
-      \"${CASTFUSE_PATCHELF}\" \"${CASTFUSE_xxhash_INCLUDE}/xxhash.h\"
-      \"${CASTFUSE_dlpack_INCLUDE}/dlpack/dlpack.h\")" COMPONENT python)
-  elseif(NOT CASTFUSE_PATCHELF)
-    message(WARNING "There is no patchelf, so the wheel will need the system's libraries.")
-  endif()
+  install(TARGETS castfuse_cli RUNTIME DESTINATION castfuse/bin COMPONENT python)
+  set_target_properties(castfuse_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(PROGRAMS command.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME castfuse COMPONENT python)
+  install(SCRIPT ${PROJECT_SOURCE_DIR}/cmake/Licences.cmake COMPONENT python)
+  install(CODE "castfuse_gather_licences(\"\${CMAKE_INSTALL_PREFIX}/castfuse/libs/licenses\"
+    \"$<TARGET_FILE:castfuse_python>\" \"$<TARGET_FILE:castfuse_cli>\"
+    \"${CASTFUSE_xxhash_INCLUDE}/xxhash.h\" \"${CASTFUSE_dlpack_INCLUDE}/dlpack/dlpack.h\")"
+    COMPONENT python)
 endif()
