@@ -133,7 +133,8 @@ static bool try_streaming(const cf_product *product, cf_patch patch, cf_strip *s
     const cf_microkernel *kernel = product->blocking->streaming;
     if (!kernel || strip->rows > CF_TILE_ROWS || patch.count < product->right.width) return false;
     cf_lines stored = cf_stored_panel(&product->right, patch);
-    if (!stored.data || stored.dtype != kernel->b) return false;
+    if (stored.dtype != kernel->b) kernel = product->blocking->streaming_halved;
+    if (!stored.data || !kernel || stored.dtype != kernel->b) return false;
     int64_t line_bytes = product->right.width * cf_dtypes[stored.dtype].size;
     strip->b = stored;
     strip->depth = patch.depth;

@@ -16,6 +16,7 @@ typedef struct {
     const cf_block_method *method;
     /* The second is for one tile under a panel that comes straight from memory, or NULL. */
     const cf_microkernel *kernel, *streaming;
+    const cf_microkernel *streaming_halved; /* The same, for f32 that is packed as bf16. */
     int32_t max_rows;
     int32_t slice; /* The length of k whose part of `left` stays in the second-level cache. */
     int32_t chunk; /* The length of k whose part of a panel stays in the first. */

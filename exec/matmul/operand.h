@@ -16,6 +16,7 @@ typedef struct {
      */
     const char *packed;
     cf_dtype packed_dtype;
+    bool may_halve; /* It is f32, and is best packed as bf16 if that changes no value. */
 } cf_matmul_operand;
 
 /* Positions `outer` and on by `k` and on, of one batch entry. */

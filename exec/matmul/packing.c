@@ -39,7 +39,7 @@ static packing packing_of(const cf_matmul_operand *operand, cf_form kind, const 
                      .column_bytes = kind == CF_FORM_VNNI ? 4 * cf_vnni_lines(operand->depth)
                                      : kind == CF_FORM_PAIRS
                                          ? 4 * cf_pair_lines(operand->depth)
-                                         : cf_dtypes[matrix->dtype].size * operand->depth,
+                                         : cf_dtypes[operand->packed_dtype].size * operand->depth,
                      .by_k = outermost_stride(matrix->inner) > outermost_stride(matrix->outer)};
 }
 
@@ -50,7 +50,7 @@ int64_t cf_packed_bytes(const cf_matmul_operand *operand, cf_form kind) {
 
 static char *packed_lines(const packing *job, cf_patch patch) {
     return job->packed + (patch.entry * job->columns + patch.outer) * job->column_bytes +
-           patch.k * job->operand->width * cf_dtypes[job->operand->matrix.dtype].size;
+           patch.k * job->operand->width * cf_dtypes[job->operand->packed_dtype].size;
 }
 
 /* Visits a range of whole panels, LINES_AT_ONCE lines of one at a time. */
@@ -69,9 +69,22 @@ static void pair_lines(const cf_matmul_operand *operand, cf_patch patch, char *t
         ->pack_panel(to, cf_wide_panel(operand, patch, staged), patch.depth, 4 * operand->width);
 }
 
+static bool is_halved(const cf_matmul_operand *operand) {
+    return operand->packed_dtype != operand->matrix.dtype;
+}
+
+/* From f32 to bf16, which is its high half. */
+static void halve_lines(const cf_matmul_operand *operand, cf_patch patch, char *to) {
+    uint32_t whole[LINES_AT_ONCE * CF_MAX_PANEL_BYTES / 4];
+    cf_copy_panel(operand, patch, (char *)whole);
+    for (int64_t i = 0, count = patch.depth * operand->width; i < count; i++)
+        ((uint16_t *)to)[i] = (uint16_t)(whole[i] >> 16);
+}
+
 static void pack_lines(const packing *job, cf_patch patch) {
     (job->kind == CF_FORM_VNNI    ? cf_read_vnni
      : job->kind == CF_FORM_PAIRS ? pair_lines
+     : is_halved(job->operand)    ? halve_lines
                                   : cf_copy_panel)(job->operand, patch, packed_lines(job, patch));
 }
 
@@ -171,6 +184,8 @@ static void unpack_lines(const packing *job, cf_patch patch) {
                                   operand->matrix.dtype);
             else if (job->kind == CF_FORM_PAIRS)
                 memcpy(to, from + (k / 2 * operand->width + j) * 4 + (k % 2 ? 0 : 2), 2);
+            else if (is_halved(operand))
+                memcpy((char *)memset(to, 0, 2) + 2, from + (k * operand->width + j) * 2, 2);
             else
                 memcpy(to, from + (k * operand->width + j) * size, (size_t)size);
         }

@@ -1,5 +1,5 @@
 /* Copies a weight into a packed form, and back. In each of these, the operand's batch walk has only
- * its distinct entries. */
+ * its distinct entries, and its packed_dtype is its own dtype, or bf16 for an f32 that fits it. */
 #ifndef CF_EXEC_MATMUL_PACKING_H
 #define CF_EXEC_MATMUL_PACKING_H
 

@@ -102,6 +102,9 @@ void cf_product_init(cf_product *product, const cf_matmul_call *matmul, bool swa
                             .on_bytes = is_of_bytes(matmul)};
     if (matmul->op == CF_OP_MATMUL_BLOCKS) init_blocks(product, matmul, isa);
     if (matmul->op == CF_OP_MATMUL_INT) init_zero_points(product, matmul);
+    /* A convolution reads each weight many times, and would only have to widen it. */
+    product->right.may_halve =
+        !product->windows && product->dtype == CF_F32 && product->right.matrix.dtype == CF_F32;
     product->kernel = choose_microkernel(product, true, context);
     bool in_twos = product->mode == CF_ON_CHANNELS && product->on_bytes;
     if (product->kernel->narrows && !product->bits && !in_twos)
@@ -138,12 +141,11 @@ cf_status cf_product_begin(cf_product *product, const cf_blocking blockings[2],
 
 void cf_product_end(const cf_product *product) { visit_stored_weights(product, cf_buffer_unpin); }
 
-static const cf_microkernel *choose_streaming(const cf_product *product, int64_t rows,
-                                              const cf_context *context) {
+static const cf_microkernel *choose_streaming(const cf_product *product, cf_dtype stored,
+                                              int64_t rows, const cf_context *context) {
     const cf_dtype sum = product->dtype;
     if (product->line_bytes < cf_panel_bytes(context->isa)) return NULL;
-    if (!product->bits)
-        return cf_find_microkernel(context, product->right.matrix.dtype, sum, CF_LAYOUT_STORED);
+    if (!product->bits) return cf_find_microkernel(context, stored, sum, CF_LAYOUT_STORED);
     cf_dtype codes = product->bits == 2 ? CF_U2 : product->bits == 4 ? CF_U4 : CF_U8;
     return rows <= CF_TILE_ROWS ? cf_find_microkernel(context, codes, sum, CF_LAYOUT_BLOCKS) : NULL;
 }
@@ -194,10 +196,15 @@ size_t cf_product_fit(const cf_product *product, const cf_task_size *size,
         cf_blocking *blocking = &blockings[packed];
         const cf_microkernel *kernel =
             packed ? product->kernel : choose_microkernel(product, false, context);
-        *blocking = (cf_blocking){.method = method_for(kernel->layout),
-                                  .kernel = kernel,
-                                  .streaming = choose_streaming(product, size->rows, context),
-                                  .max_rows = (int32_t)size->block_rows[packed]};
+        *blocking = (cf_blocking){
+            .method = method_for(kernel->layout),
+            .kernel = kernel,
+            .streaming =
+                choose_streaming(product, product->right.matrix.dtype, size->rows, context),
+            .streaming_halved = product->right.may_halve
+                                    ? choose_streaming(product, CF_BF16, size->rows, context)
+                                    : NULL,
+            .max_rows = (int32_t)size->block_rows[packed]};
         size_steps(product, size->rows, packed, blocking);
         blocking->method->divide_scratch(product, size, packed, blocking);
     }

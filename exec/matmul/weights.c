@@ -79,6 +79,30 @@ static cf_buffer *find_form(const view *v, int64_t offset) {
     return cf_buffer_find_derived(v->operand.matrix.weight, &key, v->key_bytes);
 }
 
+/* Most checkpoints are trained in bf16 and exported as f32. Packed as what they were, they give the
+ * same bits, and a product of few rows has half as much to fetch. */
+static bool can_be_halved(const view *v) {
+    enum { WORDS_AT_ONCE = 1024 };
+    const cf_buffer *weight = v->operand.matrix.weight;
+    if (!v->operand.may_halve || v->parts != 1) return false;
+    uint32_t bits = 0, word;
+    for (size_t at = 0, words = weight->bytes / 4; at < words && !(bits & 0xffff);)
+        for (size_t end = at + WORDS_AT_ONCE < words ? at + WORDS_AT_ONCE : words; at < end; at++) {
+            memcpy(&word, (const char *)weight->data + 4 * at, 4);
+            bits |= word;
+        }
+    return !(bits & 0xffff);
+}
+
+/* The operand, as one of the view's forms holds it. A halved form is known by its size. */
+static cf_matmul_operand operand_in(const view *v, const cf_buffer *form) {
+    cf_matmul_operand operand = operand_of(v);
+    operand.packed_dtype = operand.matrix.dtype;
+    if ((int64_t)form->bytes < cf_packed_bytes(&operand, (cf_form)v->key.kind))
+        operand.packed_dtype = CF_BF16;
+    return operand;
+}
+
 /* How many such views make up the weight, or 0 if the view is not worth packing. Forms last as long
  * as their weight. A slice whose length follows the input's would leave one for every length, so
  * only equal parts are packed; and a thin matrix would be mostly padding. */
@@ -145,10 +169,11 @@ static bool tiles_the_weight(view *v) {
 
 static void restore(const cf_restorer *recipe, cf_buffer *weight) {
     const view *v = (const view *)recipe;
-    cf_matmul_operand operand = operand_of(v);
     for (int64_t part = 0; part < v->parts; part++) {
+        const cf_buffer *form = find_form(v, part * v->step);
+        cf_matmul_operand operand = operand_in(v, form);
         operand.matrix.data = (const char *)weight->data + part * v->step;
-        cf_unpack(&operand, (cf_form)v->key.kind, find_form(v, part * v->step)->data);
+        cf_unpack(&operand, (cf_form)v->key.kind, form->data);
     }
 }
 
@@ -176,10 +201,11 @@ static cf_status evict(const view *v) {
 static cf_status pack(view *v, const cf_context *context) {
     cf_matmul_operand operand = operand_of(v);
     cf_buffer *weight = operand.matrix.weight;
+    cf_buffer_restore(weight);
+    operand.packed_dtype = can_be_halved(v) ? CF_BF16 : operand.matrix.dtype;
     cf_buffer *form = cf_slab_buffer((size_t)cf_packed_bytes(&operand, (cf_form)v->key.kind));
     cf_derived *entry = form ? cf_derived_new(&v->key, v->key_bytes, form) : NULL;
     if (!entry) return CF_ERR_MEMORY;
-    cf_buffer_restore(weight);
     if (v->parts == 1 && can_replace(v) && evict(v) != CF_OK) {
         cf_derived_free(entry);
         return CF_ERR_MEMORY;
@@ -219,12 +245,12 @@ cf_status cf_use_packed_weights(cf_matmul_operand *operand, cf_form kind,
     view v;
     if (!weight || !(v.key_bytes = make_key(operand, kind, &v.key))) return CF_OK;
     cf_buffer *form = cf_buffer_find_derived(weight, &v.key, v.key_bytes);
+    v.operand = *operand;
     if (!form || cf_buffer_can_be_evicted(weight)) {
-        v.operand = *operand;
         CF_TRY(bring_up_to_date(&v, form != NULL, context));
         if (!(form = find_form(&v, v.key.offset))) return CF_OK;
     }
     operand->packed = form->data;
-    operand->packed_dtype = operand->matrix.dtype;
+    operand->packed_dtype = operand_in(&v, form).packed_dtype;
     return CF_OK;
 }

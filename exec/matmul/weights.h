@@ -1,4 +1,5 @@
-/* Weights that are read again and again are packed into panels once, at their own width. */
+/* Weights that are read again and again are packed into panels once, at their own width; or as
+ * bf16, if that holds every value of an f32 one. */
 #ifndef CF_EXEC_MATMUL_WEIGHTS_H
 #define CF_EXEC_MATMUL_WEIGHTS_H
 

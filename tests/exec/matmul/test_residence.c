@@ -1,5 +1,6 @@
 /* A packed weight replaces the stored one, which comes back when anything needs it. */
 #include "castfuse/castfuse.h"
+#include "exec/matmul/weights.h"
 #include "tests/support/op_table.h"
 
 #include <pthread.h>
@@ -12,13 +13,17 @@ typedef struct {
     cf_dtype dtype;
     int k, n;
     bool transposed;
-    int parts; /* It is multiplied in so many slices of its columns. */
+    int parts;      /* It is multiplied in so many slices of its columns. */
+    bool fits_bf16; /* Or else its last element alone does not. */
 } layout;
 
 static const layout layouts[] = {
-    {CF_F32, 131, 203, false, 1},   {CF_F32, 131, 203, true, 1},   {CF_F32, 131, 201, false, 3},
-    {CF_F32, 131, 201, true, 3},    {CF_I8, 515, 203, false, 1},   {CF_U8, 515, 203, true, 1},
-    {CF_F32, 130, 17001, false, 1}, {CF_F32, 130, 17001, true, 1},
+    {CF_F32, 131, 203, false, 1, false},   {CF_F32, 131, 203, true, 1, true},
+    {CF_F32, 131, 201, false, 3, true},    {CF_F32, 131, 201, true, 3, false},
+    {CF_I8, 515, 203, false, 1, true},     {CF_U8, 515, 203, true, 1, true},
+    {CF_F32, 130, 17001, false, 1, true},  {CF_F32, 130, 17001, true, 1, false},
+    {CF_F32, 131, 203, false, 1, true},    {CF_F32, 131, 203, true, 1, false},
+    {CF_F32, 130, 17001, false, 1, false},
 };
 
 typedef struct {
@@ -30,6 +35,7 @@ typedef struct {
 } weight;
 
 static int value_at(const layout *is, int k, int n) {
+    if (!is->fits_bf16 && k == is->k - 1 && n == is->n - 1) return 257;
     return (k * 7 + n * 13) % 251 - (is->dtype == CF_U8 ? 0 : 125);
 }
 
@@ -129,6 +135,27 @@ START_TEST(a_packed_weight_leaves_memory_and_comes_back) {
 }
 END_TEST
 
+START_TEST(f32_is_packed_as_bf16_only_if_that_holds_it) {
+    enum { SIDE = 128 };
+    static float values[SIDE * SIDE];
+    values[SIDE * SIDE - 1] = _i ? 256 : 257;
+    cf_buffer *buffer = cf_buffer_borrow(values, sizeof values, CF_BORROW_WEIGHT, NULL, NULL);
+    const cf_axis axes[] = {{SIDE, 1}, {SIDE, SIDE}};
+    const cf_matrix matrix = {.data = values,
+                              .dtype = CF_F32,
+                              .outer = {1, &axes[0]},
+                              .inner = {1, &axes[1]},
+                              .weight = buffer};
+    const cf_context context = {.isa = cf_cpu_isa(), .threads = 1};
+    cf_matmul_operand operand = cf_matmul_operand_of(&matrix, SIDE, SIDE, CF_F32, context.isa);
+    operand.may_halve = true;
+    for (int use = 0; use < 2; use++)
+        ck_assert_ok(cf_use_packed_weights(&operand, CF_FORM_PANELS, &context));
+    ck_assert(operand.packed && operand.packed_dtype == (_i ? CF_BF16 : CF_F32));
+    cf_buffer_release(buffer);
+}
+END_TEST
+
 START_TEST(data_that_has_been_shown_stays) {
     weight w = weight_of(layouts[0]);
     ck_assert(multiplies_rightly(&w) && multiplies_rightly(&w));
@@ -185,6 +212,7 @@ Suite *test_suite(void) {
     Suite *suite = test_suite_with_device("residence", &tests);
     tcase_add_loop_test(tests, a_packed_weight_leaves_memory_and_comes_back, 0,
                         TEST_COUNT(layouts));
+    tcase_add_loop_test(tests, f32_is_packed_as_bf16_only_if_that_holds_it, 0, 2);
     tcase_add_test(tests, data_that_has_been_shown_stays);
     tcase_add_test(tests, an_evicted_weight_serves_as_a_left_operand);
     tcase_add_loop_test(tests, threads_multiply_and_read_while_it_is_packed, 0, 5);
