@@ -10,7 +10,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { MAX_IDLE = 64, GRAIN = 64 << 10, ALWAYS_KEPT = 4 << 20 };
+/* A decoder gives back two caches for each of its layers at every step, and then takes as many. */
+enum { MAX_IDLE = 512, GRAIN = 64 << 10, ALWAYS_KEPT = 4 << 20 };
 static const size_t most_idle_bytes = (size_t)1 << 30;
 
 typedef struct {
