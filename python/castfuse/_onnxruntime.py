@@ -16,6 +16,8 @@ __all__ = [
     "get_all_providers",
     "get_available_providers",
     "get_device",
+    "get_version_string",
+    "preload_dlls",
     "replace_onnxruntime",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
@@ -49,6 +51,15 @@ def get_device() -> str:
     return "CPU"
 
 
+def get_version_string() -> str:
+    """Return the version of ONNX Runtime whose interface castfuse follows."""
+    return _INTERFACE_VERSION
+
+
+def preload_dlls(*args: object, **kwargs: object) -> None:
+    """Do nothing: castfuse needs no GPU's libraries."""
+
+
 def set_default_logger_severity(level: int) -> None:
     """Do nothing: castfuse writes no log."""
 
@@ -79,11 +90,12 @@ def replace_onnxruntime() -> None:
     api = {name: getattr(module, name) for module in modules for name in module.__all__}
     real = importlib.util.find_spec("onnxruntime")
     tools = list(real.submodule_search_locations or ()) if real else []
+    capi = tuple(os.path.join(folder, "capi") for folder in tools)
     # Searching our own folder first is how `import onnxruntime.backend` finds backend.py.
     folders = [os.path.dirname(__file__), *tools]
     _install("onnxruntime", {**api, "__version__": _INTERFACE_VERSION, "__path__": folders})
-    _install("onnxruntime.capi", {"__path__": []})
-    quantiser = functools.partial(_quantiser, tuple(tools))
+    _install("onnxruntime.capi", {"__path__": list(capi)})
+    quantiser = functools.partial(_quantiser, capi)
     for name in ("onnxruntime_pybind11_state", "_pybind_state", "onnxruntime_inference_collection"):
         _install(f"onnxruntime.capi.{name}", api | _EXCEPTIONS | {"__getattr__": quantiser})
 
@@ -98,8 +110,7 @@ def _quantiser(folders: tuple[str, ...], name: str) -> Any:
 
 @functools.cache
 def _real_library(folders: tuple[str, ...]) -> ModuleType | None:
-    paths = [os.path.join(folder, "capi") for folder in folders]
-    spec = PathFinder.find_spec("onnxruntime_pybind11_state", paths)
+    spec = PathFinder.find_spec("onnxruntime_pybind11_state", folders)
     if not spec or not spec.loader:
         return None
     library = importlib.util.module_from_spec(spec)

@@ -49,6 +49,7 @@ castfuse.replace_onnxruntime()
 
 import numpy as np
 from onnxruntime import quantization
+from onnxruntime.capi import build_and_package_info
 from onnxruntime.transformers.fusion_options import FusionOptions
 
 class Samples(quantization.CalibrationDataReader):
@@ -57,6 +58,7 @@ class Samples(quantization.CalibrationDataReader):
     def get_next(self):
         return self.left.pop()
 
+quantization.quant_pre_process(sys.argv[1], sys.argv[1], skip_symbolic_shape=True)
 quantization.quantize_static(sys.argv[1], sys.argv[2], Samples())
 assert "onnxruntime_pybind11_state" not in open("/proc/self/maps").read()
 from onnxruntime.capi._pybind_state import quantize_matmul_4bits
