@@ -335,3 +335,16 @@ def test_a_notebook_shows_the_graph_until_there_are_values():
     for _ in range(201):
         y = cf.sin(y)
     assert list(y._repr_mimebundle_()) == ["text/html"]
+
+
+@pytest.mark.parametrize("rows", [1, 7, 200])
+@pytest.mark.parametrize("columns", [20, 203])
+def test_weights_that_fit_bf16_keep_their_bits_once_packed(rows, columns):
+    chance = np.random.default_rng(rows)
+    values = chance.normal(size=(300, columns)).astype("bfloat16").astype(np.float32)
+    x = chance.normal(size=(rows, 300)).astype(np.float32)
+    weight = cf.asarray(values, weight=True)
+    unpacked, *packed = [(cf.asarray(x) @ weight).numpy() for _ in range(3)]
+    np.testing.assert_allclose(unpacked, x.astype(np.float64) @ values, atol=1e-3)
+    for result in packed:
+        assert_same(result, unpacked)
