@@ -21,6 +21,16 @@ void *cf_pages_map(size_t bytes, int flags) {
     return start + head;
 }
 
+/* Left to choose the place, the kernel might split the huge pages. A failure may have unmapped the
+ * new place, which another thread could then take, so that is left alone. */
+void *cf_pages_grow(void *start, size_t bytes, size_t new_bytes) {
+    void *place = cf_pages_map(new_bytes, 0);
+    if (place && mremap(start, bytes, new_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, place) == place)
+        return place;
+    munmap(start, bytes);
+    return NULL;
+}
+
 void cf_pages_drop(const void *start, size_t bytes) {
     size_t page = page_bytes(), head = -(uintptr_t)start % page;
     if (bytes < head + page) return;

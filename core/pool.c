@@ -53,14 +53,29 @@ static int best_idle(size_t bytes) {
     return best;
 }
 
+/* The largest of the large blocks that are too small. */
+static int best_outgrown(size_t bytes) {
+    int best = -1;
+    for (int i = 0; i < pool.count; i++) {
+        size_t size = pool.idle[i].bytes;
+        if (size >= CF_HUGE_PAGE && size < bytes && (best < 0 || size >= pool.idle[best].bytes))
+            best = i;
+    }
+    return best;
+}
+
 static idle_block take_locked(size_t bytes) {
     int index = best_idle(bytes);
     if (index >= 0) return remove_idle(index);
+    /* As inputs get longer, each run then faults in only the end of its workspace. */
+    index = best_outgrown(bytes);
+    idle_block outgrown = index >= 0 ? remove_idle(index) : (idle_block){0};
     /* All the pages together stay within twice the most that was ever in use at once, so sizes
      * that keep growing do not leave every earlier one resident. */
     size_t used = pool.used_bytes + bytes, peak = used > pool.peak_bytes ? used : pool.peak_bytes;
     shrink(2 * peak - used + ALWAYS_KEPT);
-    void *start = cf_pages_map(bytes, 0);
+    void *start = outgrown.start ? cf_pages_grow(outgrown.start, outgrown.bytes, bytes)
+                                 : cf_pages_map(bytes, 0);
     if (!start) {
         shrink(0);
         start = cf_pages_map(bytes, 0);

@@ -75,7 +75,7 @@ static bool is_halved(const cf_matmul_operand *operand) {
 
 /* From f32 to bf16, which is its high half. */
 static void halve_lines(const cf_matmul_operand *operand, cf_patch patch, char *to) {
-    uint32_t whole[LINES_AT_ONCE * CF_MAX_PANEL_BYTES / 4];
+    _Alignas(CF_ALIGNMENT) uint32_t whole[LINES_AT_ONCE * CF_MAX_PANEL_BYTES / 4];
     cf_copy_panel(operand, patch, (char *)whole);
     for (int64_t i = 0, count = patch.depth * operand->width; i < count; i++)
         ((uint16_t *)to)[i] = (uint16_t)(whole[i] >> 16);
