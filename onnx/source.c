@@ -94,7 +94,7 @@ static bool is_as_opened(const cf_onnx_source *source) {
 static cf_status read_range(cf_onnx_source *source, size_t start, size_t end) {
     if (end > source->bytes.size) end = source->bytes.size;
     source->fetched_bytes += end - start;
-    size_t total = all_fetched_bytes += end - start;
+    size_t total = atomic_fetch_add(&all_fetched_bytes, end - start) + (end - start);
     /* The system would grant the pages, and kill the process when it wrote to them. */
     if (source->kind == CF_SOURCE_READ && total > BLOCK &&
         total > (uint64_t)cf_machine_memory_bytes())

@@ -103,6 +103,17 @@ def resnet18() -> Architecture:
     return of_signals(model, "pixel_values", (3, 224, 224))
 
 
+def resnet50() -> Architecture:
+    model = transformers.ResNetForImageClassification(transformers.ResNetConfig(num_labels=1000))
+    return of_signals(model, "pixel_values", (3, 224, 224))
+
+
+def mobilenet() -> Architecture:
+    config = transformers.MobileNetV2Config(num_labels=1000, tf_padding=False)
+    model = transformers.MobileNetV2ForImageClassification(config)
+    return of_signals(model, "pixel_values", (3, 224, 224))
+
+
 def vit() -> Architecture:
     config = transformers.ViTConfig(
         hidden_size=192, num_attention_heads=3, intermediate_size=768, num_labels=1000

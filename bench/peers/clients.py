@@ -1,6 +1,6 @@
 """Times unmodified clients of ONNX Runtime: python -m bench.peers.clients FOLDER
 
-It needs optimum-onnx and sentence-transformers. The first run takes the models from the model hub,
+It needs optimum-onnx, sentence-transformers and piper-tts. The first run takes the models from the model hub,
 and exports them to FOLDER. Each engine has a process of its own, with default options, and the two
 take turns at each request. No request has the shapes of an earlier one, and the answers must agree.
 """
@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 
 ENGINES = ("castfuse", "onnxruntime")
+VOICES = "rhasspy/piper-voices"
 NEW_TOKENS, SENTENCES = 32, 64
 SETTLING_SECONDS = 0.1  # The other engine's threads spin for a while after its turn.
 WORDS = """the a our every old small green quiet river town teacher market winter garden train
@@ -77,11 +78,28 @@ def embedding(folder: Path) -> Client:
     return serve
 
 
+def speech(folder: Path) -> Client:
+    from huggingface_hub import hf_hub_download
+    from piper import PiperVoice, SynthesisConfig
+
+    name = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    files = [hf_hub_download(VOICES, name + ending, local_dir=folder) for ending in ("", ".json")]
+    voice, noiseless = PiperVoice.load(*files), SynthesisConfig(noise_scale=0, noise_w_scale=0)
+
+    def serve(number: int) -> Any:
+        chunks = voice.synthesize(words(6 + 2 * number, random.Random(number)), noiseless)
+        return np.concatenate([chunk.audio_float_array for chunk in chunks])
+
+    return serve
+
+
 @dataclass(frozen=True)
 class Workload:
     repo: str
     task: str
     load: Callable[[Path], Client]
+    needs_export: bool = True
+    tolerance: float = 1e-4
 
     def folder(self, exports: Path) -> Path:
         return exports / f"{self.repo.partition('/')[2]}.{self.task}"
@@ -93,6 +111,7 @@ WORKLOADS = {
     ),
     "t5": Workload("google-t5/t5-small", "text2text-generation-with-past", seq2seq),
     "minilm": Workload("sentence-transformers/all-MiniLM-L6-v2", "feature-extraction", embedding),
+    "piper": Workload(VOICES, "text-to-speech", speech, needs_export=False, tolerance=2e-3),
 }
 
 
@@ -138,7 +157,7 @@ def measure(workload: Workload, folder: Path, requests: int) -> list[list[float]
             turns = [
                 w.submit(timed, e, workload, folder, number).result() for e, w in workers.items()
             ]
-            if not np.allclose(turns[0][1], turns[1][1], rtol=0, atol=1e-4):
+            if not np.allclose(turns[0][1], turns[1][1], rtol=0, atol=workload.tolerance):
                 sys.exit(f"the engines' answers to request {number} differ")
             for column, (seconds, _) in zip(times, turns, strict=True):
                 column.append(seconds)
@@ -153,7 +172,8 @@ def main() -> None:
     options = parser.parse_args()
     for name in options.only:
         workload = WORKLOADS[name]
-        if not (folder := workload.folder(options.folder)).exists():
+        folder = workload.folder(options.folder)
+        if workload.needs_export and not folder.exists():
             with new_process() as exporter:
                 exporter.submit(export, workload, folder).result()
         if options.requests > 0:

@@ -1,22 +1,34 @@
 """Exports the models that bench.peers.models times: python -m bench.peers.export FOLDER [NAME...]
 
-It needs torch, transformers, onnxscript and onnxruntime, downloads nothing, and writes 1.6 GB. Each
+It needs torch, transformers, onnxscript and onnxruntime, downloads nothing, and writes 1.8 GB. Each
 model gets a folder in the layout of ONNX's tests, with PyTorch's f32 result as the expected one.
 """
 
 import argparse
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import ml_dtypes
 import onnx
 import torch
-from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxruntime.quantization import QuantType, quantize_dynamic, quantize_static
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.onnx_model import OnnxModel
 
-from .architectures import Architecture, Feeds, bert, gpt2, llama, resnet18, vit, whisper
+from .architectures import (
+    Architecture,
+    Feeds,
+    bert,
+    gpt2,
+    llama,
+    mobilenet,
+    resnet18,
+    resnet50,
+    vit,
+    whisper,
+)
 
 
 def convert_to_f16(path: Path) -> None:
@@ -27,6 +39,13 @@ def convert_to_f16(path: Path) -> None:
 
 def quantize_to_int8(path: Path) -> None:
     quantize_dynamic(path, path, weight_type=QuantType.QInt8)
+
+
+def quantize_statically(path: Path) -> None:
+    """For a model of images, calibrated on noise like that which it is timed on."""
+    samples = ({"pixel_values": torch.randn(1, 3, 224, 224).numpy()} for _ in range(2))
+    reader = SimpleNamespace(get_next=lambda: next(samples, None))
+    quantize_static(path, path, reader, per_channel=True, activation_type=QuantType.QUInt8)
 
 
 def quantize_to_4_bits(path: Path) -> None:
@@ -53,8 +72,12 @@ RECIPES = {
     "llama_f32": Recipe(llama, torch.float32, 20),
     "llama_f16": Recipe(llama, torch.float16, 17),
     "llama_4bit": Recipe(llama, torch.float32, 20, quantize_to_4_bits),
+    "mobilenet_f32": Recipe(mobilenet, torch.float32, 17),
+    "mobilenet_int8": Recipe(mobilenet, torch.float32, 17, quantize_statically),
     "resnet18_f32": Recipe(resnet18, torch.float32, 17),
     "resnet18_f16": Recipe(resnet18, torch.float16, 17),
+    "resnet50_f32": Recipe(resnet50, torch.float32, 17),
+    "resnet50_int8": Recipe(resnet50, torch.float32, 17, quantize_statically),
     "vit_f32": Recipe(vit, torch.float32, 17),
     "whisper_f16": Recipe(whisper, torch.float16, 20),
 }

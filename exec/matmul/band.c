@@ -113,7 +113,7 @@ static stager new_stager(const cf_product *product, cf_dtype dtype, const cf_til
                 .source = {product->producer
                                ? NULL
                                : (char *)cf_matmul_operand_entry(&product->left, task->batch),
-                           {images->outer},
+                           {images->outer, 0, 0},
                            channels,
                            cf_dtypes[images->dtype].size,
                            0},
