@@ -36,11 +36,10 @@ cf_tensor *cf_attend(const cf_attending *a) {
                      a->query);
 }
 
-void cf_give_scores(cf_import *node, const cf_attending *a, cf_scores_stage stage) {
-    if (!cf_wants_output(node, 3)) return;
-    cf_tensor *scores = cf_attention_scores(in_common_dtype(a, a->query),
-                                            in_common_dtype(a, a->key), stage, &a->options);
-    cf_set_output(node, 3, converted(scores, cf_input_dtype(node, 0)));
+cf_tensor *cf_scores_of(const cf_attending *a, cf_scores_stage stage) {
+    return cast_like(cf_attention_scores(in_common_dtype(a, a->query), in_common_dtype(a, a->key),
+                                         stage, &a->options),
+                     a->query);
 }
 
 static cf_tensor *heads_of(cf_import *node, int index, const char *count) {
@@ -93,7 +92,7 @@ static cf_tensor *import_attention(cf_import *node) {
             cf_sub(converted(a.options.lengths, CF_I64), cf_int(extent_of(a.query, 2)));
     cf_set_output(node, 1, a.key);
     cf_set_output(node, 2, a.value);
-    cf_give_scores(node, &a, (cf_scores_stage)stage);
+    if (cf_wants_output(node, 3)) cf_set_output(node, 3, cf_scores_of(&a, (cf_scores_stage)stage));
     cf_tensor *y = cf_attend(&a);
     return cf_input_shape(node, QUERY).count == 3 ? cf_merge_heads(y) : y;
 }

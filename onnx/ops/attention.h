@@ -12,11 +12,9 @@ typedef struct {
     cf_attention_options options;
 } cf_attending;
 
-/* Gives the queries' dtype. */
+/* These two give the queries' dtype. */
 cf_tensor *cf_attend(const cf_attending *attending);
-
-/* Sets output 3 to the scores, in the dtype of input 0, if it is wanted. */
-void cf_give_scores(cf_import *node, const cf_attending *attending, cf_scores_stage stage);
+cf_tensor *cf_scores_of(const cf_attending *attending, cf_scores_stage stage);
 
 /* The node's scale in com.microsoft's way, and in LinearAttention's: 0 stands for the default. */
 static inline double scale_attr(const cf_import *node) {

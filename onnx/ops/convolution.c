@@ -10,16 +10,21 @@ static cf_tensor *convolve(cf_import *node, cf_tensor *x, cf_tensor *weights, cf
     return cf_conv(x, weights, bias, count_attr(node, "group", 1), &window);
 }
 
+/* The variant is true if the channels are last, in the weights too. */
 static cf_tensor *import_conv(cf_import *node) {
     if (!cf_expect_one_dtype(node, 0, 3)) return NULL;
-    return convolve(node, cf_input(node, 0), cf_input(node, 1), cf_input(node, 2));
+    bool last = cf_variant(node);
+    return channels_back(convolve(node, channels_first(cf_input(node, 0), last),
+                                  channels_first(cf_input(node, 1), last), cf_input(node, 2)),
+                         last);
 }
 
+/* The variant is true if the channels are last, except in the weights. */
 static cf_tensor *import_fused_conv(cf_import *node) {
-    cf_tensor *x = cf_input(node, 0), *wide = widened(x);
+    cf_tensor *x = cf_input(node, 0), *wide = channels_first(widened(x), cf_variant(node));
     cf_tensor *y = convolve(node, wide, cast_like(cf_input(node, 1), wide),
                             cast_like(cf_input(node, 2), wide));
-    y = plus_optional(y, cf_input(node, 3));
+    y = plus_optional(channels_back(y, cf_variant(node)), cf_input(node, 3));
     if (!*cf_attr_string(node, "activation", "")) return cast_like(y, x);
     cf_reals given = cf_attr_floats(node, "activation_params");
     cf_reals second = {given.count > 1, given.count > 1 ? given.at + 1 : NULL};
@@ -132,6 +137,9 @@ const cf_importer cf_convolution_importers[] = {
     {"com.microsoft.ConvTransposeWithDynamicPads", 1, {2, 4}, 1,
      "auto_pad:s dilations:I group:i kernel_shape:I output_padding:I strides:I",
      import_conv_transpose, true},
+    {"com.microsoft.NhwcConv", 1, {2, 3}, 1, CF_CONV_ATTRIBUTES, import_conv, true},
+    {"com.microsoft.NhwcFusedConv", 1, {2, 4}, 1,
+     CF_CONV_ATTRIBUTES " activation:s activation_params:F", import_fused_conv, true},
     {0},
 };
 // clang-format on

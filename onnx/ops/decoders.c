@@ -1,4 +1,4 @@
-/* The short chains of a decoder's layers that com.microsoft has a name for. Each works in f32. */
+/* The short chains of a decoder's layers that com.microsoft has a name for. Floats work in f32. */
 #include "onnx/ops/operands.h"
 
 #include <math.h>
@@ -97,6 +97,42 @@ static cf_tensor *import_engram_gate(cf_import *node) {
     return like_input(node, y);
 }
 
+/* Hashes each token with the one, two or more before it, for the rows of Engram's tables. */
+static cf_tensor *import_ngram_hashes(cf_import *node) {
+    enum { IDS, MULTIPLIERS, SIZES, PAST, OFFSETS, END_ID, SEGMENTS, LONGEST = 64 };
+    int64_t reach =
+        cf_bounded(node, "max_ngram_size", cf_attr_int(node, "max_ngram_size", 0), 2) - 1;
+    if (reach >= LONGEST)
+        return cf_refuse(node, CF_ERR_LIMIT, "max_ngram_size passes the limit of %d", LONGEST);
+    if (cf_has_input(node, SEGMENTS))
+        return cf_refuse(node, CF_ERR_UNSUPPORTED, "the input segment_ids is not implemented");
+    int64_t heads = count_attr(node, "n_head_per_ngram", 1);
+    cf_tensor *ids = cf_input(node, IDS), *past = cf_input(node, PAST),
+              *end = cf_input(node, END_ID);
+    if (!cf_expect_rank(node, IDS, 2, 2) || !cf_expect_integers(node, IDS) ||
+        !cf_expect_extents(node, PAST, CF_DIMS(-1, reach)))
+        return NULL;
+    cf_tensor *all = past ? joined(past, ids, 1)
+                          : cf_pad_one_axis(ids, 1, reach, 0,
+                                            end ? end : cf_int(cf_attr_int(node, "pad_id", 0)));
+    int64_t count = extent_of(ids, 1);
+    cf_set_output(node, 1, part_of(all, 1, count, reach));
+    cf_tensor *multipliers = cf_input(node, MULTIPLIERS),
+              *mix = cf_mul(ids, entry_of(multipliers, 0, 0));
+    cf_tensor *mixes[LONGEST], *ended = cf_bool(false);
+    for (int64_t back = 1; back <= reach; back++) {
+        cf_tensor *earlier = part_of(all, 1, reach - back, count);
+        if (end && cf_attr_int(node, "reset_on_eos", 0)) {
+            ended = cf_logical_or(ended, cf_equal(earlier, end));
+            earlier = cf_where(ended, end, earlier);
+        }
+        mix = cf_bitwise_xor(mix, cf_mul(earlier, entry_of(multipliers, 0, back)));
+        mixes[back - 1] = cf_repeat_dim(insert_axis(mix, 2), 2, heads);
+    }
+    return plus_optional(cf_remainder(cf_cat(mixes, (size_t)reach, 2), cf_input(node, SIZES)),
+                         cf_input(node, OFFSETS));
+}
+
 // clang-format off
 const cf_importer cf_decoder_importers[] = {
     {"com.microsoft.GatedRMSNorm", 1, {3, 3}, 1, "activation:s epsilon:f", import_gated_norm, 0},
@@ -108,6 +144,8 @@ const cf_importer cf_decoder_importers[] = {
      import_pre_mix, 0},
     {"com.microsoft.HyperConnectionPostMix", 1, {3, 4}, 1, "num_branches:i", import_post_mix, 0},
     {"com.microsoft.EngramGate", 1, {5, 6}, 2, "epsilon:f", import_engram_gate, 0},
+    {"com.microsoft.NGramHashMapping", 1, {3, 7}, 2,
+     "max_ngram_size:i! n_head_per_ngram:i! pad_id:i! reset_on_eos:i", import_ngram_hashes, 0},
     {0},
 };
 // clang-format on

@@ -95,6 +95,19 @@ static cf_tensor *hidden_units(cf_import *node, cf_tensor *x, cf_tensor *chosen)
     return linear ? cf_mul(gate, linear) : gate;
 }
 
+/* Phi-3.5's router. A chosen expert's share is a softmax over itself and the runners-up that come
+ * within 2% of it. */
+static cf_tensor *sparse_shares(cf_tensor *logits, int64_t k) {
+    cf_tensor *ranked = insert_axis(cf_sort(logits, 1, true), 1);
+    cf_tensor *chosen = cf_transpose(part_of(ranked, 2, 0, k)), *gaps = cf_sub(chosen, ranked);
+    cf_tensor *left_out =
+        cf_logical_or(cf_less(positions_along(logits, extent_of(logits, 1), 2, 3),
+                              positions_along(logits, k, 1, 3)),
+                      cf_greater(cf_div(gaps, cf_maximum(cf_abs(ranked), chosen)), cf_float(0.02)));
+    return cf_reciprocal(
+        cf_sum(cf_where(left_out, cf_float(0), cf_exp(cf_neg(gaps))), CF_DIMS(2), false));
+}
+
 static cf_tensor *import_mixture(cf_import *node) {
     if (!cf_expect_floats(node, 0, 2, 3)) return NULL;
     cf_tensor *input = cf_input(node, 0), *x = merge_axes(widened(input), 0, rank_of(input) - 1);
@@ -104,6 +117,8 @@ static cf_tensor *import_mixture(cf_import *node) {
     cf_indexed route =
         cf_route(cast_like(cf_input(node, 1), x), cf_input(node, ROUTER_WEIGHTS),
                  count_attr(node, "k", 1), cf_attr_flag(node, "normalize_routing_weights", false));
+    if (cf_attr_flag(node, "use_sparse_mixer", false))
+        route.values = sparse_shares(cast_like(cf_input(node, 1), x), extent_of(route.indices, 1));
     cf_tensor *answers = project(node, DOWN, hidden_units(node, x, route.indices), route.indices);
     cf_tensor *y = cf_sum(cf_mul(answers, insert_axis(route.values, 2)), CF_DIMS(1), false);
     return cast_like(cf_reshape(y, cf_tensor_shape(input)), input);
@@ -138,7 +153,7 @@ static cf_tensor *import_group_router(cf_import *node) {
 
 #define MIXTURE                                                                                    \
     "activation_alpha:f activation_beta:f activation_type:s k:i normalize_routing_weights:i "      \
-    "swiglu_fusion:i swiglu_limit:f swiglu_limit_after_activation:i use_sparse_mixer:i=0"
+    "swiglu_fusion:i swiglu_limit:f swiglu_limit_after_activation:i use_sparse_mixer:i"
 
 // clang-format off
 const cf_importer cf_expert_importers[] = {

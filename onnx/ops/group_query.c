@@ -210,6 +210,19 @@ static void mask_scores(cf_import *node, cf_attending *attending, const placing 
         options->sink = cf_zeros(cf_import_device(node), CF_F32, CF_DIMS(1));
 }
 
+/* Before the softmax too, a hidden key's score shows as 0. */
+static void give_scores(cf_import *node, const cf_attending *a, const placing *p) {
+    int64_t stage = cf_attr_int(node, "qk_output", 0);
+    if (p->dropped || (stage != 1 && stage != 2)) {
+        cf_refuse(node, CF_ERR_UNSUPPORTED,
+                  "output_qk needs a qk_output of 1 or 2, and a cache that does not slide");
+        return;
+    }
+    cf_tensor *scores = cf_scores_of(a, stage == 1 ? CF_SCORES_MASKED : CF_SCORES_WEIGHTS);
+    cf_set_output(node, 3,
+                  cf_mask_fill(scores, cf_equal(scores, cf_float(-INFINITY)), cf_float(0)));
+}
+
 static cf_tensor *import_group_query_attention(cf_import *node) {
     if (!cf_has_input(node, LAST_POSITIONS) || !cf_has_input(node, TOTAL_LENGTH))
         return cf_refuse(node, CF_ERR_FORMAT, "seqlens_k and total_sequence_length are required");
@@ -224,6 +237,7 @@ static cf_tensor *import_group_query_attention(cf_import *node) {
     a.key = remember(node, 0, a.key, &p);
     a.value = remember(node, 1, a.value, &p);
     mask_scores(node, &a, &p);
+    if (cf_wants_output(node, 3)) give_scores(node, &a, &p);
     return cf_merge_heads(cf_attend(&a));
 }
 
@@ -231,7 +245,7 @@ static cf_tensor *import_group_query_attention(cf_import *node) {
 const cf_importer cf_group_query_importers[] = {
     {"com.microsoft.GroupQueryAttention", 1, {1, 17}, 4,
      "causal:i do_rotary:i k_norm_epsilon:f k_quant_type:s kv_cache_bit_width:i kv_num_heads:i! "
-     "local_window_size:i num_heads:i! q_norm_epsilon:f qk_norm_epsilon:f qk_output:i=0 "
+     "local_window_size:i num_heads:i! q_norm_epsilon:f qk_norm_epsilon:f qk_output:i "
      "rotary_interleaved:i scale:f sliding_window_cache:i smooth_softmax:i softcap:f v_quant_type:s",
      import_group_query_attention, 0},
     {0},

@@ -12,9 +12,9 @@ static cf_attending start_attending(cf_import *node) {
 
 /* A mask is the end of each sequence's keys, and then perhaps each one's start; or else it has a
  * flag for each key, or for each query and key. What it hides gets a penalty. */
-static void apply_key_mask(cf_import *node, cf_attending *attending, int index) {
-    cf_tensor *mask = cf_input(node, index), *kept;
+static void apply_key_mask(cf_import *node, cf_attending *attending, cf_tensor *mask) {
     if (!mask) return;
+    cf_tensor *kept;
     int64_t batch = extent_of(attending->query, 0), keys = extent_of(attending->key, 2);
     int64_t count = cf_tensor_size(mask);
     if (rank_of(mask) == 1 && (count == batch || count == 2 * batch)) {
@@ -52,11 +52,12 @@ static void hide_later_keys(cf_import *node, cf_attending *attending, int64_t pa
     attending->options.mask = cf_less_equal(cf_positions_along(node, keys, 1, 2), reach);
 }
 
-static cf_tensor *attend_masked(cf_import *node, cf_attending *attending, int mask, int64_t past,
-                                cf_dtype dtype) {
+static cf_tensor *attend_masked(cf_import *node, cf_attending *attending, cf_tensor *mask,
+                                int64_t past, cf_dtype dtype) {
     apply_key_mask(node, attending, mask);
     if (cf_attr_flag(node, "unidirectional", false)) hide_later_keys(node, attending, past);
-    cf_give_scores(node, attending, CF_SCORES_MASKED);
+    if (cf_wants_output(node, 3))
+        cf_set_output(node, 3, converted(cf_scores_of(attending, CF_SCORES_MASKED), dtype));
     return cf_merge_heads(converted(cf_attend(attending), dtype));
 }
 
@@ -88,7 +89,8 @@ static cf_tensor *attend_projected(cf_import *node, cf_tensor *projected, int ma
         cf_set_output(node, 1,
                       joined(insert_axis(converted(attending.key, dtype), 0),
                              insert_axis(converted(attending.value, dtype), 0), 0));
-    return attend_masked(node, &attending, mask, past ? extent_of(past, 3) : 0, dtype);
+    return attend_masked(node, &attending, cf_input(node, mask), past ? extent_of(past, 3) : 0,
+                         dtype);
 }
 
 static cf_tensor *import_attention(cf_import *node) {
@@ -105,10 +107,16 @@ static cf_tensor *import_quantized_attention(cf_import *node) {
                             cf_tensor_dtype(bias));
 }
 
+/* Where MultiHeadAttention and DecoderMaskedMultiHeadAttention have each input after the first
+ * three. The past values follow the past keys, and their length follows those. */
+static const struct multi_head_inputs {
+    int bias, mask, score_bias, past, beams;
+} layouts[] = {{3, 4, 5, 6, 9}, {10, 3, 4, 5, 9}};
+
 /* The heads of MultiHeadAttention's query (0), key (1) or value (2), with their part of the bias,
  * which starts at *offset. Inputs of 5 axes are [batch, sequence, heads, 2 or 3, width]. */
 static cf_tensor *multi_head_operand(cf_import *node, int index, int64_t *offset) {
-    cf_tensor *x = cf_input(node, index), *bias = cf_input(node, 3);
+    cf_tensor *x = cf_input(node, index), *bias = cf_input(node, layouts[cf_variant(node)].bias);
     if (rank_of(x) == 4) return x; /* A cache for cross attention, which has had its bias. */
     for (int first = 0; first <= index && first < 2; first++)
         if (cf_input_shape(node, first).count == 5)
@@ -120,24 +128,62 @@ static cf_tensor *multi_head_operand(cf_import *node, int index, int64_t *offset
     return cf_split_heads(node, x, count_attr(node, "num_heads", 1));
 }
 
+/* The first `length` positions of a buffer. In a beam search, each is in the row of the beam that
+ * `beams`, [batch, beam, position], names. */
+static cf_tensor *buffered_past(cf_import *node, cf_tensor *buffer, int64_t length, int beams) {
+    cf_tensor *past = part_of(buffer, 2, 0, length), *chosen = cf_input(node, beams);
+    if (!chosen || !cf_expect_rank(node, beams, 3, 3) || extent_of(chosen, 1) == 1) return past;
+    past = split_axis(past, 0, extents_of(chosen, 0, 2));
+    chosen = insert_axis(insert_axis(part_of(chosen, 2, 0, length), 2), 4);
+    return merge_axes(cf_gather(past, 1, cf_expand(chosen, cf_tensor_shape(past))), 0, 2);
+}
+
+/* The past lies at the front of buffers that keep their shape. Returns its length. */
+static int64_t attend_in_buffers(cf_import *node, cf_attending *attending,
+                                 const struct multi_head_inputs *in) {
+    int64_t length =
+        cf_bounded(node, "past_sequence_length", cf_input_int(node, in->past + 2, 0), 0);
+    cf_tensor *fresh[] = {attending->key, attending->value}, *past[2];
+    for (int i = 0; i < 2; i++) {
+        if (!cf_expect_input(node, in->past + i) || !cf_expect_rank(node, in->past + i, 4, 4))
+            return 0;
+        cf_tensor *buffer = cf_input(node, in->past + i);
+        int64_t end = length + extent_of(fresh[i], 2);
+        if (end > extent_of(buffer, 2))
+            cf_refuse(node, CF_ERR_SHAPE, "%" PRId64 " positions do not fit a buffer of %" PRId64,
+                      end, extent_of(buffer, 2));
+        cf_set_output(node, 1 + i,
+                      cf_slice_assign(buffer, CF_DIMS(0, 0, length),
+                                      CF_DIMS(INT64_MAX, INT64_MAX, end), CF_DIMS(1, 1, 1),
+                                      cast_like(fresh[i], buffer)));
+        past[i] = buffered_past(node, buffer, length, in->beams);
+    }
+    cf_attend_after(node, attending, past[0], past[1]);
+    return length;
+}
+
 static cf_tensor *import_multi_head_attention(cf_import *node) {
-    enum { MASK = 4, SCORE_BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH, INDIRECTION };
-    if (cf_has_input(node, PAST_LENGTH) || cf_has_input(node, INDIRECTION))
-        return cf_refuse(
-            node, CF_ERR_UNSUPPORTED,
-            "the inputs past_sequence_length and cache_indirection are not implemented");
+    const struct multi_head_inputs *in = &layouts[cf_variant(node)];
     int64_t offset = 0;
     cf_attending attending = start_attending(node);
-    attending.options.bias = cf_input(node, SCORE_BIAS);
+    attending.options.bias = cf_input(node, in->score_bias);
     attending.query = multi_head_operand(node, 0, &offset);
     attending.key = multi_head_operand(node, 1, &offset);
     attending.value = multi_head_operand(node, 2, &offset);
-    cf_tensor *past = cf_input(node, PAST_KEY);
-    cf_attend_after(node, &attending, past, cf_input(node, PAST_VALUE));
     cf_dtype dtype = cf_input_dtype(node, 0);
+    cf_tensor *past = cf_input(node, in->past), *mask = cf_input(node, in->mask);
+    if (past && cf_has_input(node, in->past + 2)) {
+        int64_t length = attend_in_buffers(node, &attending, in);
+        /* The mask may be as long as the buffers. */
+        if (rank_of(mask) > 1) mask = part_of(mask, -1, 0, extent_of(attending.key, 2));
+        return attend_masked(node, &attending, mask, length, dtype);
+    }
+    if (past && cf_has_input(node, in->beams))
+        return cf_refuse(node, CF_ERR_FORMAT, "cache_indirection needs past_sequence_length");
+    cf_attend_after(node, &attending, past, cf_input(node, in->past + 1));
     cf_set_output(node, 1, converted(attending.key, dtype));
     cf_set_output(node, 2, converted(attending.value, dtype));
-    return attend_masked(node, &attending, MASK, past ? extent_of(past, 2) : 0, dtype);
+    return attend_masked(node, &attending, mask, past ? extent_of(past, 2) : 0, dtype);
 }
 
 #define MASKED "mask_filter_value:f num_heads:i! scale:f unidirectional:i"
@@ -149,6 +195,9 @@ const cf_importer cf_microsoft_attention_importers[] = {
      PROJECTED " qkv_hidden_sizes:I rotary_embedding_dim:i", import_attention, 0},
     {"com.microsoft.QAttention", 1, {5, 9}, 2, PROJECTED, import_quantized_attention, 0},
     {"com.microsoft.MultiHeadAttention", 1, {1, 10}, 4, MASKED, import_multi_head_attention, 0},
+    {"com.microsoft.DecoderMaskedMultiHeadAttention", 1, {1, 11}, 4,
+     "mask_filter_value:f num_heads:i! output_qk:i past_present_share_buffer:i scale:f",
+     import_multi_head_attention, 1},
     {0},
 };
 // clang-format on

@@ -200,6 +200,27 @@ def small_chains():
         )
 
 
+def hashes():
+    op, sizes = "ms.NGramHashMapping", {"max_ngram_size": 3, "n_head_per_ngram": 2, "outputs": 2}
+    given = (
+        i64([[5, 2, 7, 9, 2, 2, 4], [1, 3, 3, 8, 6, 0, 2]]),
+        integers(3, dtype=i64),
+        i64([11, 13, 17, 19]),
+    )
+    yield Node(op, *given, pad_id=3, **sizes)
+    yield Node(op, *given, None, None, i64(2), pad_id=3, **sizes)
+    yield Node(
+        op,
+        *given,
+        i64([[4, 2], [2, 9]]),
+        i64([0, 11, 24, 41]),
+        i64(2),
+        pad_id=3,
+        reset_on_eos=1,
+        **sizes,
+    )
+
+
 def tables():
     op, ids = "ms.GatherBlockQuantized", i64([[8, 0, -2], [9, -10, 3]])
     for bits in (2, 4, 8):
@@ -264,6 +285,7 @@ FAMILIES = (
     mixtures,
     quantized_mixtures,
     small_chains,
+    hashes,
     tables,
 )
 
@@ -297,6 +319,24 @@ def test_group_indices_choose_among_packed_zero_points():
     q, z = (np.stack([x & 15, x >> 4], -1).reshape(5, -1).astype(f32) for x in (codes, zeros))
     node = Node("ms.MatMulNBits", a, codes, scales, zeros, order, K=64, N=5, block_size=16)
     node.check([a @ ((q - z[:, order]) * scales[:, order]).T])
+
+
+def test_the_sparse_mixer_shares_among_near_ties():
+    """Each expert answers with its own unit vector, so the result is the shares."""
+    logits, units = f32([[3, 5, 4.95, 4.88], [-2, -9, -1, -2.01]]), np.eye(4, dtype=f32)
+    node = Node(
+        "ms.MoE",
+        floats(2, 4),
+        logits,
+        floats(4, 1, 4),
+        None,
+        np.zeros((4, 4, 1), f32),
+        units,
+        k=2,
+        use_sparse_mixer=1,
+    )
+    one, two = 1 / (1 + np.exp(-0.05)), 1 / (1 + np.exp(-0.01))
+    node.check([f32([[0, one, 1 / (1 + np.exp(-0.07)), 0], [two, 0, 1, 0]])])
 
 
 def test_a_token_has_the_same_bits_in_any_company():
@@ -379,6 +419,55 @@ def test_a_quantised_cache(kind, shape, count, total, bits):
     check_rows(node, [count], [total])
 
 
+@pytest.mark.parametrize("stage", [1, 2])
+def test_grouped_attention_gives_its_scores(stage):
+    node = grouped(
+        3,
+        floats(2, 1, 2, 2, 16),
+        [5],
+        {10: floats(1, 4, 3, 5)},
+        qk_output=stage,
+        local_window_size=3,
+    )
+    node.outputs = range(4)
+    node.check()
+
+
+@pytest.mark.parametrize("op", ["MultiHeadAttention", "DecoderMaskedMultiHeadAttention"])
+def test_beams_attend_to_their_ancestors_in_shared_buffers(op):
+    qkv, buffers = [floats(4, 1, 16) for _ in range(3)], floats(2, 4, 2, 6, 8)
+    beams, mask = (
+        integers(2, 2, 6, dtype=i32, low=0, high=1),
+        np.tile(i32([1, 0, 1, 1, 0, 0]), (4, 1)),
+    )
+    rows = (beams + i32([0, 2])[:, None, None]).reshape(1, 4, 1, 6, 1)
+    past = np.take_along_axis(buffers, rows, 1)[:, :, :, :3]
+    y, *present = Node(
+        "ms.MultiHeadAttention", *qkv, None, mask[:, :4], None, *past, outputs=3, num_heads=2
+    ).expected()
+    want = buffers.copy()
+    want[:, :, :, 3] = np.stack(present)[:, :, :, 3]
+    if op == "MultiHeadAttention":
+        node = Node(
+            f"ms.{op}", *qkv, None, mask, None, *buffers, i32([3]), beams, outputs=3, num_heads=2
+        )
+    else:
+        node = Node(
+            f"ms.{op}",
+            *qkv,
+            mask,
+            None,
+            *buffers,
+            i32([3]),
+            i32([2]),
+            beams,
+            outputs=3,
+            num_heads=2,
+            past_present_share_buffer=1,
+        )
+    node.check([y, *want])
+
+
 def test_queries_and_keys_are_normed_before_they_rotate():
     weights, rotations = floats(2, 16), dict(enumerate(ROTATIONS, 7))
     node = grouped(3, [None, None], [3], rotations | {14: weights[0], 15: weights[1]}, do_rotary=1)
@@ -401,7 +490,6 @@ def test_queries_and_keys_are_normed_before_they_rotate():
         ),
         (Node("ms.MoE", TOKENS, LOGITS, floats(6, 8, 32), None, floats(6, 32, 8), k=7), "k is 7"),
         (Node("ms.MoE", TOKENS, LOGITS, floats(6, 8, 32), None, floats(6, 32, 9)), "9, not 8"),
-        (quantized_mixture(4, 16, use_sparse_mixer=1), "'use_sparse_mixer' .* other than 0"),
         (quantized_mixture(4, 16, quant_type="fp4"), "'quant_type' .* other than int"),
     ],
     ids=repr,

@@ -188,6 +188,8 @@ def test_matches_onnx_runtime(node):
              K=32, N=6, bits=4, block_size=32),
         Node("ms.SkipLayerNormalization", halves(2, 5, 16), halves(5, 16), *[halves(16)] * 3),
         Node("ms.BiasGelu", halves(2, 5, 16), halves(16)),
+        Node("ms.MoE", halves(5, 16), halves(5, 4), halves(4, 8, 16), halves(4, 8),
+             halves(4, 16, 8), k=2, activation_type="silu"),
     ],
     ids=repr,
 )  # fmt: skip
@@ -221,6 +223,40 @@ def test_multi_head_attention_gives_its_scores():
     node.check()
 
 
+def test_image_ops_with_channels_last_match_the_standard_ones():
+    x, weights, bias, scale, skip = (
+        floats(2, 4, 5, 6),
+        floats(4, 4, 3, 2),
+        floats(4),
+        floats(4),
+        floats(2, 4),
+    )
+
+    def last(image):
+        return np.moveaxis(image, 1, -1).copy()
+
+    (y,) = Node("Conv", x, weights, bias, pads=[1, 0, 1, 1]).expected()
+    Node("ms.NhwcConv", last(x), last(weights), bias, pads=[1, 0, 1, 1]).check([last(y)])
+    fused = Node(
+        "ms.NhwcFusedConv", last(x), weights, bias, last(x), pads=[1, 0, 1, 1], activation="Relu"
+    )
+    fused.check([last(np.maximum(y + x, 0))])
+    total = x + (skip + bias)[..., None, None]
+    (y,) = Node("GroupNormalization", total, scale, bias, num_groups=2).expected()
+    Node("ms.GroupNorm", total, scale, bias, groups=2, activation=0, channels_last=0).check([y])
+    skipping = Node(
+        "ms.SkipGroupNorm", last(x), scale, bias, skip, bias, outputs=2, groups=2, activation=1
+    )
+    skipping.check([last(y / (1 + np.exp(-y))), last(total)])
+
+
+def test_bias_add_and_gemm_fast_gelu():
+    weights, bias = floats(16, 16), floats(16)
+    Node("ms.BiasAdd", HIDDEN, bias, HIDDEN).check([2 * HIDDEN + bias])
+    want = Node("ms.FastGelu", HIDDEN @ weights, bias).expected()
+    Node("ms.GemmFastGelu", HIDDEN, weights, bias).check(want)
+
+
 def test_bias_split_gelu_gates_one_half_by_the_other():
     bias = floats(16)
     (gate,) = Node("ms.Gelu", (HIDDEN + bias)[..., 8:]).expected()
@@ -231,7 +267,6 @@ def test_bias_split_gelu_gates_one_half_by_the_other():
     ("node", "words"),
     [
         (Node("ms.Attention", HIDDEN, floats(16, 48), num_heads=2, do_rotary=1), "do_rotary"),
-        (grouped(5, 0, [5], qk_output=1), "qk_output"),
         (Node("ms.RotaryEmbedding", HIDDEN, np.array([0]), *ROTATIONS, scale=2.0), "scale"),
         (
             Node("ms.MatMulNBits", HIDDEN, integers(2, 1, 6), floats(2), K=16, N=2, bits=3,
