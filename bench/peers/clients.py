@@ -1,8 +1,9 @@
 """Times unmodified clients of ONNX Runtime: python -m bench.peers.clients FOLDER
 
-It needs optimum-onnx, sentence-transformers and piper-tts. The first run takes the models from the model hub,
-and exports them to FOLDER. Each engine has a process of its own, with default options, and the two
-take turns at each request. No request has the shapes of an earlier one, and the answers must agree.
+It needs optimum-onnx, sentence-transformers and piper-tts. The first run takes the models from the
+model hub, and exports them to FOLDER. Each engine has a process of its own, with default options,
+and the two take turns at each request. No request has the shapes of an earlier one, and the answers
+must agree.
 """
 
 import argparse
