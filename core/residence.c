@@ -4,6 +4,8 @@
 #include "core/memory.h"
 #include "core/pages.h"
 
+#include <string.h>
+
 #define EXPOSED ((cf_pin)1 << 60)
 #define EVICTED ((cf_pin)1 << 61)
 
@@ -34,6 +36,23 @@ void cf_buffer_pin(cf_buffer *buffer, cf_pin pin) {
 
 void cf_buffer_unpin(cf_buffer *buffer, cf_pin pin) {
     if (is_evictable(buffer)) atomic_fetch_sub(&buffer->residence, pin);
+}
+
+bool cf_buffer_try_pin(cf_buffer *buffer, cf_pin pin) {
+    if (!is_evictable(buffer) || !(atomic_fetch_add(&buffer->residence, pin) & EVICTED))
+        return true;
+    cf_buffer_unpin(buffer, pin);
+    return false;
+}
+
+void cf_buffer_read(cf_buffer *buffer, const void *start, size_t bytes, void *to) {
+    const size_t offset = (size_t)((const char *)start - (const char *)buffer->data);
+    cf_lock(CF_LOCK_PACKING);
+    if (!buffer->recipe || !buffer->recipe->read(buffer->recipe, offset, bytes, to)) {
+        cf_buffer_restore(buffer);
+        memcpy(to, start, bytes);
+    }
+    cf_unlock(CF_LOCK_PACKING);
 }
 
 void *cf_buffer_expose(cf_buffer *buffer) {

@@ -8,12 +8,17 @@
 
 /* What a pin adds to cf_buffer.residence. */
 typedef int64_t cf_pin;
-#define CF_PIN_PRODUCT ((cf_pin)1)   /* For one matmul, which could have read a packed form. */
+#define CF_PIN_PRODUCT ((cf_pin)1)   /* For one matmul or lookup, which can read a packed form. */
 #define CF_PIN_RUN ((cf_pin)1 << 30) /* For a run that needs the buffer as it is stored. */
 
 /* Until the pin is taken out, the data is there to be read. Both accept NULL, and cannot fail. */
 void cf_buffer_pin(cf_buffer *buffer, cf_pin pin);
 void cf_buffer_unpin(cf_buffer *buffer, cf_pin pin);
+
+/* For a reader of a few rows, such as a lookup in a table that a product has packed. The first pins
+ * the data unless it is evicted. If it is, the second copies a range, from wherever that is now. */
+bool cf_buffer_try_pin(cf_buffer *buffer, cf_pin pin);
+void cf_buffer_read(cf_buffer *buffer, const void *start, size_t bytes, void *to);
 
 /* The data, pinned for as long as the buffer lasts. */
 void *cf_buffer_expose(cf_buffer *buffer);
@@ -27,6 +32,8 @@ bool cf_buffer_can_be_evicted(const cf_buffer *buffer);
 /* Starts the memory of a recipe, which says how to write a buffer's data again. */
 typedef struct cf_restorer {
     void (*restore)(const struct cf_restorer *recipe, cf_buffer *buffer);
+    /* Writes a range of the data elsewhere. False if this recipe is no good for that. */
+    bool (*read)(const struct cf_restorer *recipe, size_t offset, size_t bytes, void *to);
 } cf_restorer;
 
 /* Takes over `recipe`, which is from cf_malloc. False if the buffer is pinned or has to stay.

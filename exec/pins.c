@@ -1,5 +1,5 @@
-/* Pins the constants that a run reads as they are stored. A matmul sees to its own weights, since
- * it may read a packed form instead. */
+/* Pins the constants that a run reads as they are stored. A matmul or a lookup sees to its own
+ * weights, since it may read a packed form instead. */
 #include "core/residence.h"
 #include "exec/run.h"
 
@@ -8,7 +8,8 @@ typedef void (*pin_fn)(cf_buffer *buffer, cf_pin pin);
 static void visit_call(const cf_run *run, const cf_call *call, bool is_matmul, pin_fn visit) {
     for (int i = 0; call && i < run->program->plan->graph.nodes[call->node].input_count; i++) {
         int node = call->in[i].node;
-        if (node >= 0 && !(is_matmul && cf_run_weight(run, node)))
+        if (node >= 0 && !(is_matmul && cf_run_weight(run, node)) &&
+            !(i == 0 && cf_run_table(run, call)))
             visit(cf_run_constant(run, node), CF_PIN_RUN);
     }
 }

@@ -31,6 +31,15 @@ static inline cf_buffer *cf_run_weight(const cf_run *run, int node) {
     return lasts ? constant : NULL;
 }
 
+/* The weight that a call picks whole rows of, or NULL. */
+static inline cf_buffer *cf_run_table(const cf_run *run, const cf_call *call) {
+    const cf_node *nodes = run->program->plan->graph.nodes, *node = &nodes[call->node];
+    if (node->op != CF_OP_GATHER || node->mode != CF_INDEX_SLICES || node->attrs.at[0] != 0 ||
+        call->in[0].node < 0 || nodes[node->in[0]].size == nodes[node->in[0]].shape.at[0])
+        return NULL;
+    return cf_run_weight(run, call->in[0].node);
+}
+
 /* The steps run between these two: see core/residence.h. */
 void cf_run_pin_constants(const cf_run *run);
 void cf_run_unpin_constants(const cf_run *run);

@@ -23,6 +23,7 @@ static void describe_call(const cf_plan *plan, const cf_call *call, cf_library_c
     described->mode = node->mode;
     described->attrs = node->attrs;
     described->out = array_of(node);
+    described->table = NULL;
     for (int i = 0; i < CF_MAX_LIBRARY_INPUTS; i++)
         described->in[i] =
             i < node->input_count ? array_of(&plan->graph.nodes[node->in[i]]) : (cf_array){0};
@@ -31,6 +32,7 @@ static void describe_call(const cf_plan *plan, const cf_call *call, cf_library_c
 void cf_bind_library_call(const cf_run *run, const cf_call *call, cf_library_call *bound) {
     const cf_plan *plan = run->program->plan;
     describe_call(plan, call, bound);
+    bound->table = cf_run_table(run, call);
     for (int i = 0; i < plan->graph.nodes[call->node].input_count; i++)
         bound->in[i].data = source_address(run, &call->in[i]);
 }

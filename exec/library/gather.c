@@ -1,4 +1,5 @@
 /* GATHER: all of it, or the part that a fused kernel is about to read. */
+#include "core/residence.h"
 #include "exec/library/picks.h"
 
 #include <string.h>
@@ -37,6 +38,24 @@ static void gather_columns(cf_picks *job, int64_t row, int64_t step, int64_t row
     }
 }
 
+static void copy_run(const cf_picks *job, int64_t offset, int64_t count, char *to) {
+    const char *from = (const char *)job->call->in[0].data + offset * job->size;
+    if (job->evicted)
+        cf_buffer_read(job->call->table, from, (size_t)(count * job->size), to);
+    else
+        memcpy(to, from, (size_t)(count * job->size));
+}
+
+static void copy_runs(const cf_picks *job, const int64_t *offsets, int64_t count, char *to) {
+    const int64_t pitch = job->inner * job->size;
+    for (int64_t i = 0; job->evicted && i < count; i++)
+        copy_run(job, offsets[i], job->inner, to + i * pitch);
+    if (!job->evicted)
+        cf_move_runs(
+            &(cf_transfer){job->call->in[0].data, to, offsets, count, job->size, pitch, false},
+            pitch);
+}
+
 static void gather_picks(cf_picks *job, int64_t first, int64_t count, char *to) {
     int64_t offsets[CF_PICK_BLOCK], done;
     const int64_t pitch = job->inner * job->size;
@@ -54,9 +73,7 @@ static void gather_picks(cf_picks *job, int64_t first, int64_t count, char *to) 
             gather_columns(job, row, 1, rows, column, cols, to);
             done = rows * cols;
         } else if (cf_locate_picks(job, first, done = cf_min64(count, CF_PICK_BLOCK), offsets)) {
-            cf_move_runs(
-                &(cf_transfer){job->call->in[0].data, to, offsets, done, job->size, pitch, false},
-                pitch);
+            copy_runs(job, offsets, done, to);
         }
     }
 }
@@ -70,8 +87,7 @@ static void gather_elements(cf_picks *job, int64_t first, int64_t count, char *t
         if (whole)
             gather_picks(job, pick, whole, to);
         else if (cf_locate_picks(job, pick, 1, &offset))
-            memcpy(to, (const char *)job->call->in[0].data + (offset + skip) * job->size,
-                   (size_t)(done * job->size));
+            copy_run(job, offset + skip, done, to);
     }
 }
 
@@ -90,10 +106,21 @@ static void gather_runs(cf_picks *job, int64_t first, int64_t step, int64_t rows
     }
 }
 
+static void begin_gather(cf_picks *job, const cf_library_call *call, cf_isa isa) {
+    cf_describe_picks(job, call, isa);
+    job->evicted = !cf_buffer_try_pin(call->table, CF_PIN_PRODUCT);
+}
+
+/* False if an index was out of range. */
+static bool end_gather(cf_picks *job) {
+    if (!job->evicted) cf_buffer_unpin(job->call->table, CF_PIN_PRODUCT);
+    return !atomic_load(&job->failed);
+}
+
 bool cf_gather_part(const cf_library_call *call, cf_isa isa, int64_t offset, cf_span rows,
                     cf_span cols, char *dense) {
     cf_picks job;
-    cf_describe_picks(&job, call, isa);
+    begin_gather(&job, call, isa);
     const bool runs = cols.count == 1 || cf_walk_step(cols.walk) == 1;
     const bool one_run = runs && cf_run_length(cols.walk, cols.first, cols.count) == cols.count;
     for (int64_t i = 0, some; i < rows.count; i += some) {
@@ -106,7 +133,7 @@ bool cf_gather_part(const cf_library_call *call, cf_isa isa, int64_t offset, cf_
                         dense + (i * cols.count + j) * job.size);
         }
     }
-    return !atomic_load_explicit(&job.failed, memory_order_relaxed);
+    return end_gather(&job);
 }
 
 static void gather_range(void *shared, int64_t first, int64_t end) {
@@ -117,10 +144,9 @@ static void gather_range(void *shared, int64_t first, int64_t end) {
 
 cf_status cf_run_gather(const cf_library_call *call, const cf_context *context) {
     cf_picks job;
-    cf_describe_picks(&job, call, context->isa);
-    if (call->out.size == 0) return cf_check_indices(&job);
+    begin_gather(&job, call, context->isa);
     const double locating = cf_dtypes[call->in[1].dtype].size == 1 ? 0 : 1;
-    cf_spread(context, job.rows * job.columns, locating + 0.1 * (double)(job.inner * job.size),
-              gather_range, &job);
-    return atomic_load(&job.failed) ? cf_check_indices(&job) : CF_OK;
+    cf_spread(context, call->out.size ? job.rows * job.columns : 0,
+              locating + 0.1 * (double)(job.inner * job.size), gather_range, &job);
+    return end_gather(&job) && call->out.size ? CF_OK : cf_check_indices(&job);
 }

@@ -3,6 +3,7 @@
 #ifndef CF_EXEC_LIBRARY_LIBRARY_H
 #define CF_EXEC_LIBRARY_LIBRARY_H
 
+#include "core/buffer.h"
 #include "exec/copy.h"
 #include "exec/threads.h"
 #include "graph/op.h"
@@ -24,6 +25,7 @@ typedef struct {
     cf_dims attrs;
     cf_array in[CF_MAX_LIBRARY_INPUTS];
     cf_array out;
+    cf_buffer *table; /* The weight that a GATHER picks rows of, which it pins itself; or NULL. */
 } cf_library_call;
 
 /* How much of the context's scratch memory a run needs. It reads no data. */

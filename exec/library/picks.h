@@ -17,6 +17,7 @@ typedef struct {
     int64_t rows, columns, column_step;
     int64_t inner, size;
     cf_isa isa;
+    bool evicted; /* The table is a weight that is held only in a packed form. */
     atomic_bool failed;
 } cf_picks;
 

@@ -1,8 +1,8 @@
 /* The order of the loops over one block: slices of k, panels, chunks of the slice, and tiles. */
 #include "exec/matmul/band.h"
 
-/* How far a streaming tile prefetches, in a packed panel and down a matrix's rows. */
-enum { STREAM_AHEAD_BYTES = 4096, SWEEP_AHEAD_LINES = 16 };
+/* How far a streaming tile prefetches down a matrix's rows. */
+enum { SWEEP_AHEAD_LINES = 16 };
 
 /* The parts of a thread's scratch memory. */
 enum { ROWS, OFFSETS, PANEL, WORDS, SCALES, ZEROS, LEFT, BAND, PARTS };
@@ -139,7 +139,7 @@ static bool try_streaming(const cf_product *product, cf_patch patch, cf_strip *s
     strip->b = stored;
     strip->depth = patch.depth;
     strip->ahead.step =
-        stored.stride == line_bytes ? STREAM_AHEAD_BYTES : SWEEP_AHEAD_LINES * stored.stride;
+        stored.stride == line_bytes ? CF_STREAM_AHEAD_BYTES : SWEEP_AHEAD_LINES * stored.stride;
     kernel->multiply(strip);
     return true;
 }

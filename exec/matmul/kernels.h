@@ -12,6 +12,9 @@
 enum { CF_TILE_ROWS = 6, CF_NARROW_TILE_ROWS = 8 }; /* Under a whole panel, and a narrower one. */
 enum { CF_MAX_PANEL_BYTES = 256, CF_CACHE_LINE = 64 };
 
+/* How far a lone tile prefetches in a packed panel. */
+enum { CF_STREAM_AHEAD_BYTES = 4096 };
+
 /* Widening may write up to this far past the end of a line. */
 enum { CF_SPARE_BYTES = 2 * CF_CACHE_LINE };
 

@@ -168,6 +168,31 @@ static char stored_byte(char packed, cf_dtype dtype) {
     return (char)(value & ((1u << cf_dtypes[dtype].bits) - 1));
 }
 
+/* Element j of line k, counted from `from`. */
+static inline void unpack_element(const packing *job, const char *from, int64_t k, int64_t j,
+                                  char *to) {
+    const cf_matmul_operand *operand = job->operand;
+    const int size = cf_dtypes[operand->matrix.dtype].size;
+    if (job->kind == CF_FORM_VNNI)
+        *to = stored_byte(from[(k / 4 * operand->width + j) * 4 + k % 4], operand->matrix.dtype);
+    else if (job->kind == CF_FORM_PAIRS)
+        memcpy(to, from + (k / 2 * operand->width + j) * 4 + (k % 2 ? 0 : 2), 2);
+    else if (is_halved(operand))
+        memcpy((char *)memset(to, 0, 2) + 2, from + (k * operand->width + j) * 2, 2);
+    else
+        memcpy(to, from + (k * operand->width + j) * size, (size_t)size);
+}
+
+void cf_unpack_column(const cf_matmul_operand *operand, cf_form kind, const char *packed,
+                      cf_patch part, char *to) {
+    const packing job = packing_of(operand, kind, packed);
+    const int64_t j = part.outer % operand->width;
+    const char *from = packed_lines(&job, (cf_patch){.outer = part.outer - j});
+    for (int64_t k = part.k; k < part.k + part.depth;
+         k++, to += cf_dtypes[operand->matrix.dtype].size)
+        unpack_element(&job, from, k, j, to);
+}
+
 static void unpack_lines(const packing *job, cf_patch patch) {
     const cf_matmul_operand *operand = job->operand;
     const int size = cf_dtypes[operand->matrix.dtype].size;
@@ -176,20 +201,9 @@ static void unpack_lines(const packing *job, cf_patch patch) {
     cf_walk_offsets(operand->matrix.inner, patch.k, patch.depth, size, lines);
     char *base = (char *)cf_matmul_operand_entry(operand, patch.entry);
     const char *from = packed_lines(job, patch);
-    for (int64_t k = 0; k < patch.depth; k++) {
-        for (int64_t j = 0; j < patch.count; j++) {
-            char *to = base + lines[k] + columns[j];
-            if (job->kind == CF_FORM_VNNI)
-                *to = stored_byte(from[(k / 4 * operand->width + j) * 4 + k % 4],
-                                  operand->matrix.dtype);
-            else if (job->kind == CF_FORM_PAIRS)
-                memcpy(to, from + (k / 2 * operand->width + j) * 4 + (k % 2 ? 0 : 2), 2);
-            else if (is_halved(operand))
-                memcpy((char *)memset(to, 0, 2) + 2, from + (k * operand->width + j) * 2, 2);
-            else
-                memcpy(to, from + (k * operand->width + j) * size, (size_t)size);
-        }
-    }
+    for (int64_t k = 0; k < patch.depth; k++)
+        for (int64_t j = 0; j < patch.count; j++)
+            unpack_element(job, from, k, j, base + lines[k] + columns[j]);
 }
 
 void cf_unpack(const cf_matmul_operand *operand, cf_form kind, const char *packed) {

@@ -15,6 +15,10 @@ void cf_pack(const cf_matmul_operand *operand, cf_form kind, char *packed,
 /* Writes the operand's elements where it says that they lie. */
 void cf_unpack(const cf_matmul_operand *operand, cf_form kind, const char *packed);
 
+/* Writes part of one column of a lone batch entry, contiguously. */
+void cf_unpack_column(const cf_matmul_operand *operand, cf_form kind, const char *packed,
+                      cf_patch part, char *to);
+
 static inline int64_t cf_batch_entries(const cf_matmul_operand *operand) {
     int64_t entries = 1;
     for (int i = 0; i < operand->matrix.batch.rank; i++)

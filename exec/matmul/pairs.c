@@ -63,6 +63,7 @@ static void multiply(const cf_product *product, const cf_tile *block, cf_k_range
             const char *panel = right->packed + cf_packed_column(right, patch) * lines * 4;
             strip.b = (cf_lines){panel + k / 2 * line_bytes, line_bytes, CF_BF16};
             strip.c = (cf_target){(char *)block->data + 4 * j, 4 * block->stride, CF_F32};
+            strip.cols = right->width;
             strip.ahead = cf_stream_ahead(product, &strip, lines);
             bool exposed = tiny || panel[(lines - 1) * line_bytes];
             (exposed ? unflushed(right->isa) : product->kernel)->multiply(&strip);

@@ -12,10 +12,11 @@ typedef struct {
     cf_panel_layout layout;
     bool narrows;
     int vectors, rows;
+    bool alone; /* It is the only tile of its strip, and the panel comes from memory. */
 } tile_form;
 
 SPECIALISED bool streams(tile_form form) {
-    return form.layout == CF_LAYOUT_STORED || form.layout == CF_LAYOUT_BLOCKS;
+    return form.alone || form.layout == CF_LAYOUT_STORED || form.layout == CF_LAYOUT_BLOCKS;
 }
 
 /* The others have no load to spare, and small panels. */
@@ -62,7 +63,7 @@ SPECIALISED void add_spread_line(tile_form form, tile_sums sums, const char *con
 
 SPECIALISED void add_panel(tile_form form, tile_sums sums, const char *const *a,
                            const cf_strip *strip, uintptr_t ahead, int64_t ahead_step) {
-    const cf_dtype loaded = streams(form) ? form.b : CF_F32;
+    const cf_dtype loaded = form.layout == CF_LAYOUT_STORED ? form.b : CF_F32;
     const int width = loaded_bytes(loaded);
     const int64_t b_stride = strip->b.stride;
     const int64_t *offset = strip->a_offsets, *end = offset + strip->depth;
@@ -145,7 +146,7 @@ typedef struct {
 SPECIALISED void multiply_run(tile_form form, int rows, const cf_strip *strip, tile_run run) {
     form.rows = rows;
     if (streams(form)) {
-        multiply_tile(form, strip, 0, 0, strip->ahead.step);
+        multiply_tile(form, strip, 0, 0, form.alone ? CF_STREAM_AHEAD_BYTES : strip->ahead.step);
         return;
     }
     const cf_ahead *ahead = &strip->ahead;
@@ -195,8 +196,14 @@ SPECIALISED void multiply_rows(tile_form form, int vectors, const cf_strip *stri
 }
 
 SPECIALISED void multiply_strip(tile_form form, const cf_strip *strip) {
+    const bool packs_lanes = form.layout == CF_LAYOUT_VNNI || form.layout == CF_LAYOUT_PAIRS;
     const bool odd_too = form.narrows && !deals_channels(form);
-    if (odd_too && strip->cols <= LANES)
+    tile_form lone = form;
+    lone.alone = true;
+    if (packs_lanes && strip->rows <= CF_TILE_ROWS && strip->ahead.tiles &&
+        strip->b.stride == PANEL_BYTES && strip->cols == PANEL_VECTORS * LANES)
+        multiply_rows(lone, PANEL_VECTORS, strip);
+    else if (odd_too && strip->cols <= LANES)
         multiply_rows(form, 1, strip);
     else if (form.narrows && PANEL_VECTORS > 2 && strip->cols <= 2 * LANES)
         multiply_rows(form, 2, strip);
@@ -210,7 +217,7 @@ SPECIALISED void multiply_strip(tile_form form, const cf_strip *strip) {
  * and the a, b, layout and narrows of its row. */
 #define TILES(name, ...)                                                                           \
     static void name(const cf_strip *strip) {                                                      \
-        multiply_strip((tile_form){__VA_ARGS__, 0, 0}, strip);                                     \
+        multiply_strip((tile_form){__VA_ARGS__, 0, 0, false}, strip);                              \
     }
 
 #endif

@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-/* A table that kernels read too, as a tied embedding is, could not be evicted. Past this size it is
+/* A weight that kernels read whole too could not be evicted. Past this size it is
  * read from memory rather than from a cache, and a second copy would gain little. */
 enum { LARGEST_KEPT_TWICE = 4 << 20 };
 
@@ -177,6 +177,23 @@ static void restore(const cf_restorer *recipe, cf_buffer *weight) {
     }
 }
 
+/* A range within one row of a weight whose rows are the product's columns, as a tied embedding's.
+ */
+static bool read_row(const cf_restorer *recipe, size_t offset, size_t bytes, void *to) {
+    const view *v = (const view *)recipe;
+    const cf_buffer *form = find_form(v, 0);
+    const cf_matmul_operand operand = operand_in(v, form);
+    const cf_matrix *matrix = &operand.matrix;
+    const int64_t size = cf_dtypes[matrix->dtype].size, first = (int64_t)offset / size;
+    const cf_patch part = {0, first / operand.depth, 1, first % operand.depth,
+                           (int64_t)bytes / size};
+    if (v->parts != 1 || matrix->batch.rank || matrix->outer.rank != 1 ||
+        !cf_walk_is_dense(matrix->inner) || part.k + part.depth > operand.depth)
+        return false;
+    cf_unpack_column(&operand, (cf_form)v->key.kind, form->data, part, to);
+    return true;
+}
+
 /* Whether the view and its siblings hold the whole weight, and nothing is reading that. */
 static bool can_replace(view *v) {
     if (!cf_buffer_can_be_evicted(v->operand.matrix.weight) || v->parts > MOST_REPLACING_PARTS ||
@@ -191,7 +208,7 @@ static cf_status evict(const view *v) {
     view *recipe = cf_malloc(sizeof *recipe);
     if (!recipe) return CF_ERR_MEMORY;
     *recipe = *v;
-    recipe->restorer.restore = restore;
+    recipe->restorer = (cf_restorer){restore, read_row};
     cf_buffer_evict(v->operand.matrix.weight, &recipe->restorer);
     return CF_OK;
 }

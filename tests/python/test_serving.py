@@ -6,6 +6,7 @@ import pickle
 import shutil
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -139,6 +140,25 @@ def test_a_tied_table_is_resident_once(tmp_path):
     for _ in range(4):
         np.testing.assert_array_equal(session.run(None, {"ids": ids})[0], want)
     assert resident() - before < 1.25 * table.nbytes / MIB
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16, np.int8])
+@pytest.mark.parametrize("scale", [1, 1.001])
+def test_a_tied_table_is_read_from_its_packed_form(tmp_path, dtype, scale):
+    table = (np.random.default_rng(0).integers(-9, 9, (1000, 96)) * scale).astype(dtype)
+    product = "MatMulInteger" if dtype == np.int8 else "MatMul"
+    graph = f"""(int64[M] ids) => (float[M,96] x, float[M,96] twice, float[M,N] y) {{
+        rows = Gather(table, ids) x = Cast<to=1>(rows) w = Transpose(table) p = {product}(rows, w)
+        y = Cast<to=1>(p) back = Neg(ids) more = Gather(table, back) wide = Cast<to=1>(more)
+        twice = Add(wide, wide) }}"""
+    onnx.save(model_of(graph, table=table), path := tmp_path / "model.onnx")
+    session, wide = castfuse.InferenceSession(path), table.astype(np.float32)
+    for first in range(0, 1000, 200):
+        ids = np.arange(first, first + 200, 7)
+        x, twice, y = session.run(None, {"ids": ids})
+        np.testing.assert_array_equal(x, wide[ids])
+        np.testing.assert_array_equal(twice, 2 * wide[-ids])
+        np.testing.assert_allclose(y, wide[ids] @ wide.T, rtol=0.01, atol=0.01)
 
 
 TABLE = whole_numbers(1024, 256)
