@@ -4,11 +4,11 @@ import json
 
 import numpy as np
 import pytest
+
+import castfuse
 from test_quantized import EVERY_DEVICE, F32, SIGNS, Quantized
 from test_windows import convolved, spread
 from tiny_models import assert_same
-
-import castfuse
 
 # Input shape, outputs, groups, kernel, stride, dilation.
 LAYERS = {

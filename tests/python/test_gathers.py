@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from test_quantized import EVERY_DEVICE
-from tiny_models import assert_same
 
 import castfuse
+from test_quantized import EVERY_DEVICE
+from tiny_models import assert_same
 
 
 def kernels_of(tensor):
