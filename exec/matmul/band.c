@@ -10,7 +10,7 @@
  * as it is stored. Lines are counted through all the padded images, one under the other. */
 typedef struct {
     _Alignas(CF_ALIGNMENT) const char *pixels;
-    int64_t top, left;
+    int64_t top, left, width, height;
     int64_t pitch, pixel_bytes;
 } band;
 
@@ -137,12 +137,14 @@ void cf_stage_band(const cf_product *product, cf_band_form form, const cf_tile *
     const band b = {.pixels = to,
                     .top = top_of(y, line),
                     .left = line == last_line ? (task->row - line * x.out) * x.slide.stride : 0,
+                    .width = width,
+                    .height = end - top_of(y, line),
                     .pitch = width * pixel,
                     .pixel_bytes = pixel};
     *(band *)memory = b;
     list_offsets(product->windows, &b, form.step ? form.step * size : pixel,
                  (int64_t *)(memory + sizeof b));
-    s.spare_line = to + (end - b.top) * b.pitch + SPARE_BYTES;
+    s.spare_line = to + b.height * b.pitch + SPARE_BYTES;
 
     const int64_t column = b.left - x.slide.before, height = cf_slide_reach(y.slide, y.out);
     const int64_t before = cf_min64(cf_max64(-column, 0), width);
@@ -162,6 +164,21 @@ void cf_stage_band(const cf_product *product, cf_band_form form, const cf_tile *
     memset(to, 0, CF_MAX_PANEL_BYTES); /* Unused lanes read it, and a subnormal would be slow. */
 }
 
+cf_staged_band cf_band_in(const char *memory) {
+    const band *b = (const band *)memory;
+    return (cf_staged_band){b->pixels, b->width * b->height, (const int64_t *)(b + 1)};
+}
+
+static int64_t corner_of(const cf_windows *windows, const band *b, int64_t line, int64_t column) {
+    return (top_of(windows->y, line) - b->top) * b->width + column * windows->x.slide.stride -
+           b->left;
+}
+
+int64_t cf_window_corner(const cf_product *product, const char *memory, int64_t window) {
+    const int64_t length = product->windows->x.out, line = cf_quotient(window, length);
+    return corner_of(product->windows, (const band *)memory, line, window - line * length);
+}
+
 const int64_t *cf_point_at_windows(const cf_product *product, const char *memory, int64_t first,
                                    int64_t count, const char **rows) {
     const band *b = (const band *)memory;
@@ -169,11 +186,10 @@ const int64_t *cf_point_at_windows(const cf_product *product, const char *memory
     const int64_t step = x.slide.stride * b->pixel_bytes;
     int64_t line = cf_quotient(first, x.out), column = first - line * x.out;
     for (int64_t run; count > 0; count -= run, rows += run, line++, column = 0) {
-        const char *start = b->pixels + (top_of(product->windows->y, line) - b->top) * b->pitch +
-                            (column * x.slide.stride - b->left) * b->pixel_bytes;
+        const char *at = b->pixels + corner_of(product->windows, b, line, column) * b->pixel_bytes;
         run = cf_min64(count, x.out - column);
         for (int64_t i = 0; i < run; i++)
-            rows[i] = start + i * step;
+            rows[i] = at + i * step;
     }
-    return (const int64_t *)(b + 1);
+    return cf_band_in(memory).offsets;
 }

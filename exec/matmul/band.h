@@ -23,6 +23,18 @@ int64_t cf_band_bytes(const cf_product *product, cf_band_form form, const cf_tas
 
 void cf_stage_band(const cf_product *product, cf_band_form form, const cf_tile *task, char *memory);
 
+/* A band's pixels lie end to end, padding included. */
+typedef struct {
+    const char *pixels;
+    int64_t pixel_count;
+    const int64_t *offsets; /* In bytes, within a window. */
+} cf_staged_band;
+
+cf_staged_band cf_band_in(const char *memory);
+
+/* The pixel of the band at which one of the task's windows starts. */
+int64_t cf_window_corner(const cf_product *product, const char *memory, int64_t window);
+
 /* Points `rows` at some of the task's windows, and returns the offsets within each. */
 const int64_t *cf_point_at_windows(const cf_product *product, const char *memory, int64_t first,
                                    int64_t count, const char **rows);

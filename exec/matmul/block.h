@@ -91,7 +91,10 @@ struct cf_block_method {
                      char *scratch);
 };
 
-extern const cf_block_method cf_by_panels, cf_by_bytes, cf_by_pairs, cf_by_channels;
+extern const cf_block_method cf_by_panels, cf_by_bytes, cf_by_pairs, cf_by_channels, cf_by_planes;
+
+/* Whether cf_by_planes takes it, and is the faster. */
+bool cf_suits_planes(const cf_product *product);
 
 static inline void cf_product_block(const cf_product *product, const cf_tile *block,
                                     cf_k_range range, char *scratch) {

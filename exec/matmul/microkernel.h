@@ -20,6 +20,8 @@ typedef enum {
     /* A panel of bf16 with two of k in each lane, the first in the high half. The left operand's
      * pairs are in that order too. */
     CF_LAYOUT_PAIRS,
+    /* Lines of the sums' dtype that lie at `b_offsets`. */
+    CF_LAYOUT_PLANES,
     /* As a panel, for a depthwise convolution: the left operand has an element for each column.
      * For bytes, each two vectors of a line and of `start` are the even columns and then the odd
      * ones, and a weight is the i16 in that half of its lane, with 0 in the other. */
@@ -31,7 +33,7 @@ typedef enum {
  * takes. */
 typedef struct {
     const char *const *a_rows;
-    const int64_t *a_offsets;
+    const int64_t *a_offsets, *b_offsets;
     cf_lines b;
     cf_target c;
     int64_t rows, cols, depth;

@@ -25,6 +25,7 @@ TILES(tiles_bf16,  dot_bf16,          CF_BF16, CF_BF16, CF_LAYOUT_PAIRS, WHOLE)
 #endif
 TILES(tiles_pairs, dot_bf16_emulated, CF_BF16, CF_BF16, CF_LAYOUT_PAIRS, WHOLE)
 
+TILES(planes_f32,   multiply_add_f32, CF_F32, CF_F32, CF_LAYOUT_PLANES,   NARROWS)
 TILES(channels_f32, multiply_add_f32, CF_F32, CF_F32, CF_LAYOUT_CHANNELS, NARROWS)
 #ifdef DOT_FEATURE
 TILES(channels_dot, dot_pairs_fused,  CF_U8,  CF_I32, CF_LAYOUT_CHANNELS, NARROWS)
@@ -45,6 +46,7 @@ static const cf_microkernel rows[] = {
     {CF_BF16,  CF_BF16, CF_F32, CF_LAYOUT_PAIRS,    BF16_FEATURE,    WHOLE,   tiles_bf16},
 #endif
     {CF_BF16,  CF_BF16, CF_F32, CF_LAYOUT_PAIRS,    CF_CPU_EMULATED, WHOLE,   tiles_pairs},
+    {CF_F32,   CF_F32,  CF_F32, CF_LAYOUT_PLANES,   0,               NARROWS, planes_f32},
     {CF_F32,   CF_F32,  CF_F32, CF_LAYOUT_CHANNELS, 0,               NARROWS, channels_f32},
 #ifdef DOT_FEATURE
     {CF_U8,    CF_I32,  CF_I32, CF_LAYOUT_CHANNELS, DOT_FEATURE,     NARROWS, channels_dot},

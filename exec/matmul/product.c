@@ -74,6 +74,7 @@ static const cf_microkernel *choose_microkernel(const cf_product *product, bool 
         return cf_find_microkernel(context, sum, sum, CF_LAYOUT_CHANNELS);
     if (product->on_bytes)
         return cf_find_microkernel(context, product->right.matrix.dtype, sum, CF_LAYOUT_VNNI);
+    if (cf_suits_planes(product)) return cf_find_microkernel(context, sum, sum, CF_LAYOUT_PLANES);
     const cf_microkernel *pairs = packed && suits_pairs(product)
                                       ? cf_find_microkernel(context, CF_BF16, sum, CF_LAYOUT_PAIRS)
                                       : NULL;
@@ -154,6 +155,7 @@ static const cf_block_method *method_for(cf_panel_layout layout) {
     switch (layout) {
     case CF_LAYOUT_VNNI: return &cf_by_bytes;
     case CF_LAYOUT_PAIRS: return &cf_by_pairs;
+    case CF_LAYOUT_PLANES: return &cf_by_planes;
     case CF_LAYOUT_CHANNELS: return &cf_by_channels;
     default: return &cf_by_panels;
     }

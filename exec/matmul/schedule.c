@@ -181,7 +181,9 @@ static int64_t sums_stride(const cf_schedule *s, const cf_product *product, int6
     const int64_t bytes = s->cols.extent * cf_dtypes[product->dtype].size;
     bool dense = s->cols.parts == 1 && product->kernel->narrows && s->rows.extent > CF_BLOCK_ROWS &&
                  !product->bits && bytes % CF_CACHE_LINE == 0 && bytes % CF_MAX_PANEL_BYTES;
-    return dense ? bytes : cf_line_stride(cols, product->dtype);
+    return dense || product->kernel->layout == CF_LAYOUT_PLANES
+               ? bytes
+               : cf_line_stride(cols, product->dtype);
 }
 
 static const cf_schedule *new_schedule(const cf_matmul_call *matmul, bool swapped, int threads,
@@ -206,7 +208,8 @@ static const cf_schedule *new_schedule(const cf_matmul_call *matmul, bool swappe
     if (!is_light(&product, size.cols)) s->leg = longest_leg(matmul, s->blockings, size.cols);
     const int64_t line_bytes = sums_stride(s, &product, size.cols);
     s->stride = line_bytes / cf_dtypes[matmul->dtype].size;
-    s->sums_bytes = (size_t)(cf_max64(size.block_rows[0], size.block_rows[1]) * line_bytes);
+    s->sums_bytes =
+        cf_align((size_t)(cf_max64(size.block_rows[0], size.block_rows[1]) * line_bytes));
     s->thread_bytes = s->scratch_bytes + s->sums_bytes;
     if (swapped) s->thread_bytes += (size_t)(size.cols * cf_line_stride(size.rows, matmul->dtype));
     if (!matmul->producer) return s;

@@ -21,7 +21,8 @@ SPECIALISED bool streams(tile_form form) {
 
 /* The others have no load to spare, and small panels. */
 SPECIALISED bool looks_ahead(tile_form form) {
-    return !streams(form) && form.layout != CF_LAYOUT_CHANNELS && form.vectors > 1;
+    return !streams(form) && form.layout != CF_LAYOUT_CHANNELS && form.layout != CF_LAYOUT_PLANES &&
+           form.vectors > 1;
 }
 
 /* Bytes of a depthwise convolution load as i16. Of each two vectors of sums, one has the even
@@ -68,8 +69,11 @@ SPECIALISED void add_panel(tile_form form, tile_sums sums, const char *const *a,
     const int64_t b_stride = strip->b.stride;
     const int64_t *offset = strip->a_offsets, *end = offset + strip->depth;
     uintptr_t b = (uintptr_t)strip->b.data;
+    const uintptr_t planes = b;
+    const int64_t *b_offset = strip->b_offsets;
     do {
         vec line[PANEL_VECTORS];
+        if (form.layout == CF_LAYOUT_PLANES) b = planes + (uintptr_t)*b_offset++;
         UNROLLED for (int j = 0; j < form.vectors; j++) {
             line[j] = load_as(loaded, (const char *)b + j * width);
             if (streams(form) && j * width % CF_CACHE_LINE == 0)
