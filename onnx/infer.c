@@ -12,7 +12,7 @@
  * stride. The two ends show an extent that is clamped, and an axis that is squeezed. */
 static const struct {
     int64_t first, step;
-} trials[] = {{1, 0}, {2, 1}, {7, 0}, {64, 32}, {256, 0}, {1000003, 2}};
+} trials[] = {{1, 0}, {2, 1}, {7, 0}, {64, 32}, {256, 0}, {2080, -32}, {1000003, 2}};
 enum { TRIAL_COUNT = CF_COUNT(trials), FIRST_LARGE_TRIAL = 3, MOST_SYMBOLS = 64 };
 
 struct cf_inferred_port {

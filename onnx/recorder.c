@@ -48,6 +48,9 @@ static bool record_node(cf_recorder *recorder, const cf_onnx_node *node) {
         if (!value && cf_wants_output(&import, i))
             cf_refuse(&import, CF_ERR_UNSUPPORTED, "its output %d is not implemented", i);
     }
+    /* A failed importer carries on with defaults, so what it gave means nothing. */
+    for (int i = 0; i < node->output_count && recorder->status != CF_OK; i++)
+        recorder->slots[node->outputs[i]] = NULL;
     return recorder->status == CF_OK;
 }
 
@@ -93,8 +96,6 @@ static cf_status hold_outputs(cf_model *model, const cf_onnx_node *node) {
 static cf_status record_constant(cf_model *model, cf_recorder *recorder, cf_onnx_node *node) {
     node->constant = record_node(recorder, node);
     if (node->constant) return hold_outputs(model, node);
-    for (int i = 0; i < node->output_count; i++)
-        model->constants[node->outputs[i]] = NULL;
     if (recorder->status == CF_ERR_MEMORY || recorder->status == CF_ERR_CANCELLED)
         return cf_fail(recorder->status, "%s", recorder->message);
     recorder->status = CF_OK;

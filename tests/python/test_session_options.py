@@ -93,6 +93,7 @@ def test_from_dlpack_copies_as_it_is_told():
         ("y = Slice(x, zero, one, zero)", [1, "M", 4]),
         ("y = RandomNormalLike(x)", ["N", "M", 4]),
         ("y = Squeeze(x)", []),
+        ("m = ReduceMax<keepdims=0>(x) y = Range(m, m, m)", []),
         ("i = NonZero(x) y = Cast<to=1>(i)", []),
     ],
 )
