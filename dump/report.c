@@ -5,6 +5,7 @@
 /* A dump shows the plan that runs until something overflows, which is that of exact precision. */
 static const char *precision_of(const cf_plan *plan) {
     if (plan->settings.precision == CF_PRECISION_WIDE) return "wide";
+    if (cf_graph_may_overflow(plan->recorded)) return "headroom";
     for (int n = 0; n < plan->recorded->count; n++)
         if (plan->recorded->nodes[n].headroom) return "headroom";
     return "exact";
@@ -27,20 +28,32 @@ static void put_heading(cf_reporter *self, json_t *report) {
     cf_put_int(self, entry, "threads", settings->threads);
 }
 
-static void put_counts(cf_reporter *self, json_t *summary) {
-    const cf_graph *graph = self->plan->recorded;
-    int64_t ops = 0, casts = 0, fates[CF_CAST_STANDALONE + 1] = {0};
+/* These count what is in the body of a loop once. */
+typedef struct {
+    int64_t ops, casts, fates[CF_CAST_STANDALONE + 1], kernels;
+} counts;
+
+static void count(const cf_plan *plan, counts *into) {
+    const cf_graph *graph = plan->recorded;
     for (int n = 0; n < graph->count; n++) {
         cf_op op = graph->nodes[n].op;
-        ops += !cf_op_is(op, CF_LEAF) && op != CF_OP_PLACE;
-        casts += cf_node_is_cast(&graph->nodes[n]);
-        fates[self->plan->fates[n].cast] += cf_node_is_cast(&graph->nodes[n]);
+        into->ops += !cf_op_is(op, CF_LEAF) && op != CF_OP_PLACE && op != CF_OP_LOOP_RESULT;
+        into->casts += cf_node_is_cast(&graph->nodes[n]);
+        into->fates[plan->fates[n].cast] += cf_node_is_cast(&graph->nodes[n]);
     }
-    cf_put_int(self, summary, "ops", ops);
-    cf_put_int(self, summary, "casts", casts);
-    cf_put_int(self, summary, "casts_eliminated", fates[CF_CAST_ELIMINATED]);
-    cf_put_int(self, summary, "casts_fused", fates[CF_CAST_FUSED]);
-    cf_put_int(self, summary, "casts_standalone", fates[CF_CAST_STANDALONE]);
+    into->kernels += plan->step_count;
+    for (const cf_plan *body = plan->bodies; body; body = body->next_body)
+        count(body, into);
+}
+
+static void put_counts(cf_reporter *self, json_t *summary) {
+    counts all = {0};
+    count(self->plan, &all);
+    cf_put_int(self, summary, "ops", all.ops);
+    cf_put_int(self, summary, "casts", all.casts);
+    cf_put_int(self, summary, "casts_eliminated", all.fates[CF_CAST_ELIMINATED]);
+    cf_put_int(self, summary, "casts_fused", all.fates[CF_CAST_FUSED]);
+    cf_put_int(self, summary, "casts_standalone", all.fates[CF_CAST_STANDALONE]);
 }
 
 /* None of these depends on the instruction set or the threads, so a baseline of them travels. */
@@ -52,7 +65,9 @@ static void put_costs(cf_reporter *self, json_t *entry, const cf_plan *plan) {
     }
     for (int i = 0; i < plan->graph.output_count; i++)
         peak = cf_add_sizes(peak, cf_node_bytes(&plan->graph.nodes[plan->graph.outputs[i]]));
-    cf_put_int(self, entry, "kernels", plan->step_count);
+    counts all = {0};
+    count(plan, &all);
+    cf_put_int(self, entry, "kernels", all.kernels);
     cf_put_int(self, entry, "bytes_moved", moved);
     cf_put_int(self, entry, "workspace_bytes", plan->workspace_bytes);
     cf_put_int(self, entry, "peak_memory_bytes", peak);

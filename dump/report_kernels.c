@@ -1,6 +1,7 @@
 /* The report's "kernels", which are the plan's steps. */
 #include "core/memory.h"
 #include "dump/reporter.h"
+#include "exec/iterate.h"
 
 #include <math.h>
 
@@ -8,7 +9,8 @@ static const char *kind_of(const cf_step *step) {
     static const char *const kinds[] = {[CF_STEP_KERNEL] = "elementwise",
                                         [CF_STEP_MATMUL] = "matmul",
                                         [CF_STEP_ATTENTION] = "attention",
-                                        [CF_STEP_LIBRARY] = "routine"};
+                                        [CF_STEP_LIBRARY] = "routine",
+                                        [CF_STEP_LOOP] = "loop"};
     return step->kind == CF_STEP_KERNEL && step->kernel->reduces ? "row" : kinds[step->kind];
 }
 
@@ -83,6 +85,19 @@ static void put_speed(cf_reporter *self, json_t *entry, const cf_step *step, dou
         cf_put(self, entry, "gflop_per_second", json_real((double)step->flops / nanoseconds));
 }
 
+/* A loop's body is a report of its own, of one iteration. */
+static void put_body(cf_reporter *self, json_t *entry, int index) {
+    const cf_loop_step *loop = self->plan->steps[index].loop;
+    const cf_frame frame = {.input_count = (int)loop->head->slot_count, .labels = loop->labels};
+    cf_dump_options options = *self->options;
+    options.title = options.note = options.node = NULL;
+    json_t *body;
+    cf_put_int(self, entry, "iterations", loop->head->count);
+    cf_put(self, entry, "conditional", json_boolean(loop->head->conditional));
+    cf_report_new(cf_loop_body(self->program, index), &frame, NULL, &options, &body);
+    cf_put(self, entry, "body", body);
+}
+
 void cf_report_kernels(cf_reporter *self, json_t *report) {
     json_t *list = cf_put(self, report, "kernels", json_array());
     for (int s = 0; s < self->plan->step_count; s++) {
@@ -102,6 +117,7 @@ void cf_report_kernels(cf_reporter *self, json_t *report) {
         cf_put_int(self, entry, "bytes", step->bytes);
         cf_put_int(self, entry, "flops", step->flops);
         put_execution(self, entry, step);
+        if (step->loop) put_body(self, entry, s);
         if (self->seconds) put_speed(self, entry, step, self->seconds[s]);
     }
 }

@@ -206,7 +206,21 @@ static void print_output(const page *p, const json_t *output) {
     cf_write(p->out, "\n");
 }
 
-cf_status cf_render_text(const json_t *report, const cf_dump_options *options, cf_writer *out) {
+static void print_sections(page p);
+
+static void print_body(const page *p, const json_t *kernel) {
+    const json_t *body = json_object_get(kernel, "body");
+    if (!body) return;
+    style(p, BOLD);
+    field(p, "\nThe body of ", kernel, "name");
+    style(p, NULL);
+    cf_write(p->out, ", for %s%" JSON_INTEGER_FORMAT " iterations\n",
+             json_is_true(json_object_get(kernel, "conditional")) ? "at most " : "",
+             json_integer_value(json_object_get(kernel, "iterations")));
+    print_sections((page){body, p->out, p->color});
+}
+
+static void print_sections(page p) {
     static const struct {
         const char *key, *title;
         void (*print)(const page *, const json_t *);
@@ -217,16 +231,23 @@ cf_status cf_render_text(const json_t *report, const cf_dump_options *options, c
         {"recorded", "As recorded", print_recorded},
         {"outputs", "Outputs", print_output},
     };
-    const page p = {report, out, options->color};
-    print_summary(&p);
     for (size_t s = 0; s < CF_COUNT(sections); s++) {
-        const json_t *entries = json_object_get(report, sections[s].key);
+        const json_t *entries = json_object_get(p.report, sections[s].key);
         if (!json_array_size(entries)) continue;
-        cf_write(out, "\n");
+        cf_write(p.out, "\n");
         styled(&p, BOLD, sections[s].title);
-        cf_write(out, "\n");
+        cf_write(p.out, "\n");
         for (size_t i = 0; i < json_array_size(entries); i++)
             sections[s].print(&p, json_array_get(entries, i));
     }
+    const json_t *kernels = json_object_get(p.report, "kernels");
+    for (size_t i = 0; i < json_array_size(kernels); i++)
+        print_body(&p, json_array_get(kernels, i));
+}
+
+cf_status cf_render_text(const json_t *report, const cf_dump_options *options, cf_writer *out) {
+    const page p = {report, out, options->color};
+    print_summary(&p);
+    print_sections(p);
     return CF_OK;
 }

@@ -85,19 +85,25 @@ static cf_status locate_fault(const cf_plan *unfused, cf_frame frame, int failin
     return status;
 }
 
+cf_status cf_name_fault(const cf_plan *unfused, cf_frame frame, int failed_step) {
+    const cf_step *step = &unfused->steps[failed_step];
+    cf_status status =
+        step->kind == CF_STEP_KERNEL ? locate_fault(unfused, frame, step->root) : CF_ERR_VALUE;
+    const cf_text *label = frame.labels[unfused->graph.nodes[step->root].origin];
+    return label ? cf_fail(status, "node '%s': %s", label->chars, cf_last_error()) : status;
+}
+
 static cf_status explain_error(const cf_plan *plan, cf_frame frame) {
     cf_settings settings = plan->settings;
     settings.fusion = false;
     frame.seconds = NULL;
+    frame.names_faults = true;
     cf_program unfused;
     CF_TRY(cf_program_init(&unfused, plan->recorded, &settings));
     int failed = -1;
     cf_status status = cf_program_run_steps(&unfused, &frame, &failed);
     if (status == CF_ERR_VALUE) {
-        const cf_step *step = &unfused.plan->steps[failed];
-        if (step->kind == CF_STEP_KERNEL) status = locate_fault(unfused.plan, frame, step->root);
-        const cf_text *label = frame.labels[unfused.plan->graph.nodes[step->root].origin];
-        if (label) cf_fail(status, "node '%s': %s", label->chars, cf_last_error());
+        status = cf_name_fault(unfused.plan, frame, failed);
     } else if (status == CF_OK) {
         status = cf_fail(CF_ERR_VALUE, "an op failed on a value that was gone when it was looked "
                                        "for: an input changed during the run");

@@ -3,7 +3,7 @@
 #include "core/error.h"
 #include "core/memory.h"
 #include "core/observer.h"
-#include "exec/run.h"
+#include "exec/iterate.h"
 #include "exec/team.h"
 
 #include <string.h>
@@ -30,8 +30,8 @@ static cf_context context_of(const cf_settings *settings, char *scratch) {
     return (cf_context){settings->isa, settings->cpu_features, settings->threads, scratch};
 }
 
-static cf_status prepare_steps(cf_program *program) {
-    cf_plan *plan = program->plan;
+cf_status cf_program_prepare(cf_program *program, cf_plan *plan) {
+    *program = (cf_program){.plan = plan, .threads = 1};
     const cf_context context = context_of(&plan->settings, NULL);
     program->prepared = CF_NEW(&plan->arena, union cf_prepared_step, plan->step_count);
     program->loops = cf_calloc((size_t)plan->loop_count, sizeof *program->loops);
@@ -47,16 +47,22 @@ static cf_status prepare_steps(cf_program *program) {
 
 cf_status cf_program_init(cf_program *program, const cf_graph *recorded,
                           const cf_settings *settings) {
-    *program = (cf_program){.plan = cf_plan_new(recorded, settings), .threads = 1};
-    cf_status status = program->plan ? prepare_steps(program) : CF_ERR_MEMORY;
+    *program = (cf_program){.plan = cf_plan_new(recorded, settings)};
+    cf_status status = program->plan ? cf_program_prepare(program, program->plan) : CF_ERR_MEMORY;
     if (status != CF_OK) cf_program_free(program);
     return status;
 }
 
-void cf_program_free(cf_program *program) {
+static void release_code(cf_program *program) {
+    for (int s = 0; program->prepared && s < program->plan->step_count; s++)
+        if (cf_loop_body(program, s)) release_code(cf_loop_body(program, s));
     for (int i = 0; program->loops && i < program->plan->loop_count; i++)
         cf_loop_release(program->loops[i]);
     cf_free(program->loops);
+}
+
+void cf_program_free(cf_program *program) {
+    release_code(program);
     cf_plan_free(program->plan);
     *program = (cf_program){0};
 }
@@ -80,34 +86,52 @@ static void report_step(cf_observer observer, const cf_run *run, int index, int6
     observer.kernel_ran(observer.context, &event);
 }
 
+/* Steps that ran side by side share their time. */
+static void report_steps(cf_observer observer, const cf_run *run, int first, int end,
+                         int64_t start) {
+    double *seconds = run->frame->seconds;
+    double each = (double)(cf_nanoseconds() - start) * 1e-9 / (end - first);
+    for (int s = first; s < end; s++) {
+        if (seconds) seconds[s] += each;
+        if (observer.kernel_ran) report_step(observer, run, s, start);
+    }
+}
+
+void cf_run_init(cf_run *run, const cf_program *program, const cf_frame *frame, char *scratch,
+                 char *workspace) {
+    char *for_calls = scratch + program->scratch_bytes * (size_t)program->threads;
+    *run = (cf_run){.program = program,
+                    .frame = frame,
+                    .context = context_of(&program->plan->settings, for_calls),
+                    .scratch = scratch,
+                    .workspace = workspace};
+}
+
 /* A small run keeps its workspace on the stack, and allocates nothing. */
 enum { STACK_BYTES = 24 << 10 };
 
 cf_status cf_program_run_steps(const cf_program *program, const cf_frame *frame, int *failed_step) {
     const cf_plan *plan = program->plan;
-    size_t loop_bytes = program->scratch_bytes * (size_t)program->threads;
-    size_t scratch_bytes = loop_bytes + program->call_scratch_bytes;
+    size_t scratch_bytes = cf_program_scratch_bytes(program);
     size_t bytes = scratch_bytes + (size_t)plan->workspace_bytes;
     _Alignas(CF_ALIGNMENT) char stack[STACK_BYTES];
     cf_buffer *heap = NULL;
     if (bytes > sizeof stack && !(heap = cf_buffer_new(frame->device, bytes))) return CF_ERR_MEMORY;
     char *memory = heap ? heap->data : stack;
-    cf_run run = {.program = program,
-                  .frame = frame,
-                  .context = context_of(&plan->settings, memory + loop_bytes),
-                  .scratch = memory,
-                  .workspace = memory + scratch_bytes};
+    cf_run run;
+    cf_run_init(&run, program, frame, memory, memory + scratch_bytes);
     cf_team_allow(frame->device, &plan->settings);
     cf_run_pin_constants(&run);
     cf_observer observer = cf_current_observer();
     cf_status status = CF_OK;
-    for (int s = 0; s < plan->step_count && status == CF_OK; s++) {
-        int64_t start = frame->seconds || observer.kernel_ran ? cf_nanoseconds() : 0;
+    const bool timed = frame->seconds || observer.kernel_ran;
+    for (int s = 0, next; s < plan->step_count && status == CF_OK; s = next) {
+        int64_t start = timed ? cf_nanoseconds() : 0;
         *failed_step = s;
         status = cf_step_run(&run, s);
-        if (frame->seconds) frame->seconds[s] += (double)(cf_nanoseconds() - start) * 1e-9;
-        if (observer.kernel_ran) report_step(observer, &run, s, start);
-        if (status == CF_OK && s + 1 < plan->step_count) status = cf_check_cancelled();
+        next = s + 1 + cf_steps_beside(program, s);
+        if (timed) report_steps(observer, &run, s, next, start);
+        if (status == CF_OK && next < plan->step_count) status = cf_check_cancelled();
     }
     cf_run_unpin_constants(&run);
     cf_buffer_release(heap);

@@ -21,7 +21,17 @@ cf_status cf_program_init(cf_program *program, const cf_graph *recorded,
                           const cf_settings *settings);
 void cf_program_free(cf_program *program);
 
-/* What one run reads and writes. The first slots are `inputs`, and the rest `constants`. */
+/* For exec/ alone: the program of a plan that is another's to free. Whoever has that frees this
+ * too, even if it fails. */
+cf_status cf_program_prepare(cf_program *program, cf_plan *plan);
+
+/* What a run needs besides the plan's workspace. */
+static inline size_t cf_program_scratch_bytes(const cf_program *program) {
+    return program->scratch_bytes * (size_t)program->threads + program->call_scratch_bytes;
+}
+
+/* What one run reads and writes. The first slots are `inputs`, and the rest `constants`. A loop's
+ * body has both for every slot, and reads the input where the constant is NULL. */
 typedef struct {
     cf_device *device;
     const void *const *inputs;
@@ -32,6 +42,7 @@ typedef struct {
     cf_text *const *labels; /* By recorded node, for errors. */
     double *seconds;        /* If not NULL, each step's time is added to its entry. */
     bool overflow_faults;   /* For exec/ alone: an overflow counts as a loop's fault. */
+    bool names_faults;      /* Likewise: fusion is off, and a fault in a body gets its message. */
 } cf_frame;
 
 /* An error in the values is the same one whatever is fused, and at any thread count. The
@@ -44,5 +55,8 @@ cf_status cf_program_run_until_overflow(const cf_program *program, const cf_fram
 
 /* For exec/ alone: runs until a step fails, and says which. A loop's fault sets no message. */
 cf_status cf_program_run_steps(const cf_program *program, const cf_frame *frame, int *failed_step);
+
+/* For exec/ alone: sets the message for such a step of a plan with fusion off. */
+cf_status cf_name_fault(const cf_plan *unfused, cf_frame frame, int failed_step);
 
 #endif

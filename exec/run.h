@@ -16,6 +16,10 @@ typedef struct {
     atomic_bool faulted; /* A loop found a value that is an error. */
 } cf_run;
 
+/* `scratch` has cf_program_scratch_bytes, and both are aligned. */
+void cf_run_init(cf_run *run, const cf_program *program, const cf_frame *frame, char *scratch,
+                 char *workspace);
+
 /* The constant that holds a planned node's values, or NULL. */
 static inline cf_buffer *cf_run_constant(const cf_run *run, int node) {
     const cf_place *place = &run->program->plan->places[node];
@@ -55,6 +59,12 @@ static inline char *cf_run_address(const cf_run *run, int node) {
 
 /* With the data of its operands, and none of its own. */
 void cf_bind_library_call(const cf_run *run, const cf_call *call, cf_library_call *bound);
+
+static inline char *cf_source_address(const cf_run *run, const cf_source *source) {
+    if (source->node < 0) return run->workspace; /* Empty, but a pointer is better than NULL. */
+    return cf_run_address(run, source->node) +
+           source->offset * cf_dtypes[run->program->plan->graph.nodes[source->node].dtype].size;
+}
 
 /* One thread at work on a kernel. */
 typedef struct {
@@ -128,11 +138,14 @@ const cf_panels_plan *cf_panels_prepare(const cf_step *step, const cf_matmul_cal
 cf_status cf_panels_run(const cf_panels_plan *plan, cf_run *run, const cf_step *step,
                         const cf_matmul_call *product);
 
-/* What a step with a product settles before it first runs. */
+typedef struct cf_loop_program cf_loop_program;
+
+/* What a step with a product or a loop settles before it first runs. */
 union cf_prepared_step {
     const cf_matmul_plan *matmul;
     const cf_attention_plan *attention;
     const cf_panels_plan *panels;
+    cf_loop_program *loop;
 };
 
 /* Sets the step's entry of program->prepared, and makes room for it in call_scratch_bytes. */

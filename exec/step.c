@@ -1,15 +1,9 @@
 /* Hands a step to the part of the executor that prepares it, and then to the one that runs it. */
 #include "core/memory.h"
+#include "exec/iterate.h"
 #include "exec/library/library.h"
-#include "exec/run.h"
 
 _Static_assert((int)CF_MAX_LIBRARY_INPUTS <= CF_MAX_SOURCES, "a call holds every operand");
-
-static char *source_address(const cf_run *run, const cf_source *source) {
-    if (source->node < 0) return run->workspace; /* Empty, but a pointer is better than NULL. */
-    return cf_run_address(run, source->node) +
-           source->offset * cf_dtypes[run->program->plan->graph.nodes[source->node].dtype].size;
-}
 
 static cf_array array_of(const cf_node *node) {
     return (cf_array){NULL, node->dtype, node->shape, node->size};
@@ -34,7 +28,7 @@ void cf_bind_library_call(const cf_run *run, const cf_call *call, cf_library_cal
     describe_call(plan, call, bound);
     bound->table = cf_run_table(run, call);
     for (int i = 0; i < plan->graph.nodes[call->node].input_count; i++)
-        bound->in[i].data = source_address(run, &call->in[i]);
+        bound->in[i].data = cf_source_address(run, &call->in[i]);
 }
 
 static cf_status run_library_kernel(cf_run *run, const cf_call *call) {
@@ -47,7 +41,7 @@ static cf_status run_library_kernel(cf_run *run, const cf_call *call) {
 /* Without a run, it has no data. */
 static cf_matrix matrix_of(const cf_plan *plan, const cf_run *run, const cf_source *source) {
     bool stored = run && plan->places[source->node].storage != CF_IN_REGISTERS;
-    return (cf_matrix){.data = stored ? source_address(run, source) : NULL,
+    return (cf_matrix){.data = stored ? cf_source_address(run, source) : NULL,
                        .dtype = plan->graph.nodes[source->node].dtype,
                        .batch = source->batch,
                        .outer = source->outer,
@@ -91,6 +85,8 @@ static bool prepare_product(cf_plan *plan, const cf_step *step, const cf_context
 
 cf_status cf_step_prepare(cf_program *program, int index, const cf_context *context) {
     const cf_step *step = &program->plan->steps[index];
+    if (step->loop) /* Its first peer may have prepared it. */
+        return cf_loop_body(program, index) ? CF_OK : cf_loops_prepare(program, index, context);
     size_t bytes = 0;
     if (step->kind == CF_STEP_LIBRARY) {
         cf_library_call call;
@@ -130,6 +126,7 @@ static cf_status run_product(cf_run *run, const cf_step *step, union cf_prepared
 
 cf_status cf_step_run(cf_run *run, int index) {
     const cf_step *step = &run->program->plan->steps[index];
+    if (step->loop) return cf_loops_run(run, index);
     cf_status status = step->kind == CF_STEP_KERNEL ? cf_kernel_run(run, step->kernel)
                        : step->kind == CF_STEP_LIBRARY
                            ? run_library_kernel(run, step->call)

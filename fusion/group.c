@@ -15,6 +15,7 @@ typedef struct {
     int gathers;   /* How many GATHERs lead to it and to nothing else. */
     int family;    /* Union-find over nodes whose elements correspond one to one. */
     const cf_item *relative; /* For a family's head, the member that was grouped last. */
+    int *results;            /* For a LOOP that is needed, as in cf_group. */
 } node_state;
 
 typedef struct {
@@ -182,6 +183,17 @@ static void group_assembly(grouper *self, int n) {
     }
 }
 
+/* It has no kernel either: its loop writes it. */
+static void group_loop_result(grouper *self, int n) {
+    const cf_node *node = &self->graph->nodes[n];
+    const cf_body_head *head = cf_body_head_of(&self->graph->nodes[node->in[0]]);
+    node_state *loop = &self->state[node->in[0]];
+    cf_load_uses(&self->made, n, NULL);
+    explain(self, n, CF_WHY_LOOP, NULL);
+    if (!loop->results) loop->results = CF_NEW(self->made.arena, int, head->output_count);
+    loop->results[node->attrs.at[0]] = n + 1;
+}
+
 static void group_node(grouper *self, int n) {
     const cf_node *node = &self->graph->nodes[n];
     const node_state *state = &self->state[n];
@@ -189,13 +201,19 @@ static void group_node(grouper *self, int n) {
     if (node->op == CF_OP_VIEW ||
         (self->fuse && !state->output && (node->repeats || cf_is_cheap_cast(self->graph, node))))
         repeat_in_readers(self, n);
-    bool needed = self->made.uses[n] || state->output || state->assembly || cf_node_can_fail(node);
+    bool needed = self->made.uses[n] || state->results || state->output || state->assembly ||
+                  cf_node_can_fail(node);
     if (!needed || (node->size == 0 && !cf_op_is(node->op, CF_FAILS))) return;
 
     if (cf_op_is(node->op, CF_LEAF)) {
         cf_load_uses(&self->made, n, NULL);
     } else if (node->op == CF_OP_ASSEMBLE) {
         group_assembly(self, n);
+    } else if (node->op == CF_OP_LOOP_RESULT) {
+        group_loop_result(self, n);
+    } else if (node->op == CF_OP_LOOP) {
+        explain(self, n, CF_WHY_LOOP, NULL);
+        cf_start_loop(&self->made, n, state->results);
     } else if (cf_op_is(node->op, CF_LIBRARY)) {
         group_library_kernel(self, n);
     } else {

@@ -32,6 +32,7 @@ typedef struct cf_item {
 typedef enum {
     CF_GROUP_KERNEL,
     CF_GROUP_LIBRARY,
+    CF_GROUP_LOOP,
     CF_GROUP_MATRIX, /* A matmul's operand, which takes in views and exact casts alone. */
     CF_GROUP_WHOLE   /* An operand that must be contiguous in memory. */
 } cf_group_kind;
@@ -54,6 +55,8 @@ typedef struct cf_group {
     struct cf_group *owner;            /* For an operand, the group that reads it. */
     bool indexed;                      /* It is an operand of an indexed load. */
     cf_item *sole_use;                 /* Of its root, if that has just one. */
+    cf_item **loop_operands;           /* As `operands`. */
+    const int *results; /* By output of a loop's body: the LOOP_RESULT that is needed, plus 1. */
     /* A group that makes an operand of this one's matmul, and runs inside this one: the first half
      * of attention or of a chain, or a dequantisation. */
     struct cf_group *feeder;

@@ -7,7 +7,9 @@
 
 /* Whether a node's values are carried in f32, and may be past the range of its own dtype. */
 static bool is_carried(const cf_graph *graph, const cf_node *node, const bool *carried) {
-    if (!node->headroom || node->slot >= 0 || node->dtype != CF_F16) return false;
+    if (node->slot >= 0 || node->dtype != CF_F16) return false;
+    if (node->op == CF_OP_LOOP_RESULT) return true;
+    if (!node->headroom) return false;
     if (cf_node_may_overflow(graph, node)) return true;
     if (node->op == CF_OP_QUANTIZE || (node->op == CF_OP_CAST && node->mode == CF_CAST_SATURATE))
         return false;
@@ -35,10 +37,13 @@ typedef struct {
     cf_builder builder;
 } carrying;
 
-static int operand_for(carrying *self, int n, int operand) {
+static int operand_for(carrying *self, int n, int index) {
     const cf_node *node = &self->graph->nodes[n];
-    int from = self->carrier[operand];
+    int operand = node->in[index], from = self->carrier[operand];
     if (self->graph->nodes[operand].dtype != CF_F16) return from;
+    if (node->op == CF_OP_LOOP)
+        return index < cf_body_head_of(node)->carried ? cf_build_as(&self->builder, from, CF_F32)
+                                                      : from;
     if (!node->headroom) return cf_build_as(&self->builder, from, CF_F16);
     bool takes_any = node->op == CF_OP_CAST || cf_op_is(node->op, CF_PRODUCT);
     bool in_f32 = self->carried[n] || (cf_op_is(node->op, CF_COMPARES) &&
@@ -53,8 +58,9 @@ static int carry_node(carrying *self, int n) {
     bool rounds = self->carried[n] && cf_node_may_overflow(self->graph, &node);
     int *in = CF_NEW(builder->temp, int, node.input_count);
     for (int i = 0; i < node.input_count; i++)
-        in[i] = operand_for(self, n, node.in[i]);
+        in[i] = operand_for(self, n, i);
     node.in = in;
+    if (node.op == CF_OP_LOOP) node.mode |= CF_LOOP_HEADROOM;
     if (self->carried[n]) {
         node.dtype = CF_F32;
         node.fits = cf_dtype_holders(CF_F32);

@@ -66,6 +66,7 @@ void cf_load_uses(cf_grouping *self, int n, const cf_item *except) {
 }
 
 static cf_reason operand_reason(const cf_group *group) {
+    if (group->owner->kind == CF_GROUP_LOOP) return CF_WHY_LOOP;
     bool of_matmul = group->owner->product && !group->indexed;
     return of_matmul ? CF_WHY_MATMUL_OPERAND : CF_WHY_LIBRARY_OPERAND;
 }
@@ -330,4 +331,13 @@ void cf_start_library_kernel(cf_grouping *self, int n) {
     cf_group *group = new_group(self, CF_GROUP_LIBRARY, n, NULL);
     for (int i = 0; i < node->input_count; i++)
         group->operands[i] = use_whole(self, group, node->in[i], n);
+}
+
+void cf_start_loop(cf_grouping *self, int n, const int *results) {
+    const cf_node *node = &self->graph->nodes[n];
+    cf_group *group = new_group(self, CF_GROUP_LOOP, n, NULL);
+    group->results = results;
+    group->loop_operands = CF_NEW(self->arena, cf_item *, node->input_count);
+    for (int i = 0; i < node->input_count; i++)
+        group->loop_operands[i] = use_whole(self, group, node->in[i], n);
 }

@@ -29,9 +29,10 @@ cf_reason cf_repeat_in_reader(cf_grouping *self, cf_item *item);
 /* Computes an elementwise node beside another whose elements correspond to its own; or NULL. */
 cf_item *cf_join_beside(cf_grouping *self, int n, const cf_item *relative);
 
-/* These two give a node a group of its own, which runs before all the others. */
+/* These give a node a group of its own, which runs before all the others. */
 cf_item *cf_start_kernel(cf_grouping *self, int n, cf_item *sole_use);
 void cf_start_library_kernel(cf_grouping *self, int n);
+void cf_start_loop(cf_grouping *self, int n, const int *results);
 
 /* Makes every use of a node but one, which may be NULL, a load from memory. */
 void cf_load_uses(cf_grouping *self, int n, const cf_item *except);

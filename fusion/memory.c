@@ -80,6 +80,25 @@ static void set_place(cf_place *place, cf_storage storage, int64_t at) {
     place->at = at;
 }
 
+static void place_writes(cf_plan *plan, heap *workspace, int s) {
+    const cf_step *step = &plan->steps[s];
+    for (int i = 0; i < step->writes.count; i++) {
+        int node = step->writes.at[i];
+        if (plan->places[node].storage == CF_IN_REGISTERS)
+            set_place(&plan->places[node], CF_IN_WORKSPACE, take(workspace, room_for(plan, node)));
+    }
+}
+
+static void free_dead(const cf_plan *plan, heap *workspace, int s, const int *last_step) {
+    const cf_step *step = &plan->steps[s];
+    for (int i = 0; i < step->reads.count + step->writes.count; i++) {
+        int node =
+            i < step->reads.count ? step->reads.at[i] : step->writes.at[i - step->reads.count];
+        if (last_step[node] == s && plan->places[node].storage == CF_IN_WORKSPACE)
+            give(workspace, (hole){plan->places[node].at, room_for(plan, node)});
+    }
+}
+
 void cf_plan_memory(cf_planner *planner) {
     cf_plan *plan = planner->plan;
     const cf_graph *graph = &plan->graph;
@@ -100,20 +119,12 @@ void cf_plan_memory(cf_planner *planner) {
             last_step[step->writes.at[i]] = s;
     }
     heap workspace = {.count = 0};
-    for (int s = 0; s < plan->step_count; s++) {
-        const cf_step *step = &plan->steps[s];
-        for (int i = 0; i < step->writes.count; i++) {
-            int node = step->writes.at[i];
-            if (plan->places[node].storage == CF_IN_REGISTERS)
-                set_place(&plan->places[node], CF_IN_WORKSPACE,
-                          take(&workspace, room_for(plan, node)));
-        }
-        for (int i = 0; i < step->reads.count + step->writes.count; i++) {
-            int node =
-                i < step->reads.count ? step->reads.at[i] : step->writes.at[i - step->reads.count];
-            if (last_step[node] == s && plan->places[node].storage == CF_IN_WORKSPACE)
-                give(&workspace, (hole){plan->places[node].at, room_for(plan, node)});
-        }
+    for (int first = 0, end; first < plan->step_count; first = end) {
+        end = first + 1 + plan->steps[first].peers;
+        for (int s = first; s < end; s++)
+            place_writes(plan, &workspace, s);
+        for (int s = first; s < end; s++)
+            free_dead(plan, &workspace, s, last_step);
     }
     plan->workspace_bytes = workspace.end;
 }

@@ -65,11 +65,13 @@ static void run_passes(cf_planner *planner) {
     graph = cf_decompose(planner, &graph);
     graph = cf_tabulate(planner, &graph);
     graph = cf_unroll_reductions(planner, &graph);
+    graph = cf_line_up_loops(planner, &graph);
     cf_rewrite(planner, &graph);
     cf_group *groups = cf_group_nodes(planner);
     cf_attach_prologues(planner, groups);
     cf_chain_products(planner, groups);
     cf_make_steps(planner, groups);
+    cf_find_loop_peers(planner);
     cf_plan_memory(planner);
     settle_fates(planner);
 }
@@ -97,6 +99,15 @@ cf_plan *cf_plan_new(const cf_graph *recorded, const cf_settings *settings) {
 
 void cf_plan_free(cf_plan *plan) {
     if (!plan) return;
+    for (cf_plan *body; (body = plan->bodies); cf_plan_free(body))
+        plan->bodies = body->next_body;
     cf_arena_free(&plan->arena);
     cf_free(plan);
+}
+
+size_t cf_plan_bytes(const cf_plan *plan) {
+    size_t bytes = plan->arena.total;
+    for (const cf_plan *body = plan->bodies; body; body = body->next_body)
+        bytes += cf_plan_bytes(body);
+    return bytes;
 }

@@ -5,7 +5,7 @@
 #include "core/device.h"
 #include "fusion/kernel.h"
 #include "fusion/reason.h"
-#include "graph/graph.h"
+#include "graph/body.h"
 
 typedef enum {
     CF_CAST_ELIMINATED,
@@ -54,11 +54,34 @@ typedef struct cf_call {
     cf_source in[CF_MAX_SOURCES];
 } cf_call;
 
+/* A LOOP, with the plan of its body. */
+typedef struct {
+    const cf_body_head *head;
+    cf_graph recorded; /* The body, with the carried outputs and the stacked ones that are read. */
+    cf_text **labels;  /* By node of that. */
+    struct cf_plan *body;
+    cf_source *in; /* By operand of the LOOP. */
+    int operand_count;
+    const int64_t *operands; /* By slot of the body, as in cf_body. */
+    int *results;            /* By output of the body: the planned LOOP_RESULT, or -1. */
+    /* Two places for each carried value, in the LOOP node's memory, after the body's workspace. */
+    int64_t *carried_at;
+    int64_t nanoseconds; /* A rough guess at one iteration on one thread. */
+} cf_loop_step;
+
+static inline int64_t cf_loop_output_bytes(const cf_loop_step *loop, int output) {
+    return cf_node_bytes(&loop->recorded.nodes[loop->recorded.outputs[output]]);
+}
+
+/* The most loops that run side by side. */
+enum { CF_MOST_LOOP_PEERS = 4 };
+
 typedef enum {
     CF_STEP_KERNEL,    /* `kernel`. */
     CF_STEP_MATMUL,    /* `call`, with `kernel` as its epilogue if there is one. */
     CF_STEP_ATTENTION, /* `first`, then `between`, then as a matmul. */
-    CF_STEP_LIBRARY    /* `call`. */
+    CF_STEP_LIBRARY,   /* `call`. */
+    CF_STEP_LOOP       /* `loop`. */
 } cf_step_kind;
 
 typedef struct {
@@ -74,6 +97,9 @@ typedef struct {
     /* `between` turns the results of `first` into the left operand of `call`. A MATMUL step has
      * them too, if it is a chain. */
     cf_call *call, *first;
+    cf_loop_step *loop;
+    /* So many of the next steps are loops too, and share no memory that any of them writes. */
+    int peers;
     int root; /* The planned node that it ends at. Its cf_place says why. */
     /* The planned nodes that it computes, in order. A view or a widening cast may be in several. */
     cf_node_list nodes;
@@ -82,7 +108,7 @@ typedef struct {
     int64_t flops;              /* Of its matmuls. */
 } cf_step;
 
-typedef struct {
+typedef struct cf_plan {
     cf_arena arena;
     cf_settings settings;
     const cf_graph *recorded; /* Borrowed. */
@@ -93,6 +119,7 @@ typedef struct {
     int step_count;
     int loop_count;
     int64_t workspace_bytes;
+    struct cf_plan *bodies, *next_body; /* It owns the plans of its loops, in a list. */
 } cf_plan;
 
 /* Whether a step does nothing but convert and move values. */
@@ -101,5 +128,8 @@ bool cf_step_only_converts(const cf_plan *plan, const cf_step *step);
 /* `recorded` must outlive the plan. NULL for want of memory. */
 cf_plan *cf_plan_new(const cf_graph *recorded, const cf_settings *settings);
 void cf_plan_free(cf_plan *plan);
+
+/* The memory that it takes itself. */
+size_t cf_plan_bytes(const cf_plan *plan);
 
 #endif

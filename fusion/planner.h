@@ -34,6 +34,9 @@ cf_graph cf_tabulate(cf_planner *planner, const cf_graph *graph);
 /* The graph with its short reductions across rows as elementwise work. */
 cf_graph cf_unroll_reductions(cf_planner *planner, const cf_graph *graph);
 
+/* The graph in an order that puts independent loops next to each other. */
+cf_graph cf_line_up_loops(cf_planner *planner, const cf_graph *graph);
+
 /* Removes casts, duplicates and dead nodes, and sets plan->graph and most of plan->fates. */
 void cf_rewrite(cf_planner *planner, const cf_graph *graph);
 
@@ -54,6 +57,12 @@ const cf_call *cf_bind_gather(cf_planner *planner, const cf_item *item);
 
 /* Lowers a group's items to stages of terms, and binds them. */
 cf_kernel *cf_make_kernel(cf_planner *planner, cf_group *group);
+
+/* Plans the body of a group that is a loop. The caller binds its operands. */
+cf_loop_step *cf_plan_loop(cf_planner *planner, const cf_group *group);
+
+/* Sets the steps' peers. */
+void cf_find_loop_peers(cf_planner *planner);
 
 /* Gives every node in memory its place. */
 void cf_plan_memory(cf_planner *planner);

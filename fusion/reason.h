@@ -40,6 +40,7 @@
     X(LIBRARY_OPERAND, "routine_operand", "an indexing, sorting or scanning op needs all of it "   \
                                           "in memory")                                             \
     X(LIBRARY, "routine", "indexing, sorting, scanning and generating ops run on their own")       \
+    X(LOOP, "loop", "a loop reads its operands from memory, and writes its results there")         \
     X(PIECE, "piece", "it is written straight into its place in a concatenation or padding")       \
     X(BROADCAST, "broadcast", "it is broadcast, so fusing would compute each element many times")  \
     X(MANY_VIEWS, "many_views", "it is read through several views, and fusing would compute it "   \

@@ -95,11 +95,37 @@ static void count_library_kernel(census *self, const cf_group *group) {
     if (cf_op_is(node->op, CF_PICKS)) discount_table(self, node);
 }
 
+/* So many times `each`, as far as that leaves room for sums. */
+static int64_t repeated(int64_t count, double each) {
+    return (double)count * each < 1e18 ? count * (int64_t)each : (int64_t)1e18;
+}
+
+/* What it moves is what its body does, in as many iterations as it may take. */
+static void count_loop(census *self, const cf_group *group) {
+    const cf_loop_step *loop = self->step->loop;
+    for (int i = 0; i < loop->operand_count; i++)
+        if (group->loop_operands[i]) count_items(self, group->loop_operands[i]->group, -1);
+    for (int i = -1; i < loop->recorded.output_count; i++) {
+        int n = i < 0 ? group->root : loop->results[i];
+        if (n < 0) continue;
+        collect(self, &self->nodes, n);
+        collect(self, &self->writes, n);
+    }
+    double bytes = 0, flops = 0;
+    for (int s = 0; s < loop->body->step_count; s++) {
+        bytes += (double)loop->body->steps[s].bytes;
+        flops += (double)loop->body->steps[s].flops;
+    }
+    self->step->bytes = repeated(loop->head->count, bytes);
+    self->step->flops = repeated(loop->head->count, flops);
+}
+
 static void count_group(census *self, const cf_group *group, int inside) {
     for (int i = 0; i < CF_MAX_SOURCES; i++)
         if (group->operands[i]) count_items(self, group->operands[i]->group, inside);
     count_items(self, group, inside);
     if (group->kind == CF_GROUP_LIBRARY) count_library_kernel(self, group);
+    if (group->kind == CF_GROUP_LOOP) count_loop(self, group);
     if (group->product) {
         const cf_node *node = &self->graph->nodes[group->product->node];
         double flops = 2.0 * (double)node->size * (double)node->attrs.at[3];
@@ -136,7 +162,17 @@ static bool is_bare_product(const cf_group *group) {
            group->items == group->product && !group->product->next;
 }
 
+static cf_step make_loop_step(cf_planner *planner, const cf_group *group) {
+    cf_loop_step *loop = cf_plan_loop(planner, group);
+    loop->operand_count = planner->plan->graph.nodes[group->root].input_count;
+    loop->in = CF_NEW(planner->keep, cf_source, loop->operand_count);
+    for (int i = 0; i < loop->operand_count; i++)
+        loop->in[i] = bind_source(planner, group->loop_operands[i]);
+    return (cf_step){.kind = CF_STEP_LOOP, .loop = loop, .root = group->root};
+}
+
 static cf_step make_step(cf_planner *planner, cf_group *group) {
+    if (group->kind == CF_GROUP_LOOP) return make_loop_step(planner, group);
     bool chained = group->feeder && group->feeder->product;
     bool attends = chained && group->feeder->row_extent;
     cf_step step = {.kind = group->kind == CF_GROUP_LIBRARY ? CF_STEP_LIBRARY

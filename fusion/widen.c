@@ -8,8 +8,9 @@ static bool is_half(cf_dtype dtype) { return dtype == CF_F16 || dtype == CF_BF16
 
 /* The dtype in which `node` wants an operand that was recorded as `recorded`, and is now `carried`.
  */
-static cf_dtype operand_dtype(const cf_node *node, cf_dtype recorded, cf_dtype carried) {
+static cf_dtype operand_dtype(const cf_node *node, int index, cf_dtype recorded, cf_dtype carried) {
     if (node->op == CF_OP_BITCAST || !is_half(recorded)) return recorded;
+    if (node->op == CF_OP_LOOP) return index < cf_body_head_of(node)->carried ? CF_F32 : carried;
     bool takes_any = node->op == CF_OP_CAST || cf_op_is(node->op, CF_PRODUCT);
     return takes_any || cf_op_is(node->op, CF_PICKS) ? carried : CF_F32;
 }
@@ -37,10 +38,11 @@ cf_graph cf_widen(cf_planner *planner, const cf_graph *graph) {
         for (int i = 0; i < node.input_count; i++) {
             int from = carrier[node.in[i]];
             in[i] = cf_build_as(&builder, from,
-                                operand_dtype(&node, graph->nodes[node.in[i]].dtype,
+                                operand_dtype(&node, i, graph->nodes[node.in[i]].dtype,
                                               builder.graph.nodes[from].dtype));
         }
         node.in = in;
+        if (node.op == CF_OP_LOOP) node.mode |= CF_LOOP_WIDE;
         cf_dtype dtype = result_dtype(&builder, &node);
         if (dtype != node.dtype) {
             planner->plan->fates[n].widened = rounds(&node);

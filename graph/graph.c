@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include "graph/body.h"
+
 bool cf_node_is_reshape(const cf_graph *graph, const cf_node *node) {
     if (node->op != CF_OP_VIEW || node->size != graph->nodes[node->in[0]].size ||
         node->attrs.at[0] != 0)
@@ -15,6 +17,15 @@ bool cf_node_is_reshape(const cf_graph *graph, const cf_node *node) {
 bool cf_graph_has(const cf_graph *graph, unsigned traits) {
     for (int n = 0; n < graph->count; n++)
         if (graph->nodes[n].slot < 0 && cf_op_is(graph->nodes[n].op, traits)) return true;
+    return false;
+}
+
+bool cf_graph_may_overflow(const cf_graph *graph) {
+    for (const cf_node *node = graph->nodes; node < graph->nodes + graph->count; node++)
+        if (node->op == CF_OP_LOOP
+                ? node->mode & CF_LOOP_MAY_OVERFLOW
+                : cf_node_has_headroom(node) && cf_node_may_overflow(graph, node))
+            return true;
     return false;
 }
 

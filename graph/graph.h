@@ -76,6 +76,9 @@ static inline bool cf_node_is_exact_cast(const cf_graph *graph, const cf_node *n
 /* Whether a node that is still to be computed has one of these traits. */
 bool cf_graph_has(const cf_graph *graph, unsigned traits);
 
+/* Whether a node with headroom rounds to f16, here or in the body of a loop. */
+bool cf_graph_may_overflow(const cf_graph *graph);
+
 /* How often each node is an operand or an output. */
 int *cf_graph_readers(const cf_graph *graph, cf_arena *arena);
 

@@ -55,6 +55,8 @@ enum {
  * MATMUL_INT  A MATMUL of i32 whose operands are bytes with zero points, and
  * MATMUL_BLOCKS  one of f32 whose weights are in blocks. exec/matmul/quantized.h describes their
  *           operands, and the attrs after the first four.
+ * LOOP      Runs a body many times, as body.h says. It has no values of its own:
+ * LOOP_RESULT  is one of its results. attrs = which.
  * ROUND_HALF  Any number as the f32 that has its nearest f16's value, or its own if that overflows.
  *
  * The typed nodes, which say what to compute and leave the planner to say how (fusion/decompose):
@@ -73,7 +75,8 @@ enum {
  *
  * IOTA      Each element is its own row-major position, in a wide integer dtype.
  * RANDOM    attrs = seed, stream, bound. u32 or u64 words, uniform below the bound, or over every
- *           value if that is 0. Each depends on the attrs and its position alone.
+ *           value if that is 0. Each depends on the attrs and its position alone, but in a loop
+ *           a u64 operand is added to the seed.
  * GATHER    Of values of any dtype, by indices of a wide integer dtype. mode = a cf_indexing, and
  *           attrs = its one parameter. The planner also indexes tables of 256 bytes by bytes.
  * SCATTER   As GATHER, with updates that have the shape of GATHER's result. The mode also has a
@@ -104,6 +107,8 @@ enum {
     X(MATMUL,      "matmul",      2, CF_PRODUCT)                                                   \
     X(MATMUL_INT,  "matmul_int",  4, CF_PRODUCT)                                                   \
     X(MATMUL_BLOCKS, "matmul_blocks", -1, CF_PRODUCT)                                              \
+    X(LOOP,        "loop",       -1, 0)                                                            \
+    X(LOOP_RESULT, "loop_result", 1, 0)                                                            \
     X(CONV,        "conv",       -1, CF_TYPED | CF_WINDOWED)                                       \
     X(CONV_INT,    "conv_int",    4, CF_TYPED | CF_WINDOWED)                                       \
     X(POOL,        "pool",        2, CF_TYPED | CF_WINDOWED)                                       \
@@ -165,7 +170,7 @@ enum {
     X(ACOSH,       "acosh",       1, CF_FLOAT_FUNCTION)                                            \
     X(ATANH,       "atanh",       1, CF_FLOAT_FUNCTION)                                            \
     X(IOTA,        "iota",        0, CF_LIBRARY)                                                   \
-    X(RANDOM,      "random",      0, CF_LIBRARY)                                                   \
+    X(RANDOM,      "random",     -1, CF_LIBRARY)                                                   \
     X(GATHER,      "gather",      2, CF_LIBRARY | CF_FAILS | CF_PICKS)                             \
     X(SCATTER,     "scatter",     3, CF_LIBRARY | CF_FAILS)                                        \
     X(SCAN,        "scan",        1, CF_LIBRARY)                                                   \

@@ -12,7 +12,7 @@
 /* A node's words are this, its extents, its attributes and its operands. */
 typedef struct {
     uint8_t op, dtype, mode, rank;
-    uint16_t flags, attr_count;
+    uint32_t flags : 4, attr_count : 28;
     uint32_t input_count;
     cf_dtype_set fits;
 } header;
@@ -64,7 +64,18 @@ static uint16_t leaf_flags(const cf_tensor *tensor) {
     return value == 0 ? TAME | ZERO : TAME;
 }
 
-static bool is_leaf(const cf_tensor *tensor) {
+/* What costs nothing to repeat goes into a loop's body, where a product can then read a weight as
+ * it is stored, and a dequantised one as integers. */
+static bool goes_into_body(const cf_tensor *tensor) {
+    if (tensor->dequantized || tensor->op == CF_OP_LITERAL) return true;
+    if (cf_tensor_buffer(tensor)) return false;
+    return tensor->op == CF_OP_VIEW ||
+           (tensor->op == CF_OP_CAST && tensor->mode == CF_CAST_DEFAULT &&
+            cf_dtypes[tensor->in[0]->dtype].size < cf_dtypes[tensor->dtype].size);
+}
+
+static bool is_leaf(const cf_snapshot *snapshot, const cf_tensor *tensor) {
+    if (tensor->loop_depth < snapshot->loop_depth) return !goes_into_body(tensor);
     return (cf_tensor_buffer(tensor) && !tensor->overflowed && !tensor->dequantized) ||
            tensor->op == CF_OP_PLACEHOLDER || tensor->op == CF_OP_TRANSFER;
 }
@@ -82,18 +93,20 @@ static int64_t *append_words(cf_snapshot *snapshot, size_t count) {
 static cf_status append_node(cf_snapshot *snapshot, cf_tensor *tensor) {
     if (snapshot->count == MAX_NODES)
         return cf_fail(CF_ERR_LIMIT, "the graph has more than %d nodes", MAX_NODES);
-    bool leaf = is_leaf(tensor);
-    header head = {.op = leaf && !tensor->symbolic ? CF_OP_DATA : (uint8_t)tensor->op,
+    bool leaf = is_leaf(snapshot, tensor);
+    header head = {.op = !leaf              ? (uint8_t)tensor->op
+                         : tensor->symbolic ? CF_OP_PLACEHOLDER
+                                            : CF_OP_DATA,
                    .dtype = (uint8_t)tensor->dtype,
                    .mode = leaf ? 0 : tensor->mode,
                    .rank = (uint8_t)tensor->shape.count,
-                   .attr_count = leaf ? 0 : (uint16_t)tensor->attrs.count,
+                   .attr_count = leaf ? 0 : (uint32_t)tensor->attrs.count & CF_MOST_ATTRS,
                    .flags = leaf               ? leaf_flags(tensor)
                             : tensor->headroom ? HEADROOM
                                                : 0,
                    .input_count = leaf ? 0 : (uint32_t)tensor->input_count,
                    .fits = leaf ? leaf_fits(tensor) : cf_dtype_holders(tensor->dtype)};
-    if (tensor->overflowed) { /* It stands for the rounding of the values that it kept. */
+    if (tensor->overflowed && !leaf) { /* It stands for the rounding of the values that it kept. */
         head.op = CF_OP_CAST;
         head.mode = CF_CAST_DEFAULT;
         head.attr_count = 0;
@@ -140,7 +153,7 @@ static cf_status append_with_operands(cf_snapshot *snapshot, cf_tensor *tensor, 
         tensor = NULL;
         if (!depth) break;
         struct visit *top = &stack->visits[depth - 1];
-        if (top->next_input < top->tensor->input_count && top->tensor->op != CF_OP_TRANSFER) {
+        if (top->next_input < top->tensor->input_count && !is_leaf(snapshot, top->tensor)) {
             tensor = top->tensor->in[top->next_input++];
         } else {
             CF_TRY(append_node(snapshot, top->tensor));
@@ -164,10 +177,10 @@ static cf_status append_all(cf_snapshot *snapshot, cf_tensor *const *outputs, si
     return CF_OK;
 }
 
-cf_status cf_snapshot_take(cf_tensor *const *outputs, size_t count, const cf_settings *settings,
-                           cf_snapshot *snapshot) {
+static cf_status take(cf_tensor *const *outputs, size_t count, const cf_settings *settings,
+                      int loop_depth, cf_snapshot *snapshot) {
     if (count > MAX_NODES) return cf_fail(CF_ERR_LIMIT, "%zu outputs are too many", count);
-    *snapshot = (cf_snapshot){.output_count = (int)count};
+    *snapshot = (cf_snapshot){.output_count = (int)count, .loop_depth = loop_depth};
     path stack = {0};
     cf_lock(CF_LOCK_GRAPH);
     cf_status status = append_all(snapshot, outputs, count, settings, &stack);
@@ -177,6 +190,17 @@ cf_status cf_snapshot_take(cf_tensor *const *outputs, size_t count, const cf_set
     cf_free(stack.visits);
     if (status != CF_OK) cf_snapshot_free(snapshot);
     return status;
+}
+
+cf_status cf_snapshot_take(cf_tensor *const *outputs, size_t count, const cf_settings *settings,
+                           cf_snapshot *snapshot) {
+    return take(outputs, count, settings, 0, snapshot);
+}
+
+cf_status cf_snapshot_take_body(cf_tensor *const *outputs, size_t count, int loop_depth,
+                                cf_snapshot *snapshot) {
+    static const cf_settings those_of_the_loop;
+    return take(outputs, count, &those_of_the_loop, loop_depth, snapshot);
 }
 
 void cf_snapshot_free(cf_snapshot *snapshot) {
@@ -197,34 +221,41 @@ static int *read_indices(cf_arena *arena, const int64_t *words, int count) {
 }
 
 cf_status cf_snapshot_graph(const cf_snapshot *snapshot, cf_arena *arena, cf_graph *graph) {
-    const int64_t *word = cf_arena_copy(arena, snapshot->words, snapshot->word_count, sizeof *word);
-    cf_node *nodes = cf_arena_reserve(arena, snapshot->count, sizeof *nodes);
-    if (!word || !nodes) return CF_ERR_MEMORY;
-    word++;
-    for (int n = 0, slots = 0; n < (int)snapshot->count; n++) {
+    const int64_t *words =
+        cf_arena_copy(arena, snapshot->words, snapshot->word_count, sizeof *words);
+    return words ? cf_graph_of_words(words, (int)snapshot->count, snapshot->output_count, arena,
+                                     graph)
+                 : CF_ERR_MEMORY;
+}
+
+cf_status cf_graph_of_words(const int64_t *words, int count, int output_count, cf_arena *arena,
+                            cf_graph *graph) {
+    cf_node *nodes = cf_arena_reserve(arena, (size_t)count, sizeof *nodes);
+    if (!nodes) return CF_ERR_MEMORY;
+    const int64_t *word = words + 1;
+    for (int n = 0, slots = 0; n < count; n++) {
         header head;
         memcpy(&head, word, sizeof head);
         const int64_t *extents = word + HEADER_WORDS, *attrs = extents + head.rank;
         word = attrs + head.attr_count;
-        nodes[n] = (cf_node){.op = head.op,
-                             .dtype = head.dtype,
-                             .mode = head.mode,
-                             .headroom = head.flags & HEADROOM,
-                             .tame = head.flags & TAME,
-                             .is_zero = head.flags & ZERO,
-                             .input_count = (int)head.input_count,
-                             .in = read_indices(arena, word, (int)head.input_count),
-                             .shape = cf_dims_of(extents, head.rank),
-                             .attrs = cf_dims_of(attrs, (int)head.attr_count),
-                             .size = snapshot->nodes[n].tensor->size,
-                             .slot = snapshot->nodes[n].leaf ? slots++ : -1,
-                             .origin = n,
-                             .fits = head.fits};
+        nodes[n] =
+            (cf_node){.op = head.op,
+                      .dtype = head.dtype,
+                      .mode = head.mode,
+                      .headroom = head.flags & HEADROOM,
+                      .tame = head.flags & TAME,
+                      .is_zero = head.flags & ZERO,
+                      .input_count = (int)head.input_count,
+                      .in = read_indices(arena, word, (int)head.input_count),
+                      .shape = cf_dims_of(extents, head.rank),
+                      .attrs = cf_dims_of(attrs, (int)head.attr_count),
+                      .size = cf_extent_product(cf_dims_of(extents, head.rank), 0, head.rank),
+                      .slot = head.op == CF_OP_DATA || head.op == CF_OP_PLACEHOLDER ? slots++ : -1,
+                      .origin = n,
+                      .fits = head.fits};
         if (!nodes[n].in) return CF_ERR_MEMORY;
         word += head.input_count;
     }
-    *graph =
-        (cf_graph){nodes, (int)snapshot->count, read_indices(arena, word, snapshot->output_count),
-                   snapshot->output_count, 0};
+    *graph = (cf_graph){nodes, count, read_indices(arena, word, output_count), output_count, 0};
     return graph->outputs ? CF_OK : CF_ERR_MEMORY;
 }

@@ -21,14 +21,23 @@ typedef struct {
     cf_snapshot_node *nodes; /* Operands first. Each holds its tensor and its label. */
     size_t count, room;
     int leaf_count, output_count;
+    int loop_depth; /* Of the loop whose body it is, or 0. */
 } cf_snapshot;
+
+enum { CF_MOST_ATTRS = (1 << 28) - 1 };
 
 /* The words start with the settings. On failure there is nothing to free. */
 cf_status cf_snapshot_take(cf_tensor *const *outputs, size_t count, const cf_settings *settings,
                            cf_snapshot *snapshot);
+/* The same for the body of the loop at this depth, whose leaves are what it reads from outside. */
+cf_status cf_snapshot_take_body(cf_tensor *const *outputs, size_t count, int loop_depth,
+                                cf_snapshot *snapshot);
 void cf_snapshot_free(cf_snapshot *snapshot);
 
 /* Spells the words out as a graph, all of it in `arena`. */
 cf_status cf_snapshot_graph(const cf_snapshot *snapshot, cf_arena *arena, cf_graph *graph);
+/* The same from the words alone, which the graph points into. */
+cf_status cf_graph_of_words(const int64_t *words, int count, int output_count, cf_arena *arena,
+                            cf_graph *graph);
 
 #endif

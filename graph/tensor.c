@@ -5,7 +5,9 @@
 #include "core/device.h"
 #include "core/error.h"
 #include "core/lock.h"
+#include "core/nest.h"
 #include "core/refs.h"
+#include "graph/graph.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -141,6 +143,13 @@ static bool has_headroom(const cf_recipe *recipe) {
            recipe->in[0]->was_half;
 }
 
+/* An op that can fail is not moved out of a loop whose condition may be there to prevent that. */
+static uint8_t least_loop_depth(const cf_recipe *recipe) {
+    const cf_node node = {.op = recipe->op, .dtype = recipe->dtype, .mode = (uint8_t)recipe->mode};
+    bool may_fail = cf_node_can_fail(&node) || recipe->op == CF_OP_LOOP;
+    return may_fail ? (uint8_t)cf_current_nest().guarded_depth : 0;
+}
+
 /* What is recorded from a placeholder never lets go of it, and so needs no reference of its own. */
 static bool holds_device(const cf_tensor *tensor) {
     return !tensor->symbolic || tensor->op == CF_OP_PLACEHOLDER;
@@ -152,8 +161,11 @@ cf_tensor *cf_node_new(const cf_recipe *recipe) {
         return NULL;
     size_t words = (size_t)recipe->shape.count + (size_t)recipe->attrs.count;
     bool derived = false;
-    for (int i = 0; i < recipe->input_count; i++)
+    uint8_t loop_depth = least_loop_depth(recipe);
+    for (int i = 0; i < recipe->input_count; i++) {
         derived |= recipe->in[i]->symbolic;
+        if (recipe->in[i]->loop_depth > loop_depth) loop_depth = recipe->in[i]->loop_depth;
+    }
     /* What a function is recorded from dies together. Any other node may be evaluated and kept, and
      * would then keep a whole slab. */
     cf_tensor *tensor = cf_slab_alloc(derived ? cf_scope_slabs() : NULL,
@@ -172,6 +184,7 @@ cf_tensor *cf_node_new(const cf_recipe *recipe) {
                           .was_half = is_widened_half(recipe),
                           .dequantized = is_dequantized(recipe),
                           .symbolic = derived || recipe->op == CF_OP_PLACEHOLDER,
+                          .loop_depth = loop_depth,
                           .shape = shape,
                           .attrs = attrs,
                           .size = size,

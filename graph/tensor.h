@@ -25,9 +25,10 @@ struct cf_tensor {
     cf_status status; /* Not CF_OK in a tensor that carries an error, whose message is `label`. */
     uint8_t mode;
     bool symbolic;
-    bool computed; /* A NaN in it may come from arithmetic, and so have any payload. */
-    bool headroom; /* As in cf_node. */
-    bool was_half; /* It only widens and moves f16 values. */
+    uint8_t loop_depth; /* Of the innermost loop whose body it must stay in, or 0. */
+    bool computed;      /* A NaN in it may come from arithmetic, and so have any payload. */
+    bool headroom;      /* As in cf_node. */
+    bool was_half;      /* It only widens and moves f16 values. */
     /* A product would take it as integers, so it keeps its operands even when it is evaluated, and
      * is never a leaf. */
     bool dequantized;

@@ -3,6 +3,7 @@
 #include "core/author.h"
 #include "core/cancel.h"
 #include "core/float_mode.h"
+#include "core/nest.h"
 
 enum { NODES_BETWEEN_CHECKS = 256 };
 
@@ -137,7 +138,9 @@ cf_status cf_record_constants(cf_model *model) {
     cf_scope *scope = cf_scope_open();
     cf_watch outer = cf_watch_swap((cf_watch){always_cancel, NULL});
     cf_author author = cf_author_swap(CF_BY_MODEL);
+    cf_nest nest = cf_nest_swap((cf_nest){0});
     cf_status status = record_constants(model, &recorder, model->graph);
+    cf_nest_swap(nest);
     cf_author_swap(author);
     cf_watch_swap(outer);
     cf_scope_close(scope);
@@ -219,7 +222,10 @@ cf_status cf_record_model(cf_recorder *recorder, cf_onnx_value *const *inputs,
     recorder->message = message;
     cf_float_mode mode = cf_float_mode_enter();
     cf_author author = cf_author_swap(recorder->exact ? CF_BY_EXACT : CF_BY_MODEL);
+    /* A run is no part of any loop that its caller is recording. */
+    cf_nest nest = cf_nest_swap(recorder->stays_open ? cf_current_nest() : (cf_nest){0});
     cf_status status = record_model(recorder, inputs, outputs);
+    cf_nest_swap(nest);
     cf_author_swap(author);
     cf_float_mode_leave(mode);
     recorder->message = NULL;

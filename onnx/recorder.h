@@ -4,6 +4,7 @@
 #define CF_ONNX_RECORDER_H
 
 #include "core/error.h"
+#include "onnx/limits.h"
 #include "onnx/model.h"
 
 #include <limits.h>
@@ -48,6 +49,10 @@ typedef struct {
     cf_onnx_frame *frame;
     const cf_import *labelled; /* The node whose label is in force. */
     int64_t unevaluated_iterations;
+    bool in_loop_step; /* It is recording the body of a cf_scan. */
+    /* The latest loops that could not be one. In a nest, trying each again would take ages. */
+    const cf_onnx_node *refused_steps[CF_ONNX_MOST_DEPTH];
+    size_t refusals;
     size_t item_bytes; /* See cf_count_item_bytes. */
     size_t visited_nodes;
     size_t recorded_nodes; /* Those that recorded any op. */

@@ -72,9 +72,8 @@ cf_status cf_compiled_plan(cf_compiled *compiled, const cf_device *device,
                            const cf_settings *settings, bool keeps_overflow) {
     const cf_graph *graph = &compiled->graph;
     compiled->settings = *settings;
-    for (const cf_node *node = graph->nodes; node < graph->nodes + graph->count; node++)
-        compiled->may_overflow |= cf_node_has_headroom(node) && cf_node_may_overflow(graph, node);
-    compiled->may_overflow &= settings->precision != CF_PRECISION_WIDE;
+    compiled->may_overflow =
+        settings->precision != CF_PRECISION_WIDE && cf_graph_may_overflow(graph);
     compiled->roomy_graph = *graph;
     if (compiled->may_overflow && keeps_overflow)
         CF_TRY(repeat_outputs(&compiled->roomy_graph, &compiled->arena));
@@ -82,7 +81,7 @@ cf_status cf_compiled_plan(cf_compiled *compiled, const cf_device *device,
 }
 
 static size_t program_bytes(const cf_program *program) {
-    return program ? program->plan->arena.total : 0;
+    return program ? cf_plan_bytes(program->plan) : 0;
 }
 
 size_t cf_compiled_bytes(const cf_compiled *compiled) {

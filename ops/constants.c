@@ -28,7 +28,7 @@ static int64_t *source_bytes(const cf_graph *graph, cf_arena *arena) {
  * for memory traffic. Wide precision would round a half-precision value by storing it. */
 static bool worth_keeping(const cf_graph *graph, const cf_node *node, int64_t read,
                           const cf_settings *settings) {
-    if (node->op == CF_OP_VIEW || node->op == CF_OP_PLACE) return false;
+    if (node->op == CF_OP_VIEW || node->op == CF_OP_PLACE || node->op == CF_OP_LOOP) return false;
     if (settings->precision == CF_PRECISION_WIDE &&
         (node->dtype == CF_F16 || node->dtype == CF_BF16))
         return false;

@@ -24,7 +24,8 @@ enum { FEW_ELEMENTS = 256, MANY_NODES = 256 };
 cf_settings cf_settings_for_evaluation(const cf_graph *graph, cf_settings settings) {
     if (graph->count < MANY_NODES) return settings;
     for (int n = 0; n < graph->count; n++)
-        if (graph->nodes[n].size > FEW_ELEMENTS) return settings;
+        if (graph->nodes[n].size > FEW_ELEMENTS || graph->nodes[n].op == CF_OP_LOOP)
+            return settings;
     settings.executor = CF_EXECUTOR_PORTABLE;
     return settings;
 }

@@ -1,7 +1,6 @@
 #include "ops/host.h"
 
 #include "core/cancel.h"
-#include "core/unrolling.h"
 
 #include <string.h>
 
@@ -38,10 +37,4 @@ cf_status cf_spend(int64_t *spent, int64_t nanoseconds) {
     if (*spent < NANOSECONDS_BETWEEN_QUESTIONS) return CF_OK;
     *spent = 0;
     return cf_check_cancelled();
-}
-
-cf_status cf_check_unrolling(const char *name, const cf_device *device, int64_t steps) {
-    size_t bytes = 0;
-    cf_status status = cf_count_unrolled(device, steps, &bytes);
-    return status == CF_OK ? CF_OK : cf_fail(status, "%s: %s", name, cf_last_error());
 }

@@ -21,10 +21,4 @@ cf_status cf_read_doubles(cf_tensor *x, const cf_unaligned_double **elements);
  * run has been cancelled. */
 cf_status cf_spend(int64_t *spent, int64_t nanoseconds);
 
-/* About what it takes to record one step of an unrolled op. */
-enum { CF_STEP_NANOSECONDS = 20000 };
-
-/* Fails unless the op may record so many steps. */
-cf_status cf_check_unrolling(const char *name, const cf_device *device, int64_t steps);
-
 #endif

@@ -1,5 +1,6 @@
 /* Random tensors. A library kernel draws words; shaping them is elementwise, and fuses. */
 #include "core/float_mode.h"
+#include "core/nest.h"
 #include "core/numeral.h"
 #include "ops/compose.h"
 
@@ -13,10 +14,14 @@ typedef struct {
 
 /* `bound` is 0 for every value of the dtype, which is u32 or u64. */
 static cf_tensor *draw_words(const source *from, cf_dtype dtype, int stream, uint64_t bound) {
+    const cf_nest nest = cf_current_nest();
+    const uint64_t seed = from->seed + nest.known_offset;
     return cf_record(&(cf_recipe){.op = CF_OP_RANDOM,
                                   .dtype = dtype,
                                   .shape = from->shape,
-                                  .attrs = CF_DIMS((int64_t)from->seed, stream, (int64_t)bound),
+                                  .attrs = CF_DIMS((int64_t)seed, stream, (int64_t)bound),
+                                  .in = &nest.offset,
+                                  .input_count = nest.offset && nest.offset->device == from->device,
                                   .device = from->device});
 }
 

@@ -49,8 +49,10 @@ static void draw(void *shared, int64_t first, int64_t end) {
 
 void cf_run_random(const cf_library_call *call, const cf_context *context) {
     const int64_t *attrs = call->attrs.at;
+    uint64_t seed = (uint64_t)attrs[0];
+    if (call->in[0].data) seed += (uint64_t)cf_word_get(call->in[0].data, 0, true);
     /* Scrambled, or the sequences of nearby seeds would be related. */
-    uint64_t key = scramble(scramble((uint64_t)attrs[0] + GAMMA) + (uint64_t)attrs[1]);
+    uint64_t key = scramble(scramble(seed + GAMMA) + (uint64_t)attrs[1]);
     generator job = {call->out, key, (uint64_t)attrs[2]};
     cf_spread(context, job.out.size, 1.5, draw, &job);
 }

@@ -14,6 +14,7 @@
 #include "castfuse/nn.h"
 #include "castfuse/ops.h"
 #include "castfuse/scalar.h"
+#include "castfuse/scan.h"
 #include "castfuse/session.h"
 #include "castfuse/tensor.h"
 

@@ -44,8 +44,7 @@ CF_API cf_tensor *cf_grouped_matmul_blocks(cf_tensor *x, cf_tensor *groups, cf_t
  *  CF_ERR_FORMAT for an equation that is malformed or has another number of terms. */
 CF_API cf_tensor *cf_einsum(const char *equation, cf_tensor *const *operands, size_t count);
 
-/** The determinant of each matrix of the floats [..., n, n], worked in f64. A step is recorded for
- *  each row, within the limits that cf_recurrent states. */
+/** The determinant of each matrix of the floats [..., n, n], worked in f64. */
 CF_API cf_tensor *cf_det(cf_tensor *x);
 
 /** The inverse of each, likewise. That of a singular matrix is not finite. */

@@ -90,8 +90,7 @@ CF_API cf_stateful cf_causal_conv(cf_tensor *x, cf_tensor *weights, cf_tensor *b
  *  - adds the outer product of k and v, or with `rate`, [batch, heads, time], that of k and
  *    rate * (v - k @ S), which is the delta rule;
  *  - and gives scale * q @ S, for as many heads as q or v has, whichever is more.
- *  `decay` and `rate` broadcast. A scale of NaN stands for 1 / sqrt(d). Every step is recorded,
- *  within the limits that cf_recurrent states. */
+ *  `decay` and `rate` broadcast. A scale of NaN stands for 1 / sqrt(d). It is a cf_scan. */
 CF_API cf_stateful cf_linear_attention(cf_tensor *q, cf_tensor *k, cf_tensor *v, cf_tensor *decay,
                                        cf_tensor *rate, cf_tensor *state, double scale);
 
@@ -139,10 +138,7 @@ typedef struct cf_recurrent_result {
 } cf_recurrent_result;
 
 /** One direction of a recurrent layer over the floats [time, batch, features]. `weights` is
- *  [features, gates * hidden], and `recurrence` is [hidden, gates * hidden].
- *
- *  Every step is recorded, so more than 262,144 are CF_ERR_LIMIT, and each counts as 32 KiB against
- *  the device's memory limit. */
+ *  [features, gates * hidden], and `recurrence` is [hidden, gates * hidden]. It is a cf_scan. */
 CF_API cf_recurrent_result cf_recurrent(cf_cell cell, cf_tensor *x, cf_tensor *weights,
                                         cf_tensor *recurrence, const cf_recurrent_options *options);
 

@@ -1,7 +1,8 @@
-/* Ops with subgraphs. Only the branch that is taken is recorded, and a loop is recorded one
- * iteration at a time. */
+/* Ops with subgraphs. Only the branch that is taken is recorded, and a loop is recorded once
+ * or else an iteration at a time. */
 #include "onnx/loader.h"
 #include "onnx/ops/iterations.h"
+#include "onnx/ops/loop_step.h"
 #include "onnx/ops/sequence.h"
 
 #include <inttypes.h>
@@ -83,39 +84,25 @@ static cf_onnx_value *stacked(const cf_iterations *iterations, int index, int64_
     return value;
 }
 
-/* Some exporters declare a body's counter and condition as lists of one. */
-static cf_onnx_value *as_declared(cf_import *node, const cf_port *port, cf_onnx_value *scalar) {
-    return port->shape.count == 1 ? cf_reshaped(node, scalar, CF_DIMS(1)) : scalar;
-}
-
 static void bind_loop(cf_iterations *iterations) {
     cf_import *node = iterations->node;
     const cf_port *inputs = iterations->body->inputs;
     cf_onnx_value *counter = cf_host_scalar(node, CF_I64, iterations->count);
-    cf_iterations_bind(iterations, 0, as_declared(node, &inputs[0], counter));
-    cf_iterations_bind(iterations, 1, as_declared(node, &inputs[1], iterations->values[0]));
+    cf_iterations_bind(iterations, 0, cf_as_declared(node, &inputs[0], counter));
+    cf_iterations_bind(iterations, 1, cf_as_declared(node, &inputs[1], iterations->values[0]));
     for (int i = 1; i < iterations->carried; i++)
         cf_iterations_bind(iterations, 1 + i, iterations->values[i]);
 }
 
 /* The body's condition is carried as its other values are, and comes first. */
-static cf_tensor *import_loop(cf_import *node) {
-    int variables = cf_input_count(node) > 2 ? cf_input_count(node) - 2 : 0;
-    const cf_onnx_graph *body =
-        subgraph(node, "body", variables + 2, 1 + (int)cf_max64(variables, cf_output_count(node)));
-    int64_t most_iterations = cf_input_int(node, 0, INT64_MAX);
-    for (int i = 0; i < variables; i++)
-        if (!cf_has_input(node, 2 + i))
-            cf_refuse(node, CF_ERR_FORMAT, "input %d has no name", 2 + i);
+static void iterate_loop(cf_import *node, const cf_onnx_loop *loop) {
+    const cf_onnx_graph *body = loop->body;
     cf_iterations iterations;
-    if (!body || !cf_iterations_begin(&iterations, node, body, variables + 1)) return NULL;
-    iterations.values[0] =
-        cf_has_input(node, 1) ? cf_input_value(node, 1) : cf_host_scalar(node, CF_BOOL, true);
-    for (int i = 0; i < variables; i++)
-        iterations.values[1 + i] = cf_input_value(node, 2 + i);
-    /* The specification ignores the body's condition if the loop is given none. ONNX Runtime does
-     * not, and models are tested on that. */
-    while (!cf_import_failed(node) && iterations.count < most_iterations &&
+    if (!cf_iterations_begin(&iterations, node, body, loop->carried + 1)) return;
+    iterations.values[0] = loop->condition;
+    for (int i = 0; i < loop->carried; i++)
+        iterations.values[1 + i] = loop->inputs[i];
+    while (!cf_import_failed(node) && iterations.count < loop->count &&
            holds(node, iterations.values[0])) {
         bind_loop(&iterations);
         cf_iterations_take(&iterations);
@@ -124,12 +111,32 @@ static cf_tensor *import_loop(cf_import *node) {
         bind_loop(&iterations);
         cf_iterations_rehearse(&iterations);
     }
-    if (!cf_iterations_end(&iterations)) return NULL;
+    if (!cf_iterations_end(&iterations)) return;
     for (int i = 0; i < cf_output_count(node); i++)
         if (cf_wants_output(node, i))
             cf_set_value(node, i,
-                         i < variables ? iterations.values[1 + i]
-                                       : stacked(&iterations, 1 + i, 0, false));
+                         i < loop->carried ? iterations.values[1 + i]
+                                           : stacked(&iterations, 1 + i, 0, false));
+}
+
+/* The specification ignores the body's condition if the loop is given none. ONNX Runtime does not,
+ * and models are tested on that. */
+static cf_tensor *import_loop(cf_import *node) {
+    int variables = cf_input_count(node) > 2 ? cf_input_count(node) - 2 : 0;
+    cf_onnx_value **inputs = cf_scratch(node, (size_t)variables, sizeof *inputs);
+    cf_onnx_loop loop = {.carried = variables, .inputs = inputs};
+    loop.body =
+        subgraph(node, "body", variables + 2, 1 + (int)cf_max64(variables, cf_output_count(node)));
+    loop.count = cf_input_int(node, 0, INT64_MAX);
+    loop.condition =
+        cf_has_input(node, 1) ? cf_input_value(node, 1) : cf_host_scalar(node, CF_BOOL, true);
+    for (int i = 0; inputs && i < variables; i++)
+        if (!(inputs[i] = cf_input_value(node, 2 + i)))
+            cf_refuse(node, CF_ERR_FORMAT, "input %d has no name", 2 + i);
+    cf_onnx_value **results = cf_record_loop_step(node, &loop);
+    if (!results && !cf_import_failed(node)) iterate_loop(node, &loop);
+    for (int i = 0; results && i < cf_output_count(node); i++)
+        cf_set_value(node, i, results[i]);
     return NULL;
 }
 
@@ -209,10 +216,35 @@ static void bind_scan(cf_iterations *iterations, const scan_node *s, cf_onnx_val
     }
 }
 
+/* As cf_record_loop_step, along the Scan's own axes and directions. */
+static cf_onnx_value **scan_as_step(cf_import *node, const scan_node *s,
+                                    cf_onnx_value *const *inputs, int64_t length) {
+    cf_onnx_value **turned = cf_scratch(node, (size_t)s->body->input_count, sizeof *turned);
+    for (int i = 0; i < s->body->input_count && !cf_import_failed(node); i++) {
+        turned[i] = inputs[i];
+        if (i < s->states) continue;
+        cf_tensor *x = cf_move_axis(cf_value_tensor(node, inputs[i]),
+                                    scan_axis(node, s, inputs[i], i - s->states), 0);
+        if (entry_or_zero(s->input_directions, i - s->states)) x = cf_flip(x, CF_DIMS(0));
+        turned[i] = cf_tensor_value(node, x);
+    }
+    cf_onnx_value **results = cf_record_loop_step(
+        node, &(cf_onnx_loop){s->body, length, NULL, s->states, s->scanned, turned});
+    for (int i = s->states; results && i < s->body->output_count; i++) {
+        cf_tensor *y = cf_value_tensor(node, results[i]);
+        if (entry_or_zero(s->output_directions, i - s->states)) y = cf_flip(y, CF_DIMS(0));
+        int axis = cf_axis_in(node, entry_or_zero(s->output_axes, i - s->states), rank_of(y));
+        results[i] = cf_tensor_value(node, cf_move_axis(y, 0, axis));
+    }
+    return cf_import_failed(node) ? NULL : results;
+}
+
 /* Returns a value for each of the body's outputs, or NULL. */
 static cf_onnx_value **run_scan(cf_import *node, const scan_node *s, cf_onnx_value *const *inputs) {
     cf_onnx_value *const *scanned = inputs + s->states;
     int64_t length = scan_length(node, s, scanned);
+    cf_onnx_value **results = scan_as_step(node, s, inputs, length);
+    if (results || cf_import_failed(node)) return results;
     cf_iterations iterations;
     if (!cf_iterations_begin(&iterations, node, s->body, s->states)) return NULL;
     for (int i = 0; i < s->states; i++)

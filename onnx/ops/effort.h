@@ -8,9 +8,6 @@
  * it records lasts as long as the model. */
 void cf_leave_for_a_run(cf_import *node);
 
-/* Fails the node unless the model, with all its other ops, may unroll so many more steps. */
-bool cf_may_unroll(cf_import *node, int64_t steps);
-
 /* An input, evaluated, for an op that reads its operands' values. */
 cf_tensor *cf_evaluated_input(cf_import *node, int index);
 

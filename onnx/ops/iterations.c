@@ -2,6 +2,7 @@
 
 #include "core/cancel.h"
 #include "core/memory.h"
+#include "core/nest.h"
 #include "onnx/limits.h"
 #include "onnx/ops/sequence.h"
 
@@ -80,7 +81,7 @@ static void gather(cf_import *node, struct cf_pile *pile, cf_onnx_value *value) 
 static void bound_the_graph(cf_iterations *iterations) {
     cf_import *node = iterations->node;
     cf_recorder *recorder = node->recorder;
-    if (recorder->mode == CF_RECORD_PLAN) {
+    if (recorder->mode == CF_RECORD_PLAN || recorder->in_loop_step) {
         if (++recorder->unevaluated_iterations > MOST_PLANNED_ITERATIONS ||
             recorder->recorded_nodes > MOST_PLANNED_NODES)
             cf_give_up_plan(node, "the loop is long");
@@ -95,11 +96,19 @@ static void bound_the_graph(cf_iterations *iterations) {
     cf_settle(node, iterations->values, iterations->body->output_count);
 }
 
+static bool record_body(const cf_iterations *iterations) {
+    cf_nest nest = cf_current_nest();
+    nest.known_offset += (uint64_t)iterations->count * cf_seed_stride(++nest.depth);
+    const cf_nest outer = cf_nest_swap(nest);
+    bool recorded = cf_record_subgraph(iterations->node, iterations->body);
+    cf_nest_swap(outer);
+    return recorded;
+}
+
 void cf_iterations_take(cf_iterations *iterations) {
     cf_import *node = iterations->node;
     size_t item_bytes = node->recorder->item_bytes;
-    if (!cf_import_check(node, cf_check_cancelled()) || !cf_record_subgraph(node, iterations->body))
-        return;
+    if (!cf_import_check(node, cf_check_cancelled()) || !record_body(iterations)) return;
     node->recorder->item_bytes = item_bytes; /* The iteration's own sequences end with it. */
     for (int i = 0; i < iterations->body->output_count; i++)
         iterations->values[i] = node->recorder->slots[iterations->body->outputs[i].slot];

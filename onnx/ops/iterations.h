@@ -1,5 +1,5 @@
-/* Recording a loop's body again and again, in bounded memory: each iteration has its own arena and
- * scope, and only what the body gives outlives it.
+/* Recording a loop's body again and again, where loop_step.h will not do. Memory is bounded: each
+ * iteration has its own arena and scope, and only what the body gives outlives it.
  *
  *     cf_iterations_begin(&iterations, ...);
  *     while (there is more && !cf_import_failed(node)) {

@@ -1,5 +1,4 @@
 /* Products of matrices, and what else takes whole ones. */
-#include "onnx/ops/effort.h"
 #include "onnx/ops/fold.h"
 
 #include <math.h>
@@ -58,7 +57,6 @@ static cf_tensor *import_einsum(cf_import *node) {
 /* Inverse if the variant is true, and else Det. */
 static cf_tensor *import_elimination(cf_import *node) {
     cf_tensor *x = cf_input(node, 0);
-    if (!cf_may_unroll(node, cf_tensor_size(x) ? extent_of(x, -1) : 0)) return NULL;
     return cf_variant(node) ? cf_inverse(x) : cf_det(x);
 }
 

@@ -1,6 +1,7 @@
 /* Random tensors. A node with a seed gives the same values at every run, and one without gives new
  * ones. The standard does not fix the generator, so the values differ from other runtimes'. */
 #include "onnx/ops/operands.h"
+#include "onnx/recorder.h"
 
 #include <string.h>
 
@@ -8,6 +9,9 @@ enum { UNIFORM, NORMAL };
 
 static uint64_t seed_of(cf_import *node) {
     if (!cf_has_attr(node, "seed")) return cf_fresh_seed(node);
+    const cf_recorder *recorder = node->recorder;
+    if (recorder->mode == CF_RECORD_CONSTANTS && recorder->frame->graph != recorder->model->graph)
+        cf_give_up_plan(node, "in a loop it draws new values at each iteration");
     double seed = cf_attr_float(node, "seed", 0);
     uint64_t bits;
     memcpy(&bits, &seed, sizeof bits);

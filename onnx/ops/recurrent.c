@@ -1,5 +1,4 @@
 /* RNN, GRU and LSTM, a direction at a time. */
-#include "onnx/ops/effort.h"
 #include "onnx/ops/gates.h"
 #include "onnx/ops/operands.h"
 
@@ -92,7 +91,6 @@ static cf_tensor *import_recurrent(cf_import *node) {
             name_activations(node, cell, direction, &lists, activations);
             options.activations = activations;
         }
-        if (!cf_may_unroll(node, extent_of(x, 1) ? extent_of(x, 0) : 0)) return NULL;
         cf_recurrent_result y = cf_recurrent(cell, x, matrix_for(node, W, direction),
                                              matrix_for(node, R, direction), &options);
         results[0][direction] = insert_axis(cf_move_axis(y.outputs, 0, side), 1 + side);

@@ -1,6 +1,5 @@
 /* Causal convolution and linear attention, which carry a state from one run to the next. */
 #include "onnx/ops/attention.h"
-#include "onnx/ops/effort.h"
 
 /* [batch, time, channels...] as [batch, channels, time], if `last`. NULL stays NULL. */
 static cf_tensor *time_last(cf_tensor *x, bool last) {
@@ -45,9 +44,7 @@ static cf_tensor *import_linear_attention(cf_import *node) {
     cf_tensor *k = cf_input(node, KEY), *decay = cf_input(node, DECAY),
               *rate = cf_input(node, RATE);
     keep_by_rule(node, &decay, &rate);
-    if (!cf_expect_extents(node, RATE, CF_DIMS(-1, -1, -1)) ||
-        !cf_may_unroll(node, extent_of(q, 2)))
-        return NULL;
+    if (!cf_expect_extents(node, RATE, CF_DIMS(-1, -1, -1))) return NULL;
     cf_stateful y = cf_linear_attention(
         q, cf_split_heads(node, k, extent_of(k, 2) / cf_max64(extent_of(q, 3), 1)),
         cf_split_heads(node, cf_input(node, VALUE), heads),
@@ -140,7 +137,6 @@ static cf_tensor *import_gated_delta_net(cf_import *node) {
     keep_by_rule(node, &decay, &rate);
     if (rate && cf_attr_choice(node, "beta_activation", "none sigmoid")) rate = cf_sigmoid(rate);
     bool unit = cf_attr_flag(node, "qk_l2_norm", false);
-    if (!cf_may_unroll(node, extent_of(q, 2))) return NULL;
     cf_stateful y =
         cf_linear_attention(unit ? unit_length(q) : q, unit ? unit_length(k) : k,
                             net_heads(in[2], axes, batch), decay ? net_decay(node, decay) : NULL,

@@ -1,6 +1,6 @@
-/* RNN, GRU and LSTM, unrolled over time. The inputs of all steps go through one matrix product,
- * which leaves each step a product with the state and one elementwise group. */
-#include "ops/host.h"
+/* RNN, GRU and LSTM. The inputs of all steps go through one matrix product, which leaves the body
+ * of the loop a product with the state and one elementwise group. */
+#include "ops/composite.h"
 
 static const char name[] = "recurrent";
 
@@ -15,7 +15,7 @@ typedef struct {
     cf_recurrent_options options;
     cf_activation activations[3];
     cf_quantized weights, recurrence;
-    cf_tensor *reset_bias, *peepholes;
+    cf_tensor *reset_bias, *peepholes, *lengths;
 } layer;
 
 typedef struct {
@@ -67,8 +67,7 @@ static cf_status check(layer *l, cf_tensor *x, const cf_recurrent_options *given
     CF_TRY(cf_check_operand(name, "the input", x, CF_TAKES_FLOAT, 3, 3));
     CF_TRY(check_matrix("the recurrence", l->recurrence, CF_DIMS(l->hidden, width)));
     CF_TRY(check_matrix("the weights", l->weights, CF_DIMS(extent_of(x, 2), width)));
-    CF_TRY(check_options(l, extent_of(x, 1), width));
-    return extent_of(x, 1) && width ? cf_check_unrolling(name, x->device, extent_of(x, 0)) : CF_OK;
+    return check_options(l, extent_of(x, 1), width);
 }
 
 static cf_tensor *project(cf_tensor *x, cf_quantized matrix) {
@@ -130,32 +129,49 @@ static carried where_active(cf_tensor *active, carried next, carried old) {
                                                : cf_where(active, next.memory, old.memory)};
 }
 
+/* An LSTM carries its memory after its state. */
+static size_t count_carried(const layer *l) { return l->cell == CF_CELL_LSTM ? 2 : 1; }
+
+/* A sequence rests past its length, so the reverse direction needs no reordering. */
+static cf_status record_step(void *context, cf_tensor *time, cf_tensor *const *in,
+                             cf_tensor **out) {
+    const layer *l = context;
+    const size_t count = count_carried(l);
+    carried old = {in[0], count > 1 ? in[1] : NULL}, next = step(l, in[count], old);
+    out[count] = next.state;
+    if (l->lengths) {
+        cf_tensor *active = cf_greater(l->lengths, time);
+        out[count] = cf_where(active, next.state, cf_float(0));
+        next = where_active(active, next, old);
+    }
+    out[0] = next.state;
+    if (count > 1) out[1] = next.memory;
+    return CF_OK;
+}
+
 /* Runs over `inputs` of [time, batch, gates * hidden], and gives the states as [time, batch,
- * hidden]. A sequence rests past its length, so the reverse direction needs no reordering. */
-static cf_tensor *run(const layer *l, cf_tensor *inputs, carried *now) {
-    int64_t steps = extent_of(inputs, 0), spent = 0;
+ * hidden]. */
+static cf_tensor *run(layer *l, cf_tensor *inputs, carried *now) {
     if (cf_tensor_size(inputs) == 0) return gates_of(l, inputs, 0, 1);
-    cf_tensor **states = cf_scope_memory(inputs->device, steps, sizeof *states);
-    if (!states) return cf_poison_last();
-    cf_tensor *lengths = cf_along_axis(l->options.lengths, 0, 2), *zero = cf_float(0);
-    if (lengths) {
-        lengths = cf_checked_positions(lengths, steps + 1);
-        *now = where_active(cf_greater(lengths, cf_int(0)), *now, (carried){zero, zero});
+    cf_scan_spec spec = {.size = sizeof spec,
+                         .body = record_step,
+                         .context = l,
+                         .count = extent_of(inputs, 0),
+                         .carried = count_carried(l),
+                         .scanned = 1,
+                         .stacked = 1,
+                         .reverse = l->options.reverse};
+    if (l->options.lengths) {
+        cf_tensor *zero = cf_float(0);
+        l->lengths = cf_checked_positions(cf_along_axis(l->options.lengths, 0, 2), spec.count + 1);
+        *now = where_active(cf_greater(l->lengths, cf_int(0)), *now, (carried){zero, zero});
     }
-    for (int64_t i = 0; i < steps; i++) {
-        if (cf_spend(&spent, CF_STEP_NANOSECONDS) != CF_OK) return cf_poison_last();
-        int64_t time = l->options.reverse ? steps - 1 - i : i;
-        carried next = step(l, entry_of(inputs, 0, time), *now);
-        states[time] = next.state;
-        if (lengths) {
-            cf_tensor *active = cf_greater(lengths, cf_int(time));
-            states[time] = cf_where(active, next.state, zero);
-            next = where_active(active, next, *now);
-        }
-        if (next.state->status != CF_OK) return next.state;
-        *now = next;
-    }
-    return split_axis(cf_cat(states, (size_t)steps, 0), 0, CF_DIMS(steps, extent_of(inputs, 1)));
+    cf_tensor *in[3] = {now->state, now->memory}, *out[3];
+    in[spec.carried] = inputs;
+    if (cf_scan(inputs->device, &spec, in, out) != CF_OK) return cf_poison_last();
+    now->state = out[0];
+    if (spec.carried > 1) now->memory = out[1];
+    return out[spec.carried];
 }
 
 /* The inputs' share of every gate at every step, with all the bias that can be added ahead. */
@@ -171,7 +187,7 @@ static cf_tensor *project_inputs(layer *l, cf_tensor *x) {
     return cf_add(inputs, cf_add(gates_of(l, bias, 0, gates), second));
 }
 
-static cf_recurrent_result unroll(layer *l, cf_tensor *input) {
+static cf_recurrent_result record_layer(layer *l, cf_tensor *input) {
     const cf_recurrent_options *how = &l->options;
     cf_tensor *x = cf_working_float(input);
     for (int i = 0; i < cells[l->cell].activations; i++) {
@@ -198,7 +214,7 @@ cf_recurrent_result cf_recurrent(cf_cell cell, cf_tensor *x, cf_tensor *weights,
                .recurrence.values = recurrence};
     cf_composite op = cf_composite_begin();
     cf_recurrent_result y = check(&l, x, options) == CF_OK
-                                ? unroll(&l, x)
+                                ? record_layer(&l, x)
                                 : (cf_recurrent_result){.outputs = cf_poison_last()};
     cf_composite_end_all(op, (cf_tensor * *[]){&y.outputs, &y.state, &y.memory}, 3);
     return y;

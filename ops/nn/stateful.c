@@ -1,5 +1,5 @@
 /* The layers that take attention's place in a decoder, and carry a state of a fixed size. */
-#include "ops/host.h"
+#include "ops/composite.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -83,9 +83,8 @@ static cf_status check_attention(const operands *in, cf_tensor *state) {
                        name, queries, keys, heads);
     CF_TRY(check_gate("the decay", in->decay, CF_DIMS(batch, heads, time, depth)));
     CF_TRY(check_gate("the rate", in->rate, CF_DIMS(batch, heads, time)));
-    CF_TRY(cf_check_optional(name, "the state", state, CF_TAKES_FLOAT,
-                             CF_DIMS(batch, heads, depth, extent_of(in->v, DEPTH))));
-    return cf_check_unrolling(name, in->q->device, time);
+    return cf_check_optional(name, "the state", state, CF_TAKES_FLOAT,
+                             CF_DIMS(batch, heads, depth, extent_of(in->v, DEPTH)));
 }
 
 /* As [time, batch, heads, rows, depth]: its heads are repeated, or else shared out as rows. */
@@ -113,32 +112,34 @@ static operands arrange(const operands *in) {
     return all;
 }
 
-static cf_tensor *next_state(const operands *all, int64_t time, cf_tensor *state) {
-    cf_tensor *k = entry_of(all->k, 0, time), *update = entry_of(all->v, 0, time);
-    if (all->decay) state = cf_mul(state, entry_of(all->decay, 0, time));
-    if (all->rate)
-        update = cf_mul(entry_of(all->rate, 0, time), cf_sub(update, cf_matmul(k, state)));
-    return cf_add(state, cf_mul(cf_transpose(k), update));
+/* It takes the state, and then an entry of each operand that there is. */
+static cf_status record_step(void *context, cf_tensor *time, cf_tensor *const *in,
+                             cf_tensor **out) {
+    (void)time;
+    const operands *all = context;
+    cf_tensor *state = in[0], *q = in[1], *k = in[2], *update = in[3], *const *gate = in + 4;
+    if (all->decay) state = cf_mul(state, *gate++);
+    if (all->rate) update = cf_mul(*gate, cf_sub(update, cf_matmul(k, state)));
+    out[0] = out[2] = cf_add(state, cf_mul(cf_transpose(k), update));
+    out[1] = cf_matmul(q, out[0]);
+    return CF_OK;
 }
 
 /* One step at a time, since working in chunks would make the bits depend on where a call starts. */
-static cf_stateful attend(const operands *all, cf_tensor *state) {
-    int64_t steps = extent_of(all->q, 0), spent = 0;
-    if (steps == 0)
-        return (cf_stateful){cf_move_axis(cf_matmul(all->q, state), 0, 3), state,
-                             part_of(insert_axis(state, 1), 1, 0, 0)};
-    cf_tensor **outputs = cf_scope_memory(state->device, 2 * steps, sizeof *outputs);
-    if (!outputs) return (cf_stateful){cf_poison_last(), state, state};
-    cf_tensor **states = outputs + steps;
-    for (int64_t time = 0; time < steps; time++) {
-        if (cf_spend(&spent, CF_STEP_NANOSECONDS) != CF_OK)
-            return (cf_stateful){cf_poison_last(), state, state};
-        state = next_state(all, time, state);
-        outputs[time] = insert_axis(cf_matmul(entry_of(all->q, 0, time), state), 3);
-        states[time] = insert_axis(state, 1);
-    }
-    return (cf_stateful){cf_cat(outputs, (size_t)steps, 3), state,
-                         cf_cat(states, (size_t)steps, 1)};
+static cf_stateful attend(operands *all, cf_tensor *state) {
+    cf_tensor *in[] = {state,    all->q, all->k, all->v, all->decay ? all->decay : all->rate,
+                       all->rate};
+    cf_scan_spec spec = {.size = sizeof spec,
+                         .body = record_step,
+                         .context = all,
+                         .count = extent_of(all->q, 0),
+                         .carried = 1,
+                         .scanned = 3u + (all->decay != NULL) + (all->rate != NULL),
+                         .stacked = 2};
+    cf_tensor *out[3];
+    if (cf_scan(state->device, &spec, in, out) != CF_OK)
+        return (cf_stateful){cf_poison_last(), state, state};
+    return (cf_stateful){cf_move_axis(out[1], 0, 3), out[0], cf_move_axis(out[2], 0, 1)};
 }
 
 cf_stateful cf_linear_attention(cf_tensor *q, cf_tensor *k, cf_tensor *v, cf_tensor *decay,

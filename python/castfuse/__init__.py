@@ -21,6 +21,7 @@ from castfuse._nn import *
 from castfuse._onnxruntime import *
 from castfuse._options import *
 from castfuse._reductions import *
+from castfuse._scan import *
 from castfuse._session import *
 from castfuse._tensor import *
 from castfuse._value import *

@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NewType
 
 import numpy as np
@@ -31,6 +31,16 @@ def promote(a: int, b: int, /) -> int: ...
 def function_new(inputs: _Handles, outputs: _Handles, /) -> FunctionHandle: ...
 def function_call(
     function: FunctionHandle, inputs: _Handles, output_count: int, /
+) -> list[TensorHandle]: ...
+def scan(
+    device: DeviceHandle,
+    body: Callable[[list[TensorHandle]], _Handles],
+    inputs: _Handles,
+    carried: int,
+    count: int,
+    reverse: bool,
+    conditional: bool,
+    /,
 ) -> list[TensorHandle]: ...
 def session_record(session: Session, inputs: _Handles, /) -> list[TensorHandle | None]: ...
 def dump(tensors: _Handles, options: _DumpOptions, /) -> str: ...

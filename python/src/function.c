@@ -32,19 +32,6 @@ static PyObject *function_new(PyObject *Py_UNUSED(module), PyObject *args) {
     return handle;
 }
 
-/* Takes a call's results. An absent tensor becomes None. */
-static PyObject *wrap_all(cf_tensor **tensors, size_t count) {
-    PyObject *list = PyList_New(0);
-    for (size_t i = 0; i < count; i++) {
-        if (!list)
-            cf_release(owned(tensors[i]));
-        else if (!append_new(list,
-                             tensors[i] ? wrap_tensor(checked(tensors[i])) : Py_NewRef(Py_None)))
-            Py_CLEAR(list);
-    }
-    return list;
-}
-
 /* Calls `function`, or else records `session`. */
 static PyObject *apply(const cf_function *function, cf_session *session, PyObject *handles,
                        size_t output_count) {

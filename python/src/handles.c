@@ -52,6 +52,18 @@ PyObject *wrap_tensor(cf_tensor *tensor) {
     return handle;
 }
 
+PyObject *wrap_all(cf_tensor **tensors, size_t count) {
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; i < count; i++) {
+        if (!list)
+            cf_release(owned(tensors[i]));
+        else if (!append_new(list,
+                             tensors[i] ? wrap_tensor(checked(tensors[i])) : Py_NewRef(Py_None)))
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
 int as_tensor(PyObject *handle, void *tensor) {
     return (*(cf_tensor **)tensor = PyCapsule_GetPointer(handle, tensor_name)) != NULL;
 }

@@ -6,11 +6,11 @@
 /* Taking the GIL at every iteration of a Loop would stall it behind other Python threads. */
 static const int64_t poll_interval_ns = 20 * 1000 * 1000;
 
-static _Thread_local int polls_under_way;
+static _Thread_local int open_scopes;
 
-cf_tensor *owned(cf_tensor *result) {
-    return result && polls_under_way ? cf_retain(result) : result;
-}
+void count_open_scopes(int change) { open_scopes += change; }
+
+cf_tensor *owned(cf_tensor *result) { return result && open_scopes ? cf_retain(result) : result; }
 
 bool must_stop(const long_call *call) {
     if (PyErr_Occurred() || PyErr_CheckSignals() < 0) return true;
@@ -35,9 +35,9 @@ bool poll_for_stop(void *context) {
      * open. With one that is surely open, `owned` knows whose they are. */
     cf_scope *scope = cf_scope_open();
     cf_scope_label(NULL);
-    polls_under_way++;
+    count_open_scopes(1);
     bool stop = must_stop(call);
-    polls_under_way--;
+    count_open_scopes(-1);
     cf_scope_close(scope);
     call->thread = PyEval_SaveThread();
     if (!stop) call->next_poll_ns = now + poll_interval_ns;

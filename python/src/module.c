@@ -4,7 +4,7 @@
 
 static PyMethodDef *const function_tables[] = {
     device_functions,   dlpack_functions, drift_functions, dump_functions,
-    function_functions, record_functions, tensor_functions};
+    function_functions, record_functions, scan_functions,  tensor_functions};
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,

@@ -34,6 +34,8 @@ cf_tensor *checked(cf_tensor *result);
 /* These take over the reference, even when they fail. A NULL tensor is a failure before. */
 PyObject *wrap_tensor(cf_tensor *tensor);
 PyObject *wrap_device(cf_device *device);
+/* Takes a call's results, as a list. An absent tensor becomes None. */
+PyObject *wrap_all(cf_tensor **tensors, size_t count);
 /* Converters for PyArg_ParseTuple's "O&". They borrow. */
 int as_tensor(PyObject *handle, void *tensor);
 int as_device(PyObject *handle, void *device);
@@ -53,8 +55,11 @@ typedef struct long_call {
 /* Whether a signal handler has raised, or the RunOptions ask for the call to end. */
 bool must_stop(const long_call *call);
 /* Makes a tensor that the library has just returned the caller's, as it already is unless the
- * thread is inside poll_for_stop. Every such tensor passes through here once. NULL stays NULL. */
+ * library has called back into Python. Every such tensor passes through here once. NULL stays NULL.
+ */
 cf_tensor *owned(cf_tensor *result);
+/* Goes around such a call, with 1 and then -1. The thread must have a scope open. */
+void count_open_scopes(int change);
 /* Releases the GIL. The next two are called without it. */
 void begin_long_call(long_call *call);
 /* For the library's `cancelled`, with the long_call as its context. */
@@ -104,6 +109,6 @@ PyObject *session_run(PyObject *self, PyObject *const *args, Py_ssize_t count, P
 
 /* The module's functions, file by file. */
 extern PyMethodDef device_functions[], dlpack_functions[], drift_functions[], dump_functions[],
-    function_functions[], record_functions[], tensor_functions[];
+    function_functions[], record_functions[], scan_functions[], tensor_functions[];
 
 #endif

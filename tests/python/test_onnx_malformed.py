@@ -96,14 +96,12 @@ def long_rnn(steps, directions=1):
     return Node("RNN", Broadcast(ONE, steps, 1, 1), weights, weights, direction=direction)
 
 
-def test_unrolling_has_a_limit_and_counts_as_memory():
+def test_steps_past_the_memory_limit_are_refused():
     for node in (long_rnn(2**40), Node("Det", Broadcast(ONE, 2**27, 2**27))):
-        with pytest.raises(errors.LimitError, match="steps pass the limit of 262144"):
-            node.run()
-    long_rnn(100).session(memory_limit=1 << 22).run(None, {})
-    session = long_rnn(100, directions=2).session(memory_limit=1 << 22)
-    with pytest.raises(errors.OutOfMemoryError, match="unrolling 100 steps"):
-        session.run(None, {})
+        with pytest.raises(errors.OutOfMemoryError):
+            node.session(memory_limit=1 << 22).run(None, {})
+    (y,) = long_rnn(10**4, directions=2).session(memory_limit=1 << 20).run(None, {})
+    assert y.shape == (10**4, 2, 1, 1)
 
 
 MAPS = np.ones((1, 1, 1000, 1000), f32)
