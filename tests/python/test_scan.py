@@ -72,7 +72,7 @@ def test_the_bits_are_those_of_the_unrolled_graph(precision, fusion, dtype):
 
 def test_a_dequantised_weight_is_still_read_as_integers():
     def bytes_of(x):
-        return cf.dequantize(cf.quantize(x, f32(0.03), np.int8(0)), f32(0.03), np.int8(0))
+        return cf.dequantize(cf.quantize(x, f32(0.03), dtype="int8"), f32(0.03))
 
     w = bytes_of(cf.asarray(noise(300, 300)))
 
