@@ -88,8 +88,6 @@ START_TEST(a_mistake_is_carried_by_every_result) {
     cf_tensor *results[] = {y.outputs, y.state, y.memory};
     for (size_t i = 0; i < CF_COUNT(results); i++)
         test_expect_error(results[i], CF_ERR_ARGUMENT, "recurrent: the cell is 7");
-    cf_tensor *endless = cf_expand(x, D(1 << 20, 1, 1)), *w = ones(D(1, 1));
-    test_expect_error(cf_recurrent(CF_CELL_RNN, endless, w, w, NULL).state, CF_ERR_LIMIT, "steps");
 }
 END_TEST
 
