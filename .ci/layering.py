@@ -29,7 +29,8 @@ KNOWS_THE_CPU = re.compile(
     r"""\b(
       _(mm|MM)\d*_\w+ | __m(64|128|256|512|mask)\w* | X86(?=\()        # x86's intrinsics
     | v[a-z0-9_]+_(b?f|[sup])(8|16|32|64)(?=\() | [a-z]+\d+x\d+(x\d)?_t  # Arm's
-    | (\w*intrin|cpuid|arm_\w+|auxv)\.h | (__)?asm(__)?(?=\s*(volatile|\())
+    | (\w*intrin|cpuid|arm_\w+|auxv)\.h
+    | (__)?asm(__)?(?=\s*(\w*volatile\w*\s*)?\((?!""\s*[:)]))  # An empty one suits any CPU.
     | __(AVX|SSE|SSSE|FMA|F16C|BMI|ARM_|FP_FAST|x86|amd64|i386|aarch64|arm__)\w*
     | __builtin_(cpu|ia32|aarch64)_\w+ | __get_cpuid\w* | getauxval
     )""",

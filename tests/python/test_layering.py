@@ -41,6 +41,8 @@ def test_an_include_is_judged_by_its_folder(source, header, status, tmp_path):
         ("exec/a.c", "x = vfmaq_f32(a, b, c);", 1),
         ("onnx/a.c", 'if (__builtin_cpu_supports("avx2"))', 1),
         ("core/a.c", '__asm__("pause");', 1),
+        ("core/a.c", 'asm volatile("" "pause");', 1),
+        ("core/a.c", '__asm__("" : "+r"(x));', 0),
         ("exec/a.c", "/* Unlike\n * _mm_add_ps. */", 0),
         ("exec/vector.h", "#ifdef __AVX2__", 0),
         ("exec/x86/a.c", "#ifdef __x86_64__", 0),
