@@ -80,12 +80,60 @@ static void set_place(cf_place *place, cf_storage storage, int64_t at) {
     place->at = at;
 }
 
-static void place_writes(cf_plan *plan, heap *workspace, int s) {
+static bool same_walk(cf_walk a, cf_walk b) {
+    return a.rank == b.rank && (!a.rank || !memcmp(a.axes, b.axes, (size_t)a.rank * sizeof *a.axes));
+}
+
+static bool call_reads(const cf_call *call, int node) {
+    for (int i = 0; call && i < CF_MAX_SOURCES; i++)
+        if (call->in[i].node == node) return true;
+    return false;
+}
+
+/* Whether the step reads a node only element by element, each just where it writes `result`. */
+static bool reads_in_step(const cf_step *step, const cf_operand *result, int node) {
+    const cf_stage *stage = step->kernel->stages;
+    for (const cf_operand *arg = stage->args; arg < stage->args + stage->arg_count; arg++) {
+        if (call_reads(arg->gather, node)) return false;
+        if (arg->home == CF_HOME_MEMORY && arg->node == node &&
+            !(arg->offset == result->offset && same_walk(arg->batch, result->batch) &&
+              same_walk(arg->p, result->p) && same_walk(arg->q, result->q)))
+            return false;
+    }
+    return !call_reads(step->call, node);
+}
+
+/* A node that the step is the last to read, and whose place its one result can take; or -1. That
+ * spares the cache a tensor, as in adding a residual. */
+static int overwritten_by(const cf_plan *plan, int s, const int *last_step) {
+    const cf_step *step = &plan->steps[s];
+    const cf_kernel *kernel = step->kernel;
+    if (!kernel || kernel->reduces || kernel->stage_count != 1 || step->first || step->prologue ||
+        step->writes.count != 1)
+        return -1;
+    const cf_node *written = &plan->graph.nodes[step->writes.at[0]];
+    const cf_operand *result = &kernel->stages->args[kernel->stages->arg_count - 1];
+    if (written->op == CF_OP_ASSEMBLE || !result->written) return -1;
+    for (int i = 0; i < step->reads.count; i++) {
+        const int n = step->reads.at[i];
+        const cf_node *node = &plan->graph.nodes[n];
+        if (last_step[n] == s && plan->places[n].storage == CF_IN_WORKSPACE &&
+            node->size == written->size && cf_node_bytes(node) == cf_node_bytes(written) &&
+            reads_in_step(step, result, n))
+            return n;
+    }
+    return -1;
+}
+
+static void place_writes(cf_plan *plan, heap *workspace, int s, int *last_step) {
     const cf_step *step = &plan->steps[s];
     for (int i = 0; i < step->writes.count; i++) {
         int node = step->writes.at[i];
-        if (plan->places[node].storage == CF_IN_REGISTERS)
-            set_place(&plan->places[node], CF_IN_WORKSPACE, take(workspace, room_for(plan, node)));
+        if (plan->places[node].storage != CF_IN_REGISTERS) continue;
+        int old = overwritten_by(plan, s, last_step);
+        if (old >= 0) last_step[old] = -1;
+        set_place(&plan->places[node], CF_IN_WORKSPACE,
+                  old >= 0 ? plan->places[old].at : take(workspace, room_for(plan, node)));
     }
 }
 
@@ -122,7 +170,7 @@ void cf_plan_memory(cf_planner *planner) {
     for (int first = 0, end; first < plan->step_count; first = end) {
         end = first + 1 + plan->steps[first].peers;
         for (int s = first; s < end; s++)
-            place_writes(plan, &workspace, s);
+            place_writes(plan, &workspace, s, last_step);
         for (int s = first; s < end; s++)
             free_dead(plan, &workspace, s, last_step);
     }

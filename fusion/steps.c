@@ -21,8 +21,8 @@ static cf_source bind_source(cf_planner *planner, cf_item *item) {
 const cf_call *cf_bind_gather(cf_planner *planner, const cf_item *item) {
     cf_call *call = CF_NEW(planner->keep, cf_call, 1);
     call->node = item->node;
-    for (int i = 0; i < 2; i++)
-        call->in[i] = bind_source(planner, item->in[i]);
+    for (int i = 0; i < CF_MAX_SOURCES; i++)
+        call->in[i] = bind_source(planner, i < 2 ? item->in[i] : NULL);
     return call;
 }
 
