@@ -81,7 +81,8 @@ static void set_place(cf_place *place, cf_storage storage, int64_t at) {
 }
 
 static bool same_walk(cf_walk a, cf_walk b) {
-    return a.rank == b.rank && (!a.rank || !memcmp(a.axes, b.axes, (size_t)a.rank * sizeof *a.axes));
+    return a.rank == b.rank &&
+           (!a.rank || !memcmp(a.axes, b.axes, (size_t)a.rank * sizeof *a.axes));
 }
 
 static bool call_reads(const cf_call *call, int node) {

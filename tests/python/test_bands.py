@@ -151,6 +151,24 @@ def test_a_convolution_stores_no_padding():
     assert [kernel["kind"] for kernel in kernels_of(x)] == ["matmul"] * 3
 
 
+def test_a_residual_is_updated_in_place():
+    random = np.random.default_rng(4)
+    x, w = small_integers(random, (300, 64)), small_integers(random, (64, 64))
+
+    def blocks(xp, x, w):
+        total = x @ w
+        for _ in range(3):
+            total = total + xp.sign(total[:, :8] @ w[:8]) @ w
+        return total @ w
+
+    for device in EVERY_DEVICE:
+        got = blocks(castfuse, *(castfuse.asarray(a, device=device) for a in (x, w)))
+        assert_same(got, blocks(np, x, w))
+    total = blocks(castfuse, castfuse.asarray(x), castfuse.asarray(w))
+    summary = json.loads(castfuse.dump(total, format="json"))["summary"]
+    assert summary["workspace_bytes"] == 2 * x.nbytes
+
+
 def test_of_two_products_that_meet_one_is_stored_as_bytes():
     random = np.random.default_rng(3)
     x = Quantized(random, np.uint8, (50, 40)).on(None)
