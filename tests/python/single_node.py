@@ -128,5 +128,5 @@ class Node:
         ]
         for got, want in zip(self.run(), wide.expected(), strict=True):
             assert (got.dtype, got.shape) == (np.float16, want.shape)
-            half_step = np.abs(np.spacing(got)).astype(float) / 2
+            half_step = np.spacing(np.abs(got)).astype(float) / 2
             assert np.all(np.abs(got - want) <= half_step + self.atol)
