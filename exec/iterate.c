@@ -37,7 +37,6 @@ typedef struct {
     int64_t done, position;
     cf_status status;
     int failed_step;
-    char message[CF_ERROR_BYTES]; /* Of an error on another thread. */
 } iterator;
 
 static size_t lists_bytes(const cf_loop_step *loop) {
@@ -240,34 +239,41 @@ static cf_status run_alone(const cf_run *run, int index) {
     return end(&self);
 }
 
+typedef struct {
+    iterator loops[CF_MOST_LOOP_PEERS];
+    char messages[CF_MOST_LOOP_PEERS][CF_ERROR_BYTES]; /* An error belongs to its own thread. */
+} peers;
+
 static void take_shared_slice(void *shared, int thread, int64_t task) {
     (void)thread;
-    iterator *self = (iterator *)shared + task;
+    peers *all = shared;
+    iterator *self = &all->loops[task];
     take_slice(self, SHARED_SLICE_NANOSECONDS);
-    if (self->status != CF_OK) snprintf(self->message, sizeof self->message, "%s", cf_last_error());
+    if (self->status != CF_OK) snprintf(all->messages[task], CF_ERROR_BYTES, "%s", cf_last_error());
 }
 
 /* Not inlined, or each loop in a nest would have this much on the stack. */
 static __attribute__((noinline)) cf_status run_side_by_side(const cf_run *run, int first,
                                                             int count) {
-    iterator all[CF_MOST_LOOP_PEERS];
+    peers all;
     for (int i = 0; i < count; i++)
-        begin(&all[i], run, first + i);
+        begin(&all.loops[i], run, first + i);
     cf_status status = CF_OK;
     for (int unfinished = count; unfinished && status == CF_OK;) {
         cf_watch watch = cf_watch_swap((cf_watch){0});
-        cf_parallel(unfinished > 1 ? run->context.threads : 1, count, take_shared_slice, all);
+        cf_parallel(unfinished > 1 ? run->context.threads : 1, count, take_shared_slice, &all);
         cf_watch_swap(watch);
         unfinished = 0;
-        for (const iterator *self = all; self < all + count && status == CF_OK; self++) {
-            unfinished += has_more(self);
-            if (self->status != CF_OK) status = cf_fail(self->status, "%s", self->message);
+        for (int i = 0; i < count && status == CF_OK; i++) {
+            unfinished += has_more(&all.loops[i]);
+            if (all.loops[i].status != CF_OK)
+                status = cf_fail(all.loops[i].status, "%s", all.messages[i]);
         }
         if (unfinished && status == CF_OK) status = cf_check_cancelled();
     }
     for (int i = 0; i < count; i++) {
-        all[i].status = status;
-        end(&all[i]);
+        all.loops[i].status = status;
+        end(&all.loops[i]);
     }
     return status;
 }

@@ -100,7 +100,8 @@ static int64_t repeated(int64_t count, double each) {
     return (double)count * each < 1e18 ? count * (int64_t)each : (int64_t)1e18;
 }
 
-/* What it moves is what its body does, in as many iterations as it may take. */
+/* It moves what its body does. One that ends on a condition may have no other bound, and counts as
+ * one iteration. */
 static void count_loop(census *self, const cf_group *group) {
     const cf_loop_step *loop = self->step->loop;
     for (int i = 0; i < loop->operand_count; i++)
@@ -116,8 +117,9 @@ static void count_loop(census *self, const cf_group *group) {
         bytes += (double)loop->body->steps[s].bytes;
         flops += (double)loop->body->steps[s].flops;
     }
-    self->step->bytes = repeated(loop->head->count, bytes);
-    self->step->flops = repeated(loop->head->count, flops);
+    const int64_t count = loop->head->conditional ? 1 : loop->head->count;
+    self->step->bytes = repeated(count, bytes);
+    self->step->flops = repeated(count, flops);
 }
 
 static void count_group(census *self, const cf_group *group, int inside) {

@@ -153,7 +153,10 @@ static cf_status record_node(loop *self, const cf_snapshot *body, cf_tensor **no
                          .reverse = spec->reverse,
                          .conditional = spec->conditional};
     CF_TRY(cf_body_write(head, body, slots, &self->arena, &recipe.attrs));
-    return cf_tensor_status(*node = cf_record(&recipe));
+    CF_TRY(cf_tensor_status(*node = cf_record(&recipe)));
+    /* An operand may be something that the body evaluated. */
+    if ((*node)->loop_depth >= self->depth) (*node)->loop_depth = (uint8_t)(self->depth - 1);
+    return CF_OK;
 }
 
 /* With no node, the loop runs once or never. */

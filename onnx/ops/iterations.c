@@ -6,11 +6,6 @@
 #include "onnx/limits.h"
 #include "onnx/ops/sequence.h"
 
-/* A plan lays the iterations of its loops end to end. Past this many, or once the plan has so many
- * nodes, recording at each run is cheaper,
- * since the engine then plans one iteration and uses that for them all. */
-enum { MOST_PLANNED_ITERATIONS = 128, MOST_PLANNED_NODES = 1 << 17 };
-
 /* What one output of the body has given so far. */
 struct cf_pile {
     cf_tensor **items; /* Retained. */
@@ -82,8 +77,8 @@ static void bound_the_graph(cf_iterations *iterations) {
     cf_import *node = iterations->node;
     cf_recorder *recorder = node->recorder;
     if (recorder->mode == CF_RECORD_PLAN || recorder->in_loop_step) {
-        if (++recorder->unevaluated_iterations > MOST_PLANNED_ITERATIONS ||
-            recorder->recorded_nodes > MOST_PLANNED_NODES)
+        if (++recorder->unevaluated_iterations > CF_MOST_PLANNED_ITERATIONS ||
+            recorder->recorded_nodes > CF_MOST_PLANNED_NODES)
             cf_give_up_plan(node, "the loop is long");
         return;
     }

@@ -14,6 +14,10 @@
 
 #include "onnx/recorder.h"
 
+/* A plan lays such iterations end to end. Past this many, or once the plan has so many nodes,
+ * recording at each run is cheaper, since the engine then plans one iteration for them all. */
+enum { CF_MOST_PLANNED_ITERATIONS = 128, CF_MOST_PLANNED_NODES = 1 << 17 };
+
 typedef struct {
     cf_import *node;
     const cf_onnx_graph *body;

@@ -3,6 +3,7 @@
 #include "core/axes.h"
 #include "onnx/loader.h"
 #include "onnx/ops/fold.h"
+#include "onnx/ops/iterations.h"
 
 /* So few iterations cost little to record, and then fuse, and keep their shape arithmetic on the
  * host. */
@@ -97,18 +98,20 @@ static cf_status try_scan(attempt *self, cf_tensor *const *inputs, cf_tensor **o
     cf_recorder *recorder = self->node->recorder;
     cf_device *device = cf_import_device(self->node);
     cf_arena arena = {0}, *outer = recorder->arena;
-    const cf_recorder before = *recorder;
+    const bool was_in_step = recorder->in_loop_step;
+    const size_t item_bytes = recorder->item_bytes;
+    const int64_t iterations = recorder->unevaluated_iterations;
     recorder->arena = &arena;
     recorder->in_loop_step = true;
     cf_status status = cf_scan(device, &self->spec, inputs, outputs);
     cf_arena_free(&arena);
     recorder->arena = outer;
     recorder->labelled = NULL;
-    recorder->in_loop_step = before.in_loop_step;
-    recorder->item_bytes = before.item_bytes;
+    recorder->in_loop_step = was_in_step;
+    recorder->item_bytes = item_bytes;
     if (status == CF_OK || status == CF_ERR_CANCELLED) return status;
     recorder->status = CF_OK; /* If it is the model's mistake, the first iteration will say so. */
-    recorder->unevaluated_iterations = before.unevaluated_iterations;
+    recorder->unevaluated_iterations = iterations;
     return status;
 }
 
@@ -152,9 +155,25 @@ static cf_onnx_value **take_results(const attempt *self, cf_tensor *const *outpu
     return cf_import_failed(node) ? NULL : results + self->spec.conditional;
 }
 
+/* Whether a later node reads an integer that the loop carries from the host. A step would leave it
+ * unknown, and if it decides a shape the model would have no plan. */
+static bool carries_a_shape(const attempt *self) {
+    const cf_onnx_frame *frame = self->node->recorder->frame;
+    for (int i = 0; i < self->loop->carried; i++) {
+        const cf_onnx_value *first = self->loop->inputs[i];
+        if (!first->host || cf_dtype_is_float(first->dtype) || !cf_wants_output(self->node, i))
+            continue;
+        int slot = self->node->node->outputs[i];
+        if (frame->last_read[slot - frame->graph->first_slot] < frame->graph->node_count)
+            return true;
+    }
+    return false;
+}
+
 static bool is_worth_trying(const attempt *self) {
     const cf_recorder *recorder = self->node->recorder;
     if (recorder->interceptor || was_refused(self->node)) return false;
+    if (self->spec.count <= CF_MOST_PLANNED_ITERATIONS && carries_a_shape(self)) return false;
     if (!self->spec.conditional) return self->spec.count > FEW_ITERATIONS;
     const cf_onnx_value *condition = self->loop->condition;
     bool can_evaluate =

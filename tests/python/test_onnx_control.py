@@ -190,7 +190,7 @@ def test_loading_evaluates_nothing():
     assert_same(session.run(None, {"c": True})[0], np.array([[0, 2]]))
 
 
-def nested_loops(depth):
+def nested_loops(depth, condition):
     """Spliced as bytes, because protobuf will not nest so deep. Each gives y = Neg(x)."""
 
     def field(number, content):
@@ -202,21 +202,24 @@ def nested_loops(depth):
     def part(text):
         return onnx.parser.parse_graph(f"g {text}").SerializeToString()
 
-    loop = onnx.helper.make_node("Loop", ["n", "", "x"], ["y"]).SerializeToString()
+    loop = onnx.helper.make_node("Loop", ["n", condition, "x"], ["y"]).SerializeToString()
     body = onnx.AttributeProto(name="body", type=onnx.AttributeProto.GRAPH).SerializeToString()
     ports = "(int64 i, bool c, float[] x) => (bool c, float[] y)"
+    top = "(int64 n, bool go, float[] x) => (float[] y)"
     graph = part(f"{ports} {{ y = Neg(x) }}")
     for level in reversed(range(depth)):
-        empty = part(f"{ports if level else '(int64 n, float[] x) => (float[] y)'} {{}}")
+        empty = part(f"{ports if level else top} {{}}")
         graph = empty + field(1, loop + field(5, body + field(6, graph)))
     model = proto()
     model.ClearField("graph")
     return model.SerializeToString() + field(7, graph)
 
 
-def test_the_deepest_nesting_fits_a_small_stack():
+@pytest.mark.parametrize("condition", ["", "go"], ids=["by iterations", "as steps"])
+def test_the_deepest_nesting_fits_a_small_stack(condition):
     def run(depth):
-        return castfuse.InferenceSession(nested_loops(depth)).run(None, {"n": 1, "x": X})[0]
+        session = castfuse.InferenceSession(nested_loops(depth, condition))
+        return session.run(None, {"n": 1, "go": True, "x": X})[0]
 
     previous = threading.stack_size(128 << 10)
     try:

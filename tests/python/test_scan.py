@@ -213,6 +213,17 @@ def test_a_loop_that_ends_on_its_data_gathers_what_it_reached(most):
         assert_same(gathered, -2 * np.arange(1, taken + 1, dtype=f32))
 
 
+def test_a_length_that_a_short_loop_counts_stays_known():
+    session = load("""(float[20] x) => (float[] y)
+        <int64 n = {6}, int64[1] zero = {0}, int64[1] two = {2}> {
+        length, sum = Loop(n, "", zero, x) <body = b (int64 i, bool c, int64[1] k, float[20] a)
+            => (bool c, int64[1] more, float[20] z) { more = Add(k, two)  z = Add(a, x) }>
+        y = Slice(sum, zero, length) }""")
+    recorded = cf.function(lambda x: session.record({"x": x})[0])
+    x = np.arange(20, dtype=f32)
+    assert_same(recorded(cf.asarray(x, device=session.device)), 7 * x[:12])
+
+
 def test_an_error_in_a_body_names_its_node():
     session = load(counted("d = Identity(c)  picked = Gather(x, i)  z = Add(a, picked)"))
     with pytest.raises(errors.Error, match="'y': iteration 4: node 'picked': .*4"):
