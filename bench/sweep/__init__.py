@@ -1,0 +1,1 @@
+"""Times every public op against what its bytes and its arithmetic need."""
