@@ -40,13 +40,20 @@ static x86_step low_halves(x86_program *p, x86_step a) {
 
 /* Each half goes into the significand of a power of two. Taking the powers away is exact, so the
  * sum is the one rounding. */
-static vreg i64_to_f64(x86_program *p, vreg a) {
-    if (p->avx512) return op1(p, X86(VCVTQQ2PD), a);
+static vreg word_to_f64_avx2(x86_program *p, vreg a, double sign_weight) {
     vreg low = op_imm(p, X86(VPBLENDD), a, constant_f64(p, 0x1p52), ODD_DWORDS);
     vreg high =
-        op2(p, X86(VPXOR), op_imm(p, X86(VPSRLQ), a, 0, 32), constant_f64(p, 0x1p84 + 0x1p63));
-    high = op2(p, X86(VSUBPD), high, constant_f64(p, 0x1p84 + 0x1p63 + 0x1p52));
+        op2(p, X86(VPXOR), op_imm(p, X86(VPSRLQ), a, 0, 32), constant_f64(p, 0x1p84 + sign_weight));
+    high = op2(p, X86(VSUBPD), high, constant_f64(p, 0x1p84 + sign_weight + 0x1p52));
     return op2(p, X86(VADDPD), high, low);
+}
+
+static vreg i64_to_f64(x86_program *p, vreg a) {
+    return p->avx512 ? op1(p, X86(VCVTQQ2PD), a) : word_to_f64_avx2(p, a, 0x1p63);
+}
+
+vreg cf_x86_u64_to_f64(x86_program *p, vreg a) {
+    return p->avx512 ? op1(p, X86(VCVTUQQ2PD), a) : word_to_f64_avx2(p, a, 0);
 }
 
 /* Rounds to odd what an f64 could not hold, so that rounding on to f32 is as good as once. */

@@ -18,12 +18,8 @@ typedef struct {
 } selector;
 
 const char *cf_x86_unsupported(const cf_ir *ir) {
-    for (int i = 0; i < ir->count; i++) {
-        const cf_inst *inst = &ir->insts[i];
-        if (cf_ir_op_is(inst->op, CF_IR_CALLS)) return "it calls a math library function";
-        if ((inst->op == CF_IR_DIV || inst->op == CF_IR_DIV_U) && inst->type == CF_IR_I64)
-            return "it divides 64-bit integers";
-    }
+    for (int i = 0; i < ir->count; i++)
+        if (cf_ir_op_is(ir->insts[i].op, CF_IR_CALLS)) return "it calls a math library function";
     return NULL;
 }
 
@@ -119,6 +115,8 @@ static vreg select_part(const selector *s, const cf_inst *inst, const vreg in[3]
     case CF_IR_ROUND_F16: return widening(p, X86(VCVTPH2PS), cf_x86_to_halves(p, in[0]));
     default: break;
     }
+    if ((inst->op == CF_IR_DIV || inst->op == CF_IR_DIV_U) && inst->type == CF_IR_I64)
+        return cf_x86_divide_i64(p, inst->op == CF_IR_DIV, in[0], in[1]);
     bool ternary = p->avx512 && cf_ir_op_is(inst->op, CF_IR_BITWISE) && inst->type != CF_IR_MASK;
     vreg merged = ternary ? merge_logic(s, inst, step, part) : 0;
     return merged ? merged : cf_x86_binary(p, inst->op, inst->type, in[0], in[1]);

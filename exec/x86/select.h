@@ -41,8 +41,12 @@ x86_step cf_x86_mask_as(x86_program *p, x86_step mask, bool wide);
 /* convert.c */
 x86_step cf_x86_convert(x86_program *p, cf_ir_type from, cf_ir_type to, x86_step a);
 x86_step cf_x86_divide_i32(x86_program *p, bool is_signed, x86_step a, x86_step b);
+vreg cf_x86_u64_to_f64(x86_program *p, vreg a);
 vreg cf_x86_to_halves(x86_program *p, vreg floats);
 vreg cf_x86_low_words(x86_program *p, vreg integers);
+
+/* divide.c */
+vreg cf_x86_divide_i64(x86_program *p, bool is_signed, vreg a, vreg b);
 
 /* access.c: `tail` is NULL outside the tail. */
 x86_step cf_x86_load(x86_program *p, const cf_inst *load, int step, const x86_tail *tail);

@@ -125,7 +125,6 @@ static void add_conversion(cf_ir_op op, cf_ir_type type) {
 static cf_ir_type operand_type(cf_ir_op op, cf_ir_type type) {
     bool logic = cf_ir_op_is(op, CF_IR_BITWISE);
     if ((logic || op == CF_IR_SELECT) && random_below(5) == 0) return CF_IR_MASK;
-    if (op == CF_IR_DIV_U || (op == CF_IR_DIV && !is_real(type))) return CF_IR_I32;
     bool integers = cf_ir_op_is(op, CF_IR_INT_ONLY);
     bool reals = cf_ir_op_is(op, CF_IR_FLOAT_ONLY);
     return (integers && is_real(type)) || (reals && !is_real(type)) ? same_width(type) : type;
