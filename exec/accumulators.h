@@ -8,12 +8,12 @@
 /* Sets `count` accumulators, of a dtype of 32 or 64 bits, to the identity of `op`. */
 void cf_start_accumulators(void *first, int64_t count, cf_op op, cf_dtype dtype);
 
-/* Rows of f32 or f64 accumulators, which are to a stage across rows what the lanes of a REDUCE are
- * to one along them. Each has room for whole vectors. */
+/* Rows of accumulators of 32 or 64 bits, which are to a stage across rows what the lanes of a
+ * REDUCE are to one along them. Each has room for whole vectors. */
 typedef struct {
     void *first, *totals;
     int64_t rows, stride, cols; /* In elements. */
-    cf_op op;                   /* ADD or MUL. */
+    cf_op op;                   /* ADD, MUL, MIN or MAX. */
     cf_dtype dtype;
 } cf_lane_rows;
 

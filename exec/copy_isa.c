@@ -88,16 +88,25 @@ static void repeat(char *data, int64_t bytes, int64_t total) {
 SPECIALISED void copy_in_pieces(int piece, char *to, int64_t to_down, const char *from,
                                 int64_t from_down, int64_t rows, int64_t bytes) {
     for (; rows > 0; rows--, to += to_down, from += from_down) {
-        for (int64_t at = 0; at < bytes - piece; at += piece)
+        /* Pieces under 16 bytes are never more than two, and a loop would cost more than they do.
+         */
+        if (piece < 16) memcpy(to, from, (size_t)piece);
+        for (int64_t at = 0; piece >= 16 && at < bytes - piece; at += piece)
             memcpy(to + at, from + at, (size_t)piece);
         memcpy(to + bytes - piece, from + bytes - piece, (size_t)piece);
     }
 }
 
-/* Runs of 16 bytes or more. A call would cost more than a short one does. */
+/* Runs of 2 bytes or more. A call would cost more than a short one does. */
 static void copy_runs(char *to, int64_t to_down, const char *from, int64_t from_down, int64_t rows,
                       int64_t bytes) {
-    if (bytes < VECTOR_BYTES)
+    if (bytes < 4)
+        copy_in_pieces(2, to, to_down, from, from_down, rows, bytes);
+    else if (bytes < 8)
+        copy_in_pieces(4, to, to_down, from, from_down, rows, bytes);
+    else if (bytes < 16)
+        copy_in_pieces(8, to, to_down, from, from_down, rows, bytes);
+    else if (bytes < VECTOR_BYTES)
         copy_in_pieces(16, to, to_down, from, from_down, rows, bytes);
     else if (bytes <= 16 * VECTOR_BYTES)
         copy_in_pieces(VECTOR_BYTES, to, to_down, from, from_down, rows, bytes);
@@ -113,7 +122,7 @@ SPECIALISED void copy_sized(cf_plane to, cf_plane from, int64_t rows, int64_t co
     if (from.down == 0 && to.down == cols && to.across == 1 && rows > cols) {
         copy_elements(to.data, 0, 1, from.data, 0, from.across, 1, cols, size);
         repeat(to.data, cols * size, rows * cols * size);
-    } else if (to.across == 1 && from.across == 1 && cols * size >= 16) {
+    } else if (to.across == 1 && from.across == 1 && cols > 1) {
         copy_runs(to.data, to.down * size, from.data, from.down * size, rows, cols * size);
     } else if (to.across == 1 && from.down == 1 && from.across != 0 &&
                cf_min64(rows, cols) * size >= 16) {

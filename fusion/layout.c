@@ -79,18 +79,38 @@ static laid_out keep_recorded(chooser *self, const cf_node *node) {
 /* Each of the following lays a node out to suit its operands, or declines. */
 static const laid_out declined = {DECLINED, AS_RECORDED};
 
-/* A pool stays as it is. So does a depthwise convolution with too few channels to fill a vector. */
+/* Channels first, the windows between a row's padded edges would not fill a vector, and each edge
+ * would take a strided pass. */
+static bool is_mostly_edges(const cf_node *pool) {
+    const cf_sliding sliding = cf_sliding_of(pool->attrs.at);
+    return sliding.rank > 1 && sliding.along[sliding.rank - 1].before > 0 &&
+           pool->shape.at[pool->shape.count - 1] < CF_FEW_LANES &&
+           pool->shape.at[1] >= CF_FEW_LANES;
+}
+
+/* Other pools stay as they are. So does a depthwise convolution with too few channels to fill a
+ * vector. */
 static bool wants_channels_last(const chooser *self, const cf_node *node) {
     if (self->laid[node->in[0]].axis == 1) return true;
-    if (node->op == CF_OP_POOL) return false;
+    if (node->op == CF_OP_POOL) return is_mostly_edges(node);
     const int64_t *weights = self->graph->nodes[node->in[1]].shape.at, groups = node->attrs.at[0];
     return node->mode & CF_CONV_TRANSPOSED || weights[1] > 1 || weights[0] > groups ||
            node->op == CF_OP_CONV_INT || groups >= CF_FEW_LANES;
 }
 
+/* A view's values in memory, for readers that would each transpose them. */
+static int stored_anew(chooser *self, int view, const cf_node *original) {
+    cf_node copy =
+        cf_unary_node(&self->e.builder, CF_OP_COPY, original->dtype, &view, original->origin);
+    copy.laid_anew = true;
+    return cf_build(&self->e.builder, &copy);
+}
+
 static laid_out lay_windows(chooser *self, const cf_node *node) {
     if (!wants_channels_last(self, node)) return declined;
     int in[CF_MAX_SOURCES] = {arranged(self, node->in[0], node->shape.count, 1)};
+    if (node->op == CF_OP_POOL && self->laid[node->in[0]].axis != 1)
+        in[0] = stored_anew(self, in[0], &self->graph->nodes[node->in[0]]);
     for (int i = 1; i < node->input_count; i++)
         in[i] = as_recorded(self, node->in[i]);
     cf_node moved = *node;
@@ -140,11 +160,8 @@ static bool puts_channels_first(const cf_node *view) {
 /* A view that merges the channels with what follows them, as a group norm's does. Several readers
  * would each transpose the tensor, and a part of its channels at a time, so it is done once. */
 static laid_out view_of_copy(chooser *self, const cf_node *node) {
-    int values = as_recorded(self, node->in[0]);
-    cf_node copy = cf_unary_node(&self->e.builder, CF_OP_COPY, node->dtype, &values,
-                                 self->graph->nodes[node->in[0]].origin);
-    copy.laid_anew = true;
-    return build(self, *node, (int[]){cf_build(&self->e.builder, &copy)}, AS_RECORDED);
+    int copy = stored_anew(self, as_recorded(self, node->in[0]), &self->graph->nodes[node->in[0]]);
+    return build(self, *node, &copy, AS_RECORDED);
 }
 
 static laid_out lay_view(chooser *self, const cf_node *node) {

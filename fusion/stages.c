@@ -119,12 +119,17 @@ static void weigh_access(const lowering *self, const value *v, const cf_map *map
     load->transposed |= !self->group->across && operand.buffered && cf_walk_step(operand.p) == 1;
 }
 
-/* How many rows of accumulators a reduction across rows needs; 0 if its order cannot matter. */
+/* How many rows of accumulators a reduction across rows has, or 0 for just its totals. A float
+ * sum's order needs them. So does a long, narrow one, where each row would wait for the store
+ * before. */
 static int lanes_of(const lowering *self, const value *v) {
+    enum { NARROW = 64, LONG = 512 };
     const cf_node *node = node_of(self, v);
-    bool ordered = v->item->kind == CF_ITEM_REDUCE && self->group->across &&
-                   cf_is_float(node->dtype) && (node->mode == CF_OP_ADD || node->mode == CF_OP_MUL);
-    return ordered ? CF_IR_REDUCE_BYTES / cf_dtypes[node->dtype].size : 0;
+    if (v->item->kind != CF_ITEM_REDUCE || !self->group->across) return 0;
+    const int size = cf_dtypes[node->dtype].size;
+    bool ordered = cf_is_float(node->dtype) && (node->mode == CF_OP_ADD || node->mode == CF_OP_MUL);
+    bool waits = size >= 4 && node->attrs.at[2] < NARROW && self->group->row_extent >= LONG;
+    return ordered || waits ? CF_IR_REDUCE_BYTES / size : 0;
 }
 
 static void choose_blocks(lowering *self) {

@@ -77,22 +77,49 @@ CF_SPECIALISED element update(cf_op op, cf_dtype dtype, element a, element b) {
     return (element){0, pick_f32(op, a.f32, b.f32), pick_f64(op, a.f64, b.f64)};
 }
 
+CF_SPECIALISED void run_lines(cf_op op, cf_dtype dtype, cf_combination job, int64_t first,
+                              int lines) {
+    element totals[CF_LINES_AT_ONCE];
+    int64_t at = first * job.pitch;
+#pragma GCC unroll 4
+    for (int line = 0; line < lines; line++) {
+        totals[line] = get(dtype, job.in, at + line * job.pitch);
+        set(dtype, job.out, at + line * job.pitch, totals[line]);
+    }
+    for (int64_t i = 1; i < job.count; i++) {
+        at += job.step;
+#pragma GCC unroll 4
+        for (int line = 0; line < lines; line++) {
+            totals[line] =
+                combine(op, dtype, totals[line], get(dtype, job.in, at + line * job.pitch));
+            set(dtype, job.out, at + line * job.pitch, totals[line]);
+        }
+    }
+}
+
+CF_SPECIALISED void run_at(cf_op op, cf_dtype dtype, cf_combination job, int64_t line) {
+    for (int64_t i = 0; i < job.count; i++) {
+        const int64_t at = job.offsets[i] + line;
+        set(dtype, job.out, at,
+            update(op, dtype, get(dtype, job.out, at),
+                   get(dtype, job.in, line * job.pitch + i * job.step)));
+    }
+}
+
 CF_SPECIALISED void run(cf_op op, cf_dtype dtype, cf_combination job) {
     if (job.form == CF_COMBINE_PAIRS) {
         for (int64_t i = 0; i < job.count; i++)
             set(dtype, job.out, i,
                 update(op, dtype, get(dtype, job.earlier, i), get(dtype, job.in, i)));
     } else if (job.form == CF_COMBINE_AT) {
-        for (int64_t i = 0; i < job.count; i++)
-            set(dtype, job.out, job.offsets[i],
-                update(op, dtype, get(dtype, job.out, job.offsets[i]), get(dtype, job.in, i)));
+        for (int64_t line = 0; line < job.lines; line++)
+            run_at(op, dtype, job, line);
     } else {
-        element total = get(dtype, job.in, 0);
-        set(dtype, job.out, 0, total);
-        for (int64_t i = 1; i < job.count; i++) {
-            total = combine(op, dtype, total, get(dtype, job.in, i));
-            set(dtype, job.out, i, total);
-        }
+        int64_t line = 0;
+        for (; line + CF_LINES_AT_ONCE <= job.lines; line += CF_LINES_AT_ONCE)
+            run_lines(op, dtype, job, line, CF_LINES_AT_ONCE);
+        if (job.lines & 2) run_lines(op, dtype, job, line, 2);
+        if (job.lines & 1) run_lines(op, dtype, job, job.lines - 1, 1);
     }
 }
 

@@ -36,8 +36,8 @@ void cf_spread(const cf_context *context, int64_t count, double nanoseconds, cf_
 typedef struct {
     enum {
         CF_COMBINE_PAIRS,   /* out[i] = earlier[i] op in[i]; `earlier` may overlap `out`. */
-        CF_COMBINE_RUNNING, /* out[i] = in[0] op ... op in[i] */
-        CF_COMBINE_AT       /* out[offsets[i]] op= in[i] */
+        CF_COMBINE_RUNNING, /* out[i] = in[0] op ... op in[i], for each line */
+        CF_COMBINE_AT       /* out[offsets[i] + line] op= in[i], for each line */
     } form;
     cf_op op;
     cf_dtype dtype;
@@ -45,7 +45,12 @@ typedef struct {
     void *out;
     const void *in, *earlier;
     const int64_t *offsets;
+    /* Except for pairs, element i of a line is at line * pitch + i * step. */
+    int64_t lines, pitch, step;
 } cf_combination;
+
+/* So many lines run together, which hides the latency of each. */
+enum { CF_LINES_AT_ONCE = 4 };
 
 void cf_combine(const cf_combination *job);
 

@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "core/numeral.h"
 #include "graph/extents.h"
+#include "graph/walk.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -60,12 +61,7 @@ CF_SPECIALISED bool add_coordinate(const cf_picks *job, int level, int64_t first
     return true;
 }
 
-static bool locate_in_row(const cf_picks *job, int64_t row, int64_t column, int64_t count,
-                          int64_t *offsets) {
-    int64_t step = job->column_step, offset = cf_row_base(job, row) + column * step;
-    for (int64_t i = 0; i < count; i++, offset += step)
-        offsets[i] = offset;
-    int64_t first = job->form == CF_INDEX_SLICES ? column : row * job->columns + column;
+static bool add_coordinates(const cf_picks *job, int64_t first, int64_t count, int64_t *offsets) {
     bool valid = true;
     for (int level = 0; valid && level < job->depth; level++) {
         switch (job->call->in[1].dtype) {
@@ -78,17 +74,34 @@ static bool locate_in_row(const cf_picks *job, int64_t row, int64_t column, int6
     return valid;
 }
 
+/* The rows from this one on whose bases are evenly spaced, and that space. */
+static cf_axis even_rows(const cf_picks *job, int64_t row) {
+    const cf_dims indices = job->call->in[1].shape;
+    const int outer = indices.count - 2;
+    if (job->form != CF_INDEX_ELEMENTS || outer < 0)
+        return (cf_axis){job->rows - row, cf_row_base(job, 1)};
+    return (cf_axis){indices.at[outer] - row % indices.at[outer],
+                     outer == job->axis ? 0 : job->strides[outer]};
+}
+
 bool cf_locate_picks(cf_picks *job, int64_t first, int64_t count, int64_t *offsets) {
-    int64_t row = cf_quotient(first, job->columns), column = first - row * job->columns;
-    for (int64_t done = 0; done < count; row++, column = 0) {
-        int64_t run = cf_min64(count - done, job->columns - column);
-        if (!locate_in_row(job, row, column, run, offsets + done)) {
-            atomic_store(&job->failed, true);
-            return false;
-        }
-        done += run;
+    const int64_t columns = job->columns, step = job->column_step;
+    const bool shared = job->form == CF_INDEX_SLICES; /* Every row has the same indices. */
+    int64_t row = cf_quotient(first, columns), column = first - row * columns, base = 0;
+    cf_axis even = {0};
+    bool valid = true;
+    for (int64_t done = 0, run; valid && done < count; done += run, row++, column = 0) {
+        if (even.extent == 0) even = even_rows(job, row), base = cf_row_base(job, row);
+        run = cf_min64(count - done, columns - column);
+        for (int64_t i = 0; i < run; i++)
+            offsets[done + i] = base + (column + i) * step;
+        if (shared) valid = add_coordinates(job, column, run, offsets + done);
+        base += even.stride;
+        even.extent--;
     }
-    return true;
+    if (!shared) valid = add_coordinates(job, first, count, offsets);
+    if (!valid) atomic_store(&job->failed, true);
+    return valid;
 }
 
 static cf_status report(const cf_picks *job, int64_t at, int axis) {
@@ -123,26 +136,27 @@ cf_status cf_check_indices(const cf_picks *job) {
     return CF_OK;
 }
 
-CF_SPECIALISED void move_runs(cf_transfer job, size_t bytes) {
+/* Each run is one piece, or two that overlap. */
+CF_SPECIALISED void move_runs(cf_transfer job, size_t piece, size_t bytes) {
     for (int64_t i = 0; i < job.count; i++) {
         char *picked = job.table + job.offsets[i] * job.size, *listed = job.listed + i * job.pitch;
-        if (job.into_table)
-            memcpy(picked, listed, bytes);
-        else
-            memcpy(listed, picked, bytes);
+        char *to = job.into_table ? picked : listed, *from = job.into_table ? listed : picked;
+        memcpy(to, from, piece);
+        if (bytes > piece) memcpy(to + bytes - piece, from + bytes - piece, piece);
     }
 }
 
 void cf_move_runs(const cf_transfer *job, int64_t bytes) {
-    switch (bytes) {
-    case 1: move_runs(*job, 1); break;
-    case 2: move_runs(*job, 2); break;
-    case 4: move_runs(*job, 4); break;
-    case 8: move_runs(*job, 8); break;
-    case 16: move_runs(*job, 16); break;
-    case 32: move_runs(*job, 32); break;
-    case 64: move_runs(*job, 64); break;
-    case 128: move_runs(*job, 128); break;
-    default: move_runs(*job, (size_t)bytes); break;
+    const size_t size = (size_t)bytes;
+    switch (bytes <= 128 ? 63 - __builtin_clzll(size | 1) : -1) {
+    case 0: move_runs(*job, 1, 1); break;
+    case 1: move_runs(*job, 2, size); break;
+    case 2: move_runs(*job, 4, size); break;
+    case 3: move_runs(*job, 8, size); break;
+    case 4: move_runs(*job, 16, size); break;
+    case 5: move_runs(*job, 32, size); break;
+    case 6:
+    case 7: move_runs(*job, 64, size); break;
+    default: move_runs(*job, size, size); break;
     }
 }

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { COLUMNS_PER_STRIP = 64 };
+enum { COLUMNS_PER_STRIP = 64, SHORT_RUN = 8 };
 
 /* Applies `width` elements of each run. */
 static void update(const cf_picks *job, const cf_transfer *runs, int64_t width) {
@@ -13,12 +13,13 @@ static void update(const cf_picks *job, const cf_transfer *runs, int64_t width) 
                                 [CF_UPDATE_MIN] = CF_OP_MIN,
                                 [CF_UPDATE_MAX] = CF_OP_MAX};
     cf_update how = (cf_update)(job->call->mode >> CF_UPDATE_SHIFT);
-    cf_combination step = {CF_COMBINE_AT,           ops[how],           job->call->out.dtype,
-                           .count = runs->count,    .out = runs->table, .in = runs->listed,
-                           .offsets = runs->offsets};
+    cf_combination step = {
+        CF_COMBINE_AT,      ops[how],           job->call->out.dtype,     .count = runs->count,
+        .out = runs->table, .in = runs->listed, .offsets = runs->offsets, .lines = width,
+        .pitch = 1,         .step = job->inner};
     if (how == CF_UPDATE_ASSIGN) {
         cf_move_runs(runs, width * job->size);
-    } else if (job->inner == 1) {
+    } else if (width <= SHORT_RUN) {
         cf_combine(&step);
     } else {
         step.form = CF_COMBINE_PAIRS;

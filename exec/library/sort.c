@@ -262,6 +262,7 @@ static void select_few(const row *in, sieve plan, int64_t *scratch, cf_loose_i64
 typedef struct {
     const cf_library_call *call;
     row first;
+    const cf_ranker *ranker; /* If it takes these rows. */
     int64_t k, rows, rows_per_task;
     int threads;
     int64_t *scratch, scratch_words; /* So many for each thread. */
@@ -289,6 +290,22 @@ static void sort_rows(void *shared, int thread, int64_t task) {
     }
 }
 
+static void rank_rows(void *shared, int thread, int64_t task) {
+    (void)thread;
+    const sorting *job = shared;
+    const cf_array *result = &job->call->out;
+    const row *in = &job->first;
+    const int64_t first = task * job->rows_per_task;
+    const cf_short_rows part = {.order = in->order,
+                                .values = in->values + first * in->count * value_bytes(in),
+                                .out = (char *)result->data +
+                                       first * job->k * cf_dtypes[result->dtype].size,
+                                .count = (int)in->count,
+                                .k = (int)job->k,
+                                .indices = job->call->mode & CF_SORT_INDICES};
+    job->ranker->rank_rows(&part, cf_min64(job->rows_per_task, job->rows - first));
+}
+
 static sorting plan_sorting(const cf_library_call *call, const cf_context *context) {
     const cf_array *x = &call->in[0];
     int64_t count = x->shape.at[x->shape.count - 1];
@@ -302,6 +319,15 @@ static sorting plan_sorting(const cf_library_call *call, const cf_context *conte
     job.k = call->out.size / job.rows;
     bool few = is_few(job.k, count);
     int threads = cf_threads_for(context, x->size * (few ? 1 : NANOSECONDS_PER_KEY));
+    const cf_ranker *ranker = CF_ISA_PICK(context->isa, cf_ranker);
+    if (value_bytes(&job.first) == 4 && count <= CF_SHORT_ROW && job.k <= ranker->most_k &&
+        job.rows >= ranker->fewest_rows) {
+        job.ranker = ranker;
+        job.threads = cf_threads_for(context, x->size * (job.k + 4) / 16 + call->out.size);
+        job.rows_per_task = cf_round_up(cf_ceil_div(job.rows, job.threads * PIECES_PER_THREAD),
+                                        2 * ranker->fewest_rows);
+        return job;
+    }
     if (job.rows < threads) {
         job.first.threads = threads;
         threads = 1;
@@ -320,5 +346,6 @@ size_t cf_sort_scratch(const cf_library_call *call, const cf_context *context) {
 void cf_run_sort(const cf_library_call *call, const cf_context *context) {
     sorting job = plan_sorting(call, context);
     job.scratch = (int64_t *)context->scratch;
-    cf_parallel(job.threads, cf_ceil_div(job.rows, job.rows_per_task), sort_rows, &job);
+    cf_parallel(job.threads, cf_ceil_div(job.rows, job.rows_per_task),
+                job.ranker ? rank_rows : sort_rows, &job);
 }

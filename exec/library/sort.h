@@ -32,4 +32,23 @@ enum { CF_SORT_SMALL = 512 };
 
 CF_ISA_DECLARE(const cf_sorter, cf_sorter);
 
+enum { CF_SHORT_ROW = 256 };
+
+/* Rows of at most CF_SHORT_ROW values of 32 bits, of which the first k in order are wanted. */
+typedef struct {
+    cf_ordering order;
+    const void *values;
+    void *out;
+    int count, k;
+    bool indices;
+} cf_short_rows;
+
+/* Takes a vector of rows at a time, which pays if there are enough, and k is small enough. */
+typedef struct {
+    int fewest_rows, most_k;
+    void (*rank_rows)(const cf_short_rows *job, int64_t rows);
+} cf_ranker;
+
+CF_ISA_DECLARE(const cf_ranker, cf_ranker);
+
 #endif
