@@ -1,5 +1,6 @@
 /* A report's heading and summary, and the order of its sections. */
 #include "core/error.h"
+#include "dump/arithmetic.h"
 #include "dump/reporter.h"
 
 /* A dump shows the plan that runs until something overflows, which is that of exact precision. */
@@ -58,10 +59,11 @@ static void put_counts(cf_reporter *self, json_t *summary) {
 
 /* None of these depends on the instruction set or the threads, so a baseline of them travels. */
 static void put_costs(cf_reporter *self, json_t *entry, const cf_plan *plan) {
-    int64_t moved = 0, flops = 0, peak = plan->workspace_bytes;
+    int64_t moved = 0, flops = 0, arithmetic = 0, peak = plan->workspace_bytes;
     for (int s = 0; s < plan->step_count; s++) {
         moved = cf_add_sizes(moved, plan->steps[s].bytes);
         flops = cf_add_sizes(flops, plan->steps[s].flops);
+        arithmetic = cf_add_sizes(arithmetic, cf_step_arithmetic(plan, &plan->steps[s]));
     }
     for (int i = 0; i < plan->graph.output_count; i++)
         peak = cf_add_sizes(peak, cf_node_bytes(&plan->graph.nodes[plan->graph.outputs[i]]));
@@ -72,6 +74,7 @@ static void put_costs(cf_reporter *self, json_t *entry, const cf_plan *plan) {
     cf_put_int(self, entry, "workspace_bytes", plan->workspace_bytes);
     cf_put_int(self, entry, "peak_memory_bytes", peak);
     cf_put_int(self, entry, "flops", flops);
+    cf_put_int(self, entry, "arithmetic", arithmetic);
 }
 
 static void put_summary(cf_reporter *self, json_t *report) {

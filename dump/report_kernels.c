@@ -1,5 +1,6 @@
 /* The report's "kernels", which are the plan's steps. */
 #include "core/memory.h"
+#include "dump/arithmetic.h"
 #include "dump/reporter.h"
 #include "exec/iterate.h"
 
@@ -116,6 +117,7 @@ void cf_report_kernels(cf_reporter *self, json_t *report) {
         put_ids(self, entry, "writes", step->writes);
         cf_put_int(self, entry, "bytes", step->bytes);
         cf_put_int(self, entry, "flops", step->flops);
+        cf_put_int(self, entry, "arithmetic", cf_step_arithmetic(self->plan, step));
         put_execution(self, entry, step);
         if (step->loop) put_body(self, entry, s);
         if (self->seconds) put_speed(self, entry, step, self->seconds[s]);

@@ -41,7 +41,7 @@ def test_summary_counts_and_bytes(chain):
     assert dump["summary"] == {
         "ops": 4, "kernels": 1, "casts": 2, "casts_eliminated": 0, "casts_fused": 2,
         "casts_standalone": 0, "bytes_moved": 4 * n + bias, "workspace_bytes": 0,
-        "peak_memory_bytes": 2 * n, "flops": 0,
+        "peak_memory_bytes": 2 * n, "flops": 0, "arithmetic": 4 * n,
     }  # fmt: skip
     assert dump["unfused"]["kernels"] == 4
     assert dump["unfused"]["bytes_moved"] == (6 + 8 + 8 + 6) * n + bias
@@ -65,6 +65,24 @@ def test_every_cast_and_kernel_has_its_reason(layers):
     ]
     assert [kernel["reason"] for kernel in kernels] == ["matmul_operand", "output"]
     assert "second" in kernels[0]["why"] and kernels[0]["flops"] == 2 * 8 * 64 * 64
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "count"),
+    [
+        ("float[8,64] x, float[64,32] w", "p = MatMul(x, w) y = Exp(p)", 8 * 32 * (2 * 64 + 1)),
+        ("float[8,64] x", "y = Transpose(x)", 0),
+        ("float[8,64] x", "s = ReduceMax<keepdims=0>(x) y = Neg(s)", 8 * 64 + 1),
+        ("float[1,4,10,10] x, float[4,1,3,3] w", "y = Conv<group=4>(x, w)", 4 * 8 * 8 * 2 * 9),
+        ("float[1,4,10,10] x, float[6,4,3,3] w", "y = Conv(x, w)", 6 * 8 * 8 * 2 * 4 * 9),
+    ],
+)
+def test_arithmetic_is_counted_alike_on_any_cpu(tmp_path, inputs, body, count):
+    model = save_model(tmp_path / "m.onnx", f"({inputs}) => (float[] y) {{ {body} }}")
+    for options in ([], ["--isa", "baseline", "--threads", 3]):
+        dump = as_json("dump", model, *options)
+        assert dump["summary"]["arithmetic"] == count
+        assert sum(kernel["arithmetic"] for kernel in dump["kernels"]) == count
 
 
 @pytest.mark.parametrize("source", TYPES)
