@@ -141,6 +141,7 @@ static cf_status fill(cf_function *function, cf_snapshot *snapshot, cf_tensor *c
     cf_settings settings = function->device->settings;
     if (!fold) settings = cf_settings_for_evaluation(&compiled->graph, settings);
     CF_TRY(cf_compiled_plan(compiled, function->device, &settings, false));
+    CF_TRY(cf_find_updated_inputs(function));
     if (!fold || !function->device->dump_folder) return CF_OK;
     cf_frame frame = cf_function_frame(function, NULL, NULL);
     const cf_program *program = cf_compiled_plain(compiled);

@@ -23,6 +23,7 @@ struct cf_function {
     int input_count, output_count;
     cf_buffer **constants; /* By slot, after the inputs. */
     int constant_count;
+    const int *updated; /* By output: cf_function_updated_input. */
 };
 
 /* cf_function_new, with a choice. Without `fold` it computes nothing, so it can show how tensors
@@ -40,6 +41,15 @@ static inline cf_frame cf_function_frame(const cf_function *function, const void
                       .outputs = outputs,
                       .labels = function->labels};
 }
+
+/* Sets function->updated, once the function is planned. */
+cf_status cf_find_updated_inputs(cf_function *function);
+
+/* Both run it on memory that has been checked. Only the second lets an output overlap an input. */
+cf_status cf_run_function(const cf_function *function, const void *const *inputs,
+                          void *const *outputs);
+cf_status cf_run_over_inputs(const cf_function *function, const void *const *inputs,
+                             void *const *outputs);
 
 /* Checks a tensor against one of the function's placeholders, evaluates it and points at its
  * values. */

@@ -174,6 +174,11 @@ cf_tensor *cf_select_add(cf_tensor *x, int axis, cf_tensor *indices, cf_tensor *
                    CF_UPDATE_ADD);
 }
 
+cf_tensor *cf_select_set(cf_tensor *x, int axis, cf_tensor *indices, cf_tensor *updates) {
+    return scatter(&(indexing){"select_set", CF_INDEX_SLICES, axis, x, indices, {0}}, updates,
+                   CF_UPDATE_ASSIGN);
+}
+
 cf_tensor *cf_scatter_nd(cf_tensor *x, cf_tensor *indices, cf_tensor *updates, cf_update how) {
     return scatter(&(indexing){"scatter_nd", CF_INDEX_ND, 0, x, indices, {0}}, updates, how);
 }

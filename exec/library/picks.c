@@ -105,9 +105,11 @@ bool cf_locate_picks(cf_picks *job, int64_t first, int64_t count, int64_t *offse
 }
 
 static cf_status report(const cf_picks *job, int64_t at, int axis) {
-    static const char *const names[][2] = {[CF_INDEX_ELEMENTS] = {"gather", "scatter"},
-                                           [CF_INDEX_SLICES] = {"select", "select_add"},
-                                           [CF_INDEX_ND] = {"gather_nd", "scatter_nd"}};
+    static const char *const names[][3] = {
+        [CF_INDEX_ELEMENTS] = {"gather", "scatter", "scatter"},
+        [CF_INDEX_SLICES] = {"select", "select_set", "select_add"},
+        [CF_INDEX_ND] = {"gather_nd", "scatter_nd", "scatter_nd"}};
+    const bool combines = job->call->mode >> CF_UPDATE_SHIFT != 0;
     const cf_array *indices = &job->call->in[1];
     char place[CF_MAX_RANK * 20] = "";
     for (int i = 0, length = 0; i < indices->shape.count; i++) {
@@ -119,7 +121,7 @@ static cf_status report(const cf_picks *job, int64_t at, int axis) {
                                                          at * cf_dtypes[indices->dtype].size);
     return cf_fail(CF_ERR_VALUE,
                    "%s: the index %s at position [%s] is out of range for axis %d, of extent %lld",
-                   names[job->form][job->call->op == CF_OP_SCATTER],
+                   names[job->form][(job->call->op == CF_OP_SCATTER) + combines],
                    cf_numeral_of(index, indices->dtype).text, place, axis,
                    (long long)job->call->in[0].shape.at[axis]);
 }

@@ -77,7 +77,8 @@ static void copy_range(void *shared, int64_t first, int64_t end) {
 cf_status cf_run_scatter(const cf_library_call *call, const cf_context *context) {
     cf_picks job;
     cf_describe_picks(&job, call, context->isa);
-    cf_spread(context, call->out.size, 0.1 * (double)job.size, copy_range, &job);
+    if (call->out.data != call->in[0].data) /* Else the caller has donated it. */
+        cf_spread(context, call->out.size, 0.1 * (double)job.size, copy_range, &job);
     if (call->in[2].size == 0 || call->out.size == 0) return cf_check_indices(&job);
     int64_t slabs = count_slabs(&job), strips = cf_ceil_div(job.inner, COLUMNS_PER_STRIP);
     int64_t parts = cf_max64(slabs, strips);

@@ -44,11 +44,34 @@ CF_API size_t cf_function_bytes(const cf_function *function);
 CF_API cf_status cf_function_call(const cf_function *function, cf_tensor *const *inputs,
                                   cf_tensor **outputs);
 
+/** As cf_function_call, but some inputs are donated. `takes_over` has an entry for each output: -1,
+ *  or an input of its dtype and shape. That output is written over the input's values, and is the
+ *  input itself, with one more reference. NULL donates nothing.
+ *
+ *  A donated tensor comes from cf_from_data, from cf_borrow on writable memory with no flags, or
+ *  from an earlier call. Nothing may need its old values: no other thread, no function that keeps
+ *  it as a constant, and no tensor that is still to be evaluated.
+ *
+ *  Errors: also CF_ERR_ARGUMENT for an entry that is no such input, or that is there twice. What a
+ *  failure leaves in a donated input is as for cf_function_run. */
+CF_API cf_status cf_function_call_donating(const cf_function *function, cf_tensor *const *inputs,
+                                           const int *takes_over, cf_tensor **outputs);
+
 /** Calls it on the caller's memory, which is the fastest way. Each pointer must lead to as many
- *  bytes as its tensor has, with any alignment, and no output may overlap another or an input.
- *  Errors: those of cf_eval, after which the outputs hold anything. */
+ *  bytes as its tensor has, with any alignment, and no output may overlap another.
+ *
+ *  An output may have an input's memory, which donates that input. The results are the same. The
+ *  output is computed aside and then copied, unless it is cf_function_updated_input's.
+ *
+ *  Errors: those of cf_eval, after which the outputs hold anything. A donated input then keeps its
+ *  values, except where an update in place was to write. */
 CF_API cf_status cf_function_run(const cf_function *function, const void *const *inputs,
                                  void *const *outputs);
+
+/** The input that an output updates in place if it is donated, so that only the new elements are
+ *  written; or -1. The output must be a cf_select_set, or a scatter that assigns, of a placeholder
+ *  that nothing else reads. Under wide precision, f16 and bf16 are never updated in place. */
+CF_API int cf_function_updated_input(const cf_function *function, size_t output);
 
 CF_END_DECLS
 

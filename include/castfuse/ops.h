@@ -292,6 +292,9 @@ CF_API cf_tensor *cf_scatter_add(cf_tensor *x, int axis, cf_tensor *indices, cf_
 CF_API cf_tensor *cf_select(cf_tensor *x, int axis, cf_tensor *indices);
 /** Adds `updates`, shaped as cf_select's result, onto those slices. */
 CF_API cf_tensor *cf_select_add(cf_tensor *x, int axis, cf_tensor *indices, cf_tensor *updates);
+/** Puts `updates` in place of those slices. It is how a function adds rows to a cache, which
+ *  cf_function_run can then update in place. */
+CF_API cf_tensor *cf_select_set(cf_tensor *x, int axis, cf_tensor *indices, cf_tensor *updates);
 /** The last axis of `indices` holds coordinates in x's axes after the first `batch_dims`, which the
  *  two share: ONNX's GatherND. */
 CF_API cf_tensor *cf_gather_nd(cf_tensor *x, cf_tensor *indices, int batch_dims);

@@ -1,5 +1,6 @@
 """Turning what callers pass into what the extension reads: plain arrays and enum values."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,19 @@ def plain_array(value: Any, dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
             raise DTypeError("its elements are neither numbers of one dtype nor strings")
         return array
     return array.astype(dtype_of_code(dtype_code(array.dtype)), order="C", copy=False)
+
+
+def can_be_donated(value: Any) -> bool:
+    """Whether the extension reads it where it lies, and may write there."""
+    if not isinstance(value, np.ndarray) or value.dtype.kind in _TEXT_KINDS:
+        return False
+    return bool(value.flags.writeable and value.flags.c_contiguous and value.dtype.isnative)
+
+
+def overlap(arrays: list[NDArray[Any]]) -> bool:
+    """Whether any two of some contiguous arrays share a byte."""
+    spans = sorted((array.ctypes.data, array.nbytes) for array in arrays if array.size)
+    return any(start + size > later for (start, size), (later, _) in pairwise(spans))
 
 
 def _from_literal(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator
+import inspect
+import struct
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from castfuse import _core
-from castfuse._arrays import dtype_code
+from castfuse._arrays import can_be_donated, dtype_code, overlap
 from castfuse._device import Device
 from castfuse._tensor import Tensor, as_tensor, borrow, device_among
+from castfuse.errors import ArgumentError
 
 __all__ = ["function"]
 
@@ -55,17 +58,31 @@ def _fill(layout: Layout, arrays: Iterator[Any]) -> Any:
     return _rebuild(layout, lambda dtype, shape: next(arrays))
 
 
+def _check_donated(arrays: list[Any]) -> None:
+    if not all(map(can_be_donated, arrays)):
+        raise ArgumentError("a donated array must be a writable, contiguous NumPy array")
+    if overlap(arrays):
+        raise ArgumentError("two donated arrays share memory")
+
+
 class _Recording:
     """The plan of one function, for one layout of its arguments."""
 
-    def __init__(self, body: Callable[..., Any], arguments: Layout, device: Device) -> None:
-        inputs: list[_core.TensorHandle] = []
+    def __init__(
+        self, body: Callable[..., Any], donate: Sequence[str], arguments: Layout, device: Device
+    ) -> None:
+        inputs: list[Tensor] = []
 
         def placeholder(dtype: np.dtype[Any], shape: tuple[int, ...]) -> Tensor:
-            inputs.append(_core.record("placeholder", device._handle, dtype_code(dtype), shape))
-            return Tensor(inputs[-1], device)
+            handle = _core.record("placeholder", device._handle, dtype_code(dtype), shape)
+            inputs.append(Tensor(handle, device))
+            return inputs[-1]
 
         args, kwargs = _rebuild(arguments, placeholder)
+        donated: list[Tensor] = []
+        if donate:
+            named = inspect.signature(body).bind(*args, **kwargs).arguments
+            _flatten([named[name] for name in donate if name in named], donated)
         token = _is_recording.set(True)
         try:
             result = body(*args, **kwargs)
@@ -73,12 +90,39 @@ class _Recording:
             _is_recording.reset(token)
         found: list[Any] = []
         self.results = _flatten(result, found)
-        outputs = tuple(as_tensor(output, device)._handle for output in found)
-        self.output_count = len(outputs)
-        self.plan = _core.function_new(tuple(inputs), outputs)
+        outputs = [as_tensor(output, device) for output in found]
+        self.plan = _core.function_new(
+            tuple(x._handle for x in inputs), tuple(x._handle for x in outputs)
+        )
+        identities = set(map(id, donated))
+        self.donated = [i for i, x in enumerate(inputs) if id(x) in identities]
+        self.takes_over = self._share_out(inputs, outputs) if donated else [-1] * len(outputs)
+        self.packed = struct.pack(f"{len(outputs)}i", *self.takes_over) if donated else None
+
+    def _share_out(self, inputs: list[Tensor], outputs: list[Tensor]) -> list[int]:
+        """Give each donated input to its update, or else to the first result that is like it."""
+        updated = (_core.function_updated_input(self.plan, j) for j in range(len(outputs)))
+        takes_over = [i if i in self.donated else -1 for i in updated]
+        kinds = [(x.dtype, x.shape) for x in outputs]
+        for i in self.donated:
+            if i in takes_over:
+                continue
+            dtype, shape = kind = inputs[i].dtype, inputs[i].shape
+            free = [j for j, taken in enumerate(takes_over) if taken < 0 and kinds[j] == kind]
+            if not free:
+                raise ArgumentError(f"no result can take over a donated {dtype}{list(shape)}")
+            takes_over[free[0]] = i
+        return takes_over
 
 
-def function(body: Callable[..., Any]) -> Callable[..., Any]:
+Body = Callable[..., Any]
+
+
+@overload
+def function(body: Body, *, donate: str | Sequence[str] = ()) -> Body: ...
+@overload
+def function(*, donate: str | Sequence[str]) -> Callable[[Body], Body]: ...
+def function(body: Body | None = None, *, donate: str | Sequence[str] = ()) -> Body:
     """Decorate a function of tensors, so that it is recorded once and then only run.
 
     Arguments and results may nest in tuples, lists and dicts. The body runs again for each new set
@@ -86,8 +130,21 @@ def function(body: Callable[..., Any]) -> Callable[..., Any]:
     It cannot read its tensors' values, and what it captures is kept as a constant.
 
     A call with NumPy arrays returns NumPy arrays. One with any `Tensor` returns evaluated tensors.
+
+    `donate` names the parameters that hold state, as writable NumPy arrays. Each is overwritten by
+    a result, and returned as that result: by its `take_set` or assigning scatter, or else by the
+    first one of its dtype and shape. Such an update is done in place if nothing else reads the old
+    array.
     """
-    recording_for = functools.lru_cache(_RECORDINGS_KEPT)(functools.partial(_Recording, body))
+    if body is None:
+        return functools.partial(function, donate=donate)
+    names = (donate,) if isinstance(donate, str) else tuple(donate)
+    for name in names:
+        if name not in inspect.signature(body).parameters:
+            raise ArgumentError(f"cannot donate {name!r}, which is no parameter of the function")
+    recording_for = functools.lru_cache(_RECORDINGS_KEPT)(
+        functools.partial(_Recording, body, names)
+    )
 
     @functools.wraps(body)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -98,10 +155,17 @@ def function(body: Callable[..., Any]) -> Callable[..., Any]:
             args, kwargs = _fill(layout, (as_tensor(x, device) for x in arrays))
             return body(*args, **kwargs)
         recording = recording_for(layout, device)
+        takes_over = recording.takes_over
+        if recording.donated:
+            _check_donated([arrays[i] for i in recording.donated])
         inputs = tuple((x if isinstance(x, Tensor) else borrow(x, device))._handle for x in arrays)
-        outputs = _core.function_call(recording.plan, inputs, recording.output_count)
+        outputs = _core.function_call(recording.plan, inputs, len(takes_over), recording.packed)
         if any(isinstance(x, Tensor) for x in arrays):
-            return _fill(recording.results, (Tensor(handle, device) for handle in outputs))
-        return _fill(recording.results, (_core.to_array(handle, True) for handle in outputs))
+            results: list[Any] = [Tensor(handle, device) for handle in outputs]
+        else:
+            results = [_core.to_array(handle, True) for handle in outputs]
+        if recording.donated:
+            results = [x if i < 0 else arrays[i] for x, i in zip(results, takes_over, strict=True)]
+        return _fill(recording.results, iter(results))
 
     return call

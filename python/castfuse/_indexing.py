@@ -14,6 +14,7 @@ from castfuse._views import broadcast_to, expand_dims, stack, transpose
 
 __all__ = [
     "gather_nd", "scatter", "scatter_nd", "slice_assign", "take", "take_add", "take_along_axis",
+    "take_set",
 ]  # fmt: skip
 
 Update = Literal["assign", "add", "mul", "min", "max", "mean"]
@@ -30,6 +31,11 @@ def take(x: Operand, indices: Operand, axis: int | None = None) -> Tensor:
 def take_add(x: Operand, indices: Operand, updates: Operand, axis: int = 0) -> Tensor:
     """Return x with `updates`, shaped as the result of `take`, added onto those slices."""
     return record_along("select_add", x, axis, [indices, updates])
+
+
+def take_set(x: Operand, indices: Operand, updates: Operand, axis: int = 0) -> Tensor:
+    """Return x with `updates`, shaped as the result of `take`, in place of those slices."""
+    return record_along("select_set", x, axis, [indices, updates])
 
 
 def take_along_axis(x: Operand, indices: Operand, axis: int = -1) -> Tensor:

@@ -34,7 +34,7 @@ static PyObject *function_new(PyObject *Py_UNUSED(module), PyObject *args) {
 
 /* Calls `function`, or else records `session`. */
 static PyObject *apply(const cf_function *function, cf_session *session, PyObject *handles,
-                       size_t output_count) {
+                       const int *takes_over, size_t output_count) {
     size_t input_count;
     cf_tensor **inputs =
         function ? tensor_list(handles, &input_count) : input_list(session, handles);
@@ -45,8 +45,9 @@ static PyObject *apply(const cf_function *function, cf_session *session, PyObjec
         long_call away = {0};
         cf_run_options options = {sizeof options, NULL, poll_for_stop, &away, NULL};
         begin_long_call(&away);
-        cf_status status = function ? cf_function_call(function, inputs, outputs)
-                                    : cf_session_record(session, inputs, outputs, &options);
+        cf_status status = function
+                               ? cf_function_call_donating(function, inputs, takes_over, outputs)
+                               : cf_session_record(session, inputs, outputs, &options);
         if (end_long_call(&away, status)) result = wrap_all(outputs, output_count);
     }
     PyMem_Free(inputs);
@@ -56,22 +57,34 @@ static PyObject *apply(const cf_function *function, cf_session *session, PyObjec
 
 static PyObject *function_call(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *handle, *inputs;
-    Py_ssize_t output_count;
-    if (!PyArg_ParseTuple(args, "OOn", &handle, &inputs, &output_count)) return NULL;
+    Py_ssize_t output_count, bytes;
+    const char *takes_over; /* Packed ints, or None. */
+    if (!PyArg_ParseTuple(args, "OOnz#", &handle, &inputs, &output_count, &takes_over, &bytes))
+        return NULL;
     cf_function *function = PyCapsule_GetPointer(handle, function_name);
-    return function ? apply(function, NULL, inputs, (size_t)output_count) : NULL;
+    if (!function) return NULL;
+    return apply(function, NULL, inputs, (const void *)takes_over, (size_t)output_count);
+}
+
+static PyObject *function_updated_input(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *handle;
+    Py_ssize_t output;
+    if (!PyArg_ParseTuple(args, "On", &handle, &output)) return NULL;
+    cf_function *function = PyCapsule_GetPointer(handle, function_name);
+    return function ? PyLong_FromLong(cf_function_updated_input(function, (size_t)output)) : NULL;
 }
 
 static PyObject *session_record(PyObject *Py_UNUSED(module), PyObject *args) {
     cf_session *session;
     PyObject *inputs;
     if (!PyArg_ParseTuple(args, "O&O", as_session, &session, &inputs)) return NULL;
-    return apply(NULL, session, inputs, cf_session_output_count(session));
+    return apply(NULL, session, inputs, NULL, cf_session_output_count(session));
 }
 
 PyMethodDef function_functions[] = {
     {"function_new", function_new, METH_VARARGS, NULL},
     {"function_call", function_call, METH_VARARGS, NULL},
+    {"function_updated_input", function_updated_input, METH_VARARGS, NULL},
     {"session_record", session_record, METH_VARARGS, NULL},
     {0},
 };

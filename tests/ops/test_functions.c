@@ -43,6 +43,35 @@ START_TEST(a_call_may_replace_its_inputs) {
 }
 END_TEST
 
+START_TEST(an_output_takes_over_a_donated_input) {
+    cf_tensor *in[] = {cf_placeholder(test_on, CF_F32, CF_DIMS(2)),
+                       cf_placeholder(test_on, CF_F32, CF_DIMS(2))};
+    cf_tensor *first = cf_zeros(test_on, CF_I64, CF_DIMS(1));
+    cf_tensor *kept = cf_select_set(in[0], 0, first, cf_float(7));
+    cf_tensor *out[] = {cf_select_set(in[1], 0, first, cf_float(8)), kept, cf_add(in[1], kept)};
+    cf_function *function;
+    ck_assert_ok(cf_function_new(in, 2, out, 3, &function));
+    ck_assert_int_eq(cf_function_updated_input(function, 0), -1); /* The sum reads its input. */
+    ck_assert_int_eq(cf_function_updated_input(function, 1), 0);
+    ck_assert_int_eq(cf_function_updated_input(function, 3), -1);
+    float a[] = {1, 2}, b[] = {10, 20}, sum[2];
+    ck_assert_ok(cf_function_run(function, (const void *[]){a, b}, (void *[]){b, a, sum}));
+    ck_assert(a[0] == 7 && a[1] == 2 && b[0] == 8 && b[1] == 20 && sum[0] == 17 && sum[1] == 22);
+
+    cf_tensor *given[] = {floats(1, 2), floats(10, 20)};
+    ck_assert_ok(cf_function_call_donating(function, given, (int[]){-1, 0, 1}, out));
+    ck_assert(out[1] == given[0] && out[2] == given[1]);
+    ck_assert_floats(out[0], 8, 20);
+    ck_assert_floats(out[2], 17, 22);
+    given[1] = cf_borrow(test_on, CF_F32, CF_DIMS(2), b, CF_BORROW_WEIGHT, NULL, NULL);
+    static const int refused[][3] = {{0, 0, -1}, {-1, 2, -1}, {-2, -1, -1}, {1, -1, -1}};
+    for (int i = 0; i < 4; i++)
+        ck_assert_int_eq(cf_function_call_donating(function, given, refused[i], out),
+                         CF_ERR_ARGUMENT);
+    cf_function_release(function);
+}
+END_TEST
+
 /* Folding evaluates a constant, and only with fusion on. */
 START_TEST(a_power_is_the_same_once_its_exponent_is_evaluated) {
     cf_tensor *x = cf_random(test_on, CF_F32, CF_DIMS(1000), 1);
@@ -122,6 +151,7 @@ Suite *test_suite(void) {
     Suite *suite = test_suite_with_device("functions", &tests);
     tcase_add_test(tests, a_function_is_recorded_once_and_called_many_times);
     tcase_add_test(tests, a_call_may_replace_its_inputs);
+    tcase_add_test(tests, an_output_takes_over_a_donated_input);
     tcase_add_test(tests, a_power_is_the_same_once_its_exponent_is_evaluated);
     tcase_add_test(tests, the_inputs_must_be_the_placeholders);
     tcase_add_test(tests, no_output_shares_memory);

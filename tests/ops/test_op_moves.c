@@ -51,6 +51,7 @@ static cf_tensor *top(cf_tensor *of) { return cf_slice(of, 0, 0, 1, 1); }
     X(gather_nd, (x, index_list(D(2, 2, 1), D(2, 0, 1, -2)), 1), D(2, 2), "caee")                  \
     X(scatter, (x, 1, index_list(D(1, 3), D(2, 0, -1)), top(y), CF_UPDATE_ASSIGN), D(2, 3), "hbidef") \
     X(scatter_nd, (x, index_list(D(1, 1), D(-1)), top(y), CF_UPDATE_ASSIGN), D(2, 3), "abcghi")    \
+    X(select_set, (x, 0, index_list(D(1), D(-1)), top(y)), D(2, 3), "abcghi")                      \
     X(scatter_add, (x, 0, index_list(D(2, 3), D(1, 0, 0, 1, 1, 0)), y), D(2, 3), "a[bh][cil][dgj][ek]f") \
     X(select_add, (x, 0, index_list(D(2), D(-1, 1)), y), D(2, 3), "abc[dgj][ehk][fil]")            \
     X(ones, (LIKE_X, D(2)), D(2), "11")                                                            \
