@@ -11,13 +11,15 @@ ENGINE = ["include", "core", "graph", "fusion", "exec", "dump", "ops"]
 MAY_INCLUDE = {folder: ENGINE[:level] for level, folder in enumerate(ENGINE)} | {
     "onnx": ["include", "core"],
     "drift": ["include", "core", "dump", "onnx"],
-    "cli": ["include"],
+    "weights": ["include", "core", "graph", "onnx"],
+    "generate": ["include"],
+    "cli": ["include", "generate"],
     "python": ["include"],
     "examples": ["include"],
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)')
 
-LIBRARY = [*ENGINE, "onnx", "drift"]
+LIBRARY = [*ENGINE, "onnx", "drift", "weights"]
 MAY_KNOW_THE_CPU = (
     "exec/vector.h",
     "exec/matmul/microkernels_isa.c",

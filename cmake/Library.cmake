@@ -1,6 +1,6 @@
 # The two libraries and the Python module share every object but the allocator's.
 set(patterns "")
-foreach(folder core graph fusion exec dump ops onnx drift)
+foreach(folder core graph fusion exec dump ops onnx drift weights)
   list(APPEND patterns ${PROJECT_SOURCE_DIR}/${folder}/*.c)
 endforeach()
 file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS ${patterns})

@@ -17,5 +17,6 @@
 #include "castfuse/scan.h"
 #include "castfuse/session.h"
 #include "castfuse/tensor.h"
+#include "castfuse/weights.h"
 
 #endif

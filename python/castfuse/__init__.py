@@ -26,6 +26,7 @@ from castfuse._session import *
 from castfuse._tensor import *
 from castfuse._value import *
 from castfuse._views import *
+from castfuse._weights import *
 from castfuse.errors import Error as Error
 
 __version__ = _core.version

@@ -109,6 +109,7 @@ PyObject *session_run(PyObject *self, PyObject *const *args, Py_ssize_t count, P
 
 /* The module's functions, file by file. */
 extern PyMethodDef device_functions[], dlpack_functions[], drift_functions[], dump_functions[],
-    function_functions[], record_functions[], scan_functions[], tensor_functions[];
+    function_functions[], record_functions[], scan_functions[], tensor_functions[],
+    weights_functions[];
 
 #endif

@@ -1,4 +1,4 @@
-add_library(fuzz_targets STATIC models.c targets.c trial.c)
+add_library(fuzz_targets STATIC models.c targets.c trial.c weights.c)
 castfuse_configure(fuzz_targets)
 target_link_libraries(fuzz_targets PUBLIC castfuse_cli_parts)
 
@@ -7,7 +7,7 @@ target_compile_definitions(test_fuzz_replay PRIVATE FUZZ_SOURCE_DIR="${CMAKE_CUR
 
 # The fuzzers themselves need clang, and a library that is built for them: see scripts/fuzz.
 if(CASTFUSE_SANITIZE MATCHES "fuzzer-no-link")
-  foreach(name onnx npy strings baseline)
+  foreach(name onnx npy strings baseline gguf safetensors)
     add_executable(fuzz_${name} fuzzer.c)
     castfuse_configure(fuzz_${name})
     target_compile_definitions(fuzz_${name} PRIVATE FUZZ_TARGET=fuzz_${name})

@@ -15,5 +15,8 @@ bool fuzz_npy(const uint8_t *bytes, size_t size);
 bool fuzz_strings(const uint8_t *bytes, size_t size);
 /* Reads a baseline, compares it with itself and renders the result. */
 bool fuzz_baseline(const uint8_t *bytes, size_t size);
+/* Each opens a file of weights, and looks at all its tensors and metadata. */
+bool fuzz_gguf(const uint8_t *bytes, size_t size);
+bool fuzz_safetensors(const uint8_t *bytes, size_t size);
 
 #endif

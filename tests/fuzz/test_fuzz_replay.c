@@ -17,6 +17,8 @@ static const struct {
     {fuzz_npy, "seeds/npy/*", NULL},
     {fuzz_strings, "seeds/strings/*", NULL},
     {fuzz_baseline, "seeds/baseline/*", NULL},
+    {fuzz_gguf, "seeds/gguf/*", NULL},
+    {fuzz_safetensors, "seeds/safetensors/*", NULL},
     {fuzz_onnx, "findings/onnx/*_table_past_memory_limit", "entries would pass the device's"},
 };
 

@@ -3,11 +3,14 @@
 import io
 import json
 import re
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import gguf
 import numpy as np
 import onnx.parser
+import safetensors.numpy
 
 HERE = Path(__file__).parent
 Seeds = Iterator[tuple[str, bytes]]
@@ -52,8 +55,34 @@ def baselines() -> Seeds:
     yield "planned", json.dumps(head | {"planner_revision": 2, "rows": [planned]}).encode()
 
 
+def gguf_files() -> Seeds:
+    ramp = np.linspace(-1, 1, 64, dtype=np.float32).reshape(2, 32)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "seed.gguf")
+        writer = gguf.GGUFWriter(path, "llama")
+        writer.add_custom_alignment(8)
+        writer.add_float32("f", 0.5)
+        writer.add_array("words", ["a", "", "é"])
+        writer.add_array("numbers", [1, 2])
+        writer.add_array("lists", [[True], [False, True]])
+        writer.add_tensor("half", ramp[:, :3].astype(np.float16))
+        kind = gguf.GGMLQuantizationType.Q4_0
+        writer.add_tensor("blocks", gguf.quantize(ramp, kind), raw_dtype=kind)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        yield "every_part", path.read_bytes()
+
+
+def safetensors_files() -> Seeds:
+    tensors = {"a": np.ones((2, 3), "f2"), "b": np.array(7), "empty": np.zeros((0, 2), bool)}
+    yield "every_part", safetensors.numpy.save(tensors, {"format": "np"})
+
+
 if __name__ == "__main__":
     targets = {"onnx": models, "npy": arrays, "strings": strings, "baseline": baselines}
+    targets |= {"gguf": gguf_files, "safetensors": safetensors_files}
     for target, seeds in targets.items():
         folder = HERE / "seeds" / target
         folder.mkdir(parents=True, exist_ok=True)
