@@ -90,10 +90,15 @@ static cf_tensor *activate(const layer *l, int which, cf_tensor *x) {
 static carried step_gru(const layer *l, cf_tensor *input, carried old) {
     bool linear = l->options.linear_before_reset;
     cf_tensor *weights = l->recurrence.values;
-    cf_tensor *echo = cf_matmul(old.state, gates_of(l, weights, 0, linear ? 3 : 2));
-    cf_tensor *update = activate(l, 0, cf_add(gates_of(l, input, 0, 1), gates_of(l, echo, 0, 1)));
-    cf_tensor *reset = activate(l, 0, cf_add(gates_of(l, input, 1, 1), gates_of(l, echo, 1, 1)));
-    cf_tensor *recalled = linear ? gates_of(l, echo, 2, 1)
+    /* The weights are read whole or in equal parts, since only those are packed. */
+    cf_tensor *echoes = linear ? cf_matmul(old.state, weights) : NULL, *gates[2];
+    for (int i = 0; i < 2; i++) {
+        cf_tensor *echo =
+            linear ? gates_of(l, echoes, i, 1) : cf_matmul(old.state, gates_of(l, weights, i, 1));
+        gates[i] = activate(l, 0, cf_add(gates_of(l, input, i, 1), echo));
+    }
+    cf_tensor *update = gates[0], *reset = gates[1];
+    cf_tensor *recalled = linear ? gates_of(l, echoes, 2, 1)
                                  : cf_matmul(cf_mul(reset, old.state), gates_of(l, weights, 2, 1));
     recalled = cf_plus_optional(recalled, l->reset_bias);
     if (linear) recalled = cf_mul(reset, recalled);
