@@ -128,32 +128,36 @@ static const char *right_panel(const cf_product *product, cf_patch patch, const 
     return w->panel;
 }
 
-/* With one tile, nothing is read twice, so the panel goes from memory straight into registers. */
-static bool try_streaming(const cf_product *product, cf_patch patch, cf_strip *strip) {
+/* With one tile, nothing is read twice, so panels go from memory straight into registers. Returns
+ * how many of the `left` columns from the patch's first it took. */
+static int64_t try_streaming(const cf_product *product, cf_patch patch, int64_t left,
+                             cf_strip *strip) {
     const cf_microkernel *kernel = product->blocking->streaming;
-    if (!kernel || strip->rows > CF_TILE_ROWS || patch.count < product->right.width) return false;
+    const int64_t width = product->right.width;
+    if (!kernel || product->bits || strip->rows > CF_TILE_ROWS || patch.count < width) return 0;
     cf_lines stored = cf_stored_panel(&product->right, patch);
     if (stored.dtype != kernel->b) kernel = product->blocking->streaming_halved;
-    if (!stored.data || !kernel || stored.dtype != kernel->b) return false;
-    int64_t line_bytes = product->right.width * cf_dtypes[stored.dtype].size;
+    if (!stored.data || !kernel || stored.dtype != kernel->b) return 0;
+    const bool several =
+        strip->rows == 1 && product->line_bytes <= CF_CACHE_LINE && left >= CF_ROW_PANELS * width;
+    patch.outer += width;
+    strip->panel_step = several ? cf_stored_panel(&product->right, patch).data - stored.data : 0;
     strip->b = stored;
     strip->depth = patch.depth;
-    strip->ahead.step =
-        stored.stride == line_bytes ? CF_STREAM_AHEAD_BYTES : SWEEP_AHEAD_LINES * stored.stride;
+    strip->ahead.step = stored.stride != width * cf_dtypes[stored.dtype].size
+                            ? SWEEP_AHEAD_LINES * stored.stride
+                            : CF_STREAM_AHEAD_BYTES / (several ? CF_ROW_PANELS : 1);
     kernel->multiply(strip);
-    return true;
+    return several ? CF_ROW_PANELS * width : width;
 }
 
 /* One panel over one slice. `next` is the slice of a panel that will come after it. */
 static void multiply_panel(const cf_product *product, cf_patch patch, cf_patch next,
                            cf_strip *strip, const workspace *w) {
-    strip->cols = patch.count;
-    strip->resume = patch.k > 0;
     if (product->bits && product->blocking->streaming) {
         stream_coded(product, patch, *strip, w);
         return;
     }
-    if (try_streaming(product, patch, strip)) return;
     const int64_t end = patch.k + patch.depth, tiles = cf_strip_tiles(product, strip->rows);
     while (patch.k < end) {
         patch.depth = strip->depth = cf_min64(product->blocking->chunk, end - patch.k);
@@ -193,13 +197,15 @@ static void multiply(const cf_product *product, const cf_tile *block, cf_k_range
         int64_t depth = cf_min64(product->blocking->slice, product->left.depth - k);
         const int64_t *offsets =
             address_left(product, (cf_patch){block->batch, block->row, block->rows, k, depth}, &w);
-        for (int64_t j = 0; j < block->cols; j += width) {
-            int64_t cols = cf_min64(width, block->cols - j);
+        for (int64_t j = 0, streamed; j < block->cols; j += streamed ? streamed : width) {
+            strip.cols = cf_min64(width, block->cols - j);
+            strip.resume = k > 0;
             strip.a_offsets = offsets;
             strip.c =
                 (cf_target){(char *)block->data + j * size, block->stride * size, product->dtype};
-            cf_patch patch = {block->batch, block->col + j, cols, k, depth};
-            multiply_panel(product, patch, panel_after(product, block, patch), &strip, &w);
+            cf_patch patch = {block->batch, block->col + j, strip.cols, k, depth};
+            if (!(streamed = try_streaming(product, patch, block->cols - j, &strip)))
+                multiply_panel(product, patch, panel_after(product, block, patch), &strip, &w);
         }
     }
 }

@@ -28,6 +28,9 @@ typedef enum {
     CF_LAYOUT_CHANNELS
 } cf_panel_layout;
 
+/* Under one panel of up to a cache line, a lone row has so few sums that it waits on them. */
+enum { CF_ROW_PANELS = 4 };
+
 /* c = start + a * b, or c += a * b, for part of one panel. Line l of b meets row i of a at
  * a_rows[i] + a_offsets[l]. Both b and c have room for the whole vectors that the microkernel
  * takes. */
@@ -40,6 +43,8 @@ typedef struct {
     bool resume;
     const char *start; /* A line, or NULL for zeros. */
     int64_t a_skip;    /* Added to each row's address, for CF_LAYOUT_CHANNELS. */
+    /* Unless 0, a lone row in CF_LAYOUT_STORED takes CF_ROW_PANELS panels, this far apart. */
+    int64_t panel_step;
     cf_ahead ahead;
     const cf_coded_panel *coded; /* In place of b, for CF_LAYOUT_BLOCKS. */
 } cf_strip;

@@ -141,6 +141,27 @@ SPECIALISED void multiply_tile(tile_form form, const cf_strip *strip, int64_t ro
     }
 }
 
+SPECIALISED void multiply_lone_row(tile_form form, const cf_strip *strip) {
+    const int width = loaded_bytes(form.b);
+    const int64_t panel_step = strip->panel_step, ahead = strip->ahead.step;
+    const char *a = strip->a_rows[0], *b = strip->b.data;
+    vec sums[CF_ROW_PANELS * PANEL_VECTORS];
+    UNROLLED for (size_t i = 0; i < CF_COUNT(sums); i++) {
+        sums[i] = strip->resume ? load(strip->c.data + i * VECTOR_BYTES) : (vec){0};
+    }
+    for (int64_t k = 0; k < strip->depth; k++, b += strip->b.stride) {
+        const vec element = splat_f32(a + strip->a_offsets[k]);
+        UNROLLED for (int i = 0; i < (int)CF_COUNT(sums); i++) {
+            const char *from = b + i / PANEL_VECTORS * panel_step + i % PANEL_VECTORS * width;
+            if (i % PANEL_VECTORS == 0) prefetch((uintptr_t)from + ahead);
+            sums[i] = form.multiply_add(element, load_as(form.b, from), sums[i]);
+        }
+    }
+    UNROLLED for (size_t i = 0; i < CF_COUNT(sums); i++) {
+        store(strip->c.data + i * VECTOR_BYTES, sums[i]);
+    }
+}
+
 /* `count` tiles of `rows` rows each from `row`, which are tiles `first` and on of their strip. */
 typedef struct {
     int64_t row, first, count;
@@ -204,8 +225,10 @@ SPECIALISED void multiply_strip(tile_form form, const cf_strip *strip) {
     const bool odd_too = form.narrows && !deals_channels(form);
     tile_form lone = form;
     lone.alone = true;
-    if (packs_lanes && strip->rows <= CF_TILE_ROWS && strip->ahead.tiles &&
-        strip->b.stride == PANEL_BYTES && strip->cols == PANEL_VECTORS * LANES)
+    if (form.layout == CF_LAYOUT_STORED && (int)PANEL_BYTES <= CF_CACHE_LINE && strip->panel_step)
+        multiply_lone_row(form, strip);
+    else if (packs_lanes && strip->rows <= CF_TILE_ROWS && strip->ahead.tiles &&
+             strip->b.stride == PANEL_BYTES && strip->cols == PANEL_VECTORS * LANES)
         multiply_rows(lone, PANEL_VECTORS, strip);
     else if (odd_too && strip->cols <= LANES)
         multiply_rows(form, 1, strip);
