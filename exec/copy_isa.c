@@ -115,6 +115,19 @@ static void copy_runs(char *to, int64_t to_down, const char *from, int64_t from_
             memcpy(to + row * to_down, from + row * from_down, (size_t)bytes);
 }
 
+/* Every other element of 32 bits, for rows of a vector or more. A last vector overlaps its
+ * neighbour, and stops short of the element after the last, which need not exist. */
+static void copy_every_other(cf_plane to, cf_plane from, int64_t rows, int64_t cols) {
+    const int64_t last = 4 * (cols - LANES);
+    for (; rows > 0; rows--, to.data += 4 * to.down, from.data += 4 * from.down) {
+        for (int64_t at = 0; at < last; at += VECTOR_BYTES)
+            store(to.data + at, every_other(load(from.data + 2 * at),
+                                            load(from.data + 2 * at + VECTOR_BYTES), 0));
+        const char *end = from.data + 2 * last;
+        store(to.data + last, every_other(load(end), load_first(end + VECTOR_BYTES, LANES - 1), 0));
+    }
+}
+
 static cf_plane turned(cf_plane plane) { return (cf_plane){plane.data, plane.across, plane.down}; }
 
 SPECIALISED void copy_sized(cf_plane to, cf_plane from, int64_t rows, int64_t cols, int size) {
@@ -127,6 +140,8 @@ SPECIALISED void copy_sized(cf_plane to, cf_plane from, int64_t rows, int64_t co
     } else if (to.across == 1 && from.down == 1 && from.across != 0 &&
                cf_min64(rows, cols) * size >= 16) {
         transpose(to, from, rows, cols, size);
+    } else if (to.across == 1 && from.across == 2 && size == 4 && cols >= LANES) {
+        copy_every_other(to, from, rows, cols);
     } else if (to.across == 1 && from.across == 2 && cols >= 8) {
         copy_elements(to.data, to.down, 1, from.data, from.down, 2, rows, cols, size);
     } else if (to.across == 1 && from.across == -1 && cols >= 8) {

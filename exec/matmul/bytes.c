@@ -99,13 +99,21 @@ static void address_matrix(const work *w, cf_patch patch) {
     const char **rows = part(w, ROWS);
     if (dense) cf_point_at_rows(left, patch, part(w, OFFSETS), rows);
     if (dense && patch.depth % 4 == 0 && cf_left_is(w->product, a)) return;
+    char *copy = part(w, LEFT);
+    if (dense && patch.depth % 4 == 0 && left->matrix.outer.rank == 1 &&
+        cf_walk_step(left->matrix.outer) == patch.depth) {
+        /* Rows of a few channels would each be mostly a tail. */
+        cf_convert_left(w->product, a, copy, rows[0], patch.count * patch.depth);
+        for (int64_t i = 0; i < patch.count; i++)
+            rows[i] = copy + i * patch.depth * cf_dtypes[a].size;
+        return;
+    }
     cf_copy_region row = {(char *)cf_matmul_operand_entry(left, patch.entry),
                           {left->matrix.outer, patch.outer, 1},
                           {left->matrix.inner, patch.k, patch.depth},
                           cf_dtypes[left->matrix.dtype].size,
                           0};
     const int64_t stride = row_stride(w->product->blocking, a);
-    char *copy = part(w, LEFT);
     for (int64_t i = 0; i < patch.count; i++, row.rows.first++, copy += stride) {
         if (!dense) cf_gather_region(left->isa, &row, part(w, GATHERED));
         cf_convert_left(w->product, a, copy, dense ? rows[i] : part(w, GATHERED), patch.depth);

@@ -63,10 +63,9 @@ SPECIALISED void store_as(bool spread, char *to, int64_t k, vec bytes) {
         store(to + k, bytes);
         return;
     }
-    UNROLLED for (int half = 0; half < VECTOR_BYTES; half += VECTOR_BYTES / 2) {
-        vec_u64 fours = widen_u32(load_half((const char *)&bytes + half));
-        store(to + 2 * (k + half), (vec)((fours | fours << 24) & 0x00ff00ff00ff00ff));
-    }
+    const vec even = spread_bytes(bytes, false, false), odd = spread_bytes(bytes, true, false);
+    store(to + 2 * k, interleave(even, odd, false));
+    store(to + 2 * k + VECTOR_BYTES, interleave(even, odd, true));
 }
 
 SPECIALISED void convert_vectors(bool spread, char *to, const char *bytes, int64_t count,

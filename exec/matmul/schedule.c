@@ -48,6 +48,10 @@ static bool should_swap(const cf_matmul_call *matmul, cf_isa isa, bool a_weight,
     if (is_scattered(&matmul->a)) swapped += width / (double)matmul->n;
     /* Weights stay on the right if they can, where they are packed once. */
     if (b_weight && !a_weight) swapped *= 2;
+    /* Rows that run along k would have to be transposed into panels. */
+    const int lanes = CF_ISA_PICK(isa, cf_microkernels)->vector_bytes / (int)sizeof(float);
+    if (!a_weight && cf_walk_step(matmul->a.inner) == 1) swapped += 0.6 * lanes / (double)matmul->n;
+    if (!b_weight && cf_walk_step(matmul->b.inner) == 1) plain += 0.6 * lanes / (double)matmul->m;
     return 1.2 * swapped < plain;
 }
 

@@ -105,7 +105,8 @@ SPECIALISED void decode_lines(decoding kind, decoder d, cf_target to, cf_lines f
                 store(out + i * VECTOR_BYTES, decode(kind, &d, in + i * step));
         }
         if (rest) {
-            vec part = load_part(in + vectors * step, rest);
+            vec part = rest % 4 ? load_part(in + vectors * step, rest)
+                                : load_first(in + vectors * step, rest / 4);
             store(out + vectors * VECTOR_BYTES, decode(kind, &d, (const char *)&part));
         }
     }
