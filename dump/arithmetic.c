@@ -1,5 +1,7 @@
 #include "dump/arithmetic.h"
 
+#include "graph/attention.h"
+
 #include <math.h>
 
 static double count_kernel(const cf_kernel *kernel) {
@@ -27,6 +29,10 @@ static double count_library_kernel(const cf_graph *graph, const cf_node *node) {
     case CF_OP_DEPTHWISE: {
         const cf_node *filters = &graph->nodes[node->in[1]];
         return 2 * size * extent_from_end(filters, 1) * extent_from_end(filters, 2);
+    }
+    case CF_OP_ATTEND: { /* Its two products, as if no key were hidden. */
+        const cf_attend_attrs *how = (const void *)node->attrs.at;
+        return 2 * (double)how->keys * size * (1 + (double)how->depth / extent_from_end(node, 1));
     }
     case CF_OP_SORT: { /* The comparisons of a merge sort, or of a heap of those that are kept. */
         const double levels = ilogb(fmax(2 * extent_from_end(node, 1) - 1, 2));

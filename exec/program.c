@@ -59,6 +59,7 @@ static void release_code(cf_program *program) {
     for (int i = 0; program->loops && i < program->plan->loop_count; i++)
         cf_loop_release(program->loops[i]);
     cf_free(program->loops);
+    cf_loop_release(program->attend_loop);
 }
 
 void cf_program_free(cf_program *program) {

@@ -10,6 +10,7 @@
 typedef struct {
     cf_plan *plan;
     cf_loop **loops;                  /* By cf_stage.loop. */
+    cf_loop *attend_loop;             /* cf_attend_loop, if a step needs it. */
     size_t scratch_bytes;             /* For each thread. */
     int threads;                      /* The most that use scratch at once. */
     union cf_prepared_step *prepared; /* By step, in the plan's arena. */

@@ -11,13 +11,16 @@ static cf_array array_of(const cf_node *node) {
 
 /* With no data yet. Field by field, since a kernel's gather comes here for every block, and zeroing
  * it all takes longer than the rest. */
-static void describe_call(const cf_plan *plan, const cf_call *call, cf_library_call *described) {
+static void describe_call(const cf_program *program, const cf_call *call,
+                          cf_library_call *described) {
+    const cf_plan *plan = program->plan;
     const cf_node *node = &plan->graph.nodes[call->node];
     described->op = node->op;
     described->mode = node->mode;
     described->attrs = node->attrs;
     described->out = array_of(node);
     described->table = NULL;
+    described->exponentials = node->op == CF_OP_ATTEND ? program->attend_loop->code : NULL;
     for (int i = 0; i < CF_MAX_LIBRARY_INPUTS; i++)
         described->in[i] =
             i < node->input_count ? array_of(&plan->graph.nodes[node->in[i]]) : (cf_array){0};
@@ -25,7 +28,7 @@ static void describe_call(const cf_plan *plan, const cf_call *call, cf_library_c
 
 void cf_bind_library_call(const cf_run *run, const cf_call *call, cf_library_call *bound) {
     const cf_plan *plan = run->program->plan;
-    describe_call(plan, call, bound);
+    describe_call(run->program, call, bound);
     bound->table = cf_run_table(run, call);
     for (int i = 0; i < plan->graph.nodes[call->node].input_count; i++)
         bound->in[i].data = cf_source_address(run, &call->in[i]);
@@ -90,7 +93,11 @@ cf_status cf_step_prepare(cf_program *program, int index, const cf_context *cont
     size_t bytes = 0;
     if (step->kind == CF_STEP_LIBRARY) {
         cf_library_call call;
-        describe_call(program->plan, step->call, &call);
+        if (program->plan->graph.nodes[step->call->node].op == CF_OP_ATTEND &&
+            !program->attend_loop &&
+            !(program->attend_loop = cf_attend_loop(&program->plan->settings)))
+            return CF_ERR_MEMORY;
+        describe_call(program, step->call, &call);
         bytes = cf_library_scratch(&call, context);
     } else if (step->kind != CF_STEP_KERNEL &&
                !prepare_product(program->plan, step, context, &program->prepared[index], &bytes)) {

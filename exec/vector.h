@@ -280,6 +280,15 @@ SPECIALISED void prefetch(uintptr_t address) { __builtin_prefetch((const void *)
 
 /* Arithmetic */
 
+/* a > b ? a : b, so a NaN in either gives b. */
+SPECIALISED vec larger_lanes(vec a, vec b) {
+#ifdef X86
+    return X86(max_ps)(a, b);
+#else
+    return (vec)choose(a > b, (vec_u32)a, (vec_u32)b);
+#endif
+}
+
 /* The low bits of each lane as a float, less `less`. */
 SPECIALISED vec code_value(int bits, vec_u32 codes, float less) {
 #ifdef __AVX512F__
@@ -520,6 +529,35 @@ SPECIALISED vec_128 zip_128(vec_128 a, vec_128 b, int size, bool high) {
         memcpy((char *)&both + 2 * at + size, (char *)&b + 8 * high + at, (size_t)size);
     }
     return both;
+#endif
+}
+
+/* zip_128 of each 128 bits, for elements of 2, 4 or 8 bytes. */
+SPECIALISED vec zip_as(vec a, vec b, int size, bool high) {
+#ifdef X86
+    const native_int x = (native_int)a, y = (native_int)b;
+    switch (size) {
+    case 2: return (vec)(high ? X86(unpackhi_epi16)(x, y) : X86(unpacklo_epi16)(x, y));
+    case 4: return (vec)(high ? X86(unpackhi_epi32)(x, y) : X86(unpacklo_epi32)(x, y));
+    default: return (vec)(high ? X86(unpackhi_epi64)(x, y) : X86(unpacklo_epi64)(x, y));
+    }
+#else
+    return (vec)zip_128((vec_128)a, (vec_128)b, size, high);
+#endif
+}
+
+/* Each 128 bits come from `stride` bytes after the last. */
+SPECIALISED vec load_each_128(const char *from, int64_t stride) {
+#if defined(__AVX512F__)
+    __m512 all = _mm512_castps128_ps512(_mm_loadu_ps((const void *)from));
+    all = _mm512_insertf32x4(all, _mm_loadu_ps((const void *)(from + stride)), 1);
+    all = _mm512_insertf32x4(all, _mm_loadu_ps((const void *)(from + 2 * stride)), 2);
+    return _mm512_insertf32x4(all, _mm_loadu_ps((const void *)(from + 3 * stride)), 3);
+#elif defined(__AVX2__)
+    return _mm256_loadu2_m128((const void *)(from + stride), (const void *)from);
+#else
+    (void)stride;
+    return load(from);
 #endif
 }
 

@@ -89,6 +89,7 @@ enum {
  *           in [channels, 1, rows, columns], and adds any third operand's element for the channel.
  *           attrs = stride, dilation and zeros before, down and then across. No operand is empty,
  *           no padding is negative, and the stride across is 1 or 2.
+ * ATTEND    An ATTENTION whose only masks are by position, as attention.h says.
  * GROUPED   Multiplies each row of f32 or f64 [rows, k] by the matrix that its element of the
  * second operand, i64 [rows], names; equal ones in a run share one product. Then come floats of
  *           [matrices, k, n], or with a mode of 1 [matrices, n, k]; or else, with the last two
@@ -175,6 +176,7 @@ enum {
     X(SCATTER,     "scatter",     3, CF_LIBRARY | CF_FAILS)                                        \
     X(SCAN,        "scan",        1, CF_LIBRARY)                                                   \
     X(SORT,        "sort",        1, CF_LIBRARY)                                                   \
+    X(ATTEND,      "attend",      5, CF_LIBRARY)                                                   \
     X(GROUPED,     "grouped_matmul", -1, CF_LIBRARY)                                               \
     X(DEPTHWISE,   "depthwise",  -1, CF_LIBRARY)
 // clang-format on

@@ -1,10 +1,11 @@
 /* The primitives that run on their own: indexing, sorting, scans, generators, depthwise
- * convolution and grouped products. */
+ * convolution, grouped products and attention over ranges. */
 #ifndef CF_EXEC_LIBRARY_LIBRARY_H
 #define CF_EXEC_LIBRARY_LIBRARY_H
 
 #include "core/buffer.h"
 #include "exec/copy.h"
+#include "exec/loop.h"
 #include "exec/threads.h"
 #include "graph/op.h"
 
@@ -26,7 +27,11 @@ typedef struct {
     cf_array in[CF_MAX_LIBRARY_INPUTS];
     cf_array out;
     cf_buffer *table; /* The weight that a GATHER picks rows of, which it pins itself; or NULL. */
+    const cf_code *exponentials; /* For an ATTEND: the code of cf_attend_loop. */
 } cf_library_call;
+
+/* As cf_loop_get, for the loop that an ATTEND takes its exponentials with. */
+cf_loop *cf_attend_loop(const cf_settings *settings);
 
 /* How much of the context's scratch memory a run needs. It reads no data. */
 size_t cf_library_scratch(const cf_library_call *call, const cf_context *context);

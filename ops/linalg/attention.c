@@ -145,7 +145,8 @@ static cf_tensor *record(const attention *a, cf_scores_stage stage, cf_tensor *v
     }
     cf_tensor *in[CF_ATTEND_OPERANDS] = {wide_heads(a, a->q), wide_heads(a, a->k)};
     double depth = (double)cf_max64(a->k->shape.at[DEPTH], 1);
-    in[CF_ATTEND_SCALE] = cf_float_like(in[0], isnan(how->scale) ? 1 / sqrt(depth) : how->scale);
+    double scale = isnan(how->scale) ? 1 / sqrt(depth) : how->scale;
+    in[CF_ATTEND_SCALE] = cf_float_like(in[0], scale);
     if (stage >= CF_SCORES_CAPPED && how->softcap > 0)
         in[CF_ATTEND_SOFTCAP] = cf_float_like(in[0], how->softcap);
     if (stage >= CF_SCORES_MASKED) add_masks(a, in);
@@ -153,7 +154,8 @@ static cf_tensor *record(const attention *a, cf_scores_stage stage, cf_tensor *v
         in[CF_ATTEND_SINK] = for_each_of(a, HEADS, how->sink, cf_accumulator(a->dtype));
     if (values) in[CF_ATTEND_VALUES] = cf_accumulable(values, a->dtype);
 
-    int64_t given = 0;
+    int64_t given = 0, scale_bits = 0;
+    cf_number_store(cf_number_of_float(scale), CF_F32, CF_CAST_DEFAULT, &scale_bits);
     int count = 0, mode = (stage == CF_SCORES_WEIGHTS ? CF_ATTEND_SOFTMAX : 0) |
                           (a->zeros_for_no_key ? CF_ATTEND_ZEROS : 0);
     for (int i = 0; i < CF_ATTEND_OPERANDS; i++) {
@@ -164,7 +166,7 @@ static cf_tensor *record(const attention *a, cf_scores_stage stage, cf_tensor *v
                                         .dtype = cf_accumulator(a->dtype),
                                         .mode = mode,
                                         .shape = cf_extents_dims(&shape),
-                                        .attrs = CF_DIMS(given),
+                                        .attrs = CF_DIMS(given, scale_bits),
                                         .in = in,
                                         .input_count = count}),
                  a->dtype);
