@@ -28,7 +28,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Allocator.cmake)
 include(cmake/Library.cmake)
 
-if(CASTFUSE_CLI OR CASTFUSE_BENCH OR CASTFUSE_TESTS)
+if(CASTFUSE_CLI OR CASTFUSE_TESTS)
   add_subdirectory(cli)
 endif()
 if(CASTFUSE_EXAMPLES)

@@ -12,6 +12,7 @@ MAY_INCLUDE = {folder: ENGINE[:level] for level, folder in enumerate(ENGINE)} | 
     "onnx": ["include", "core"],
     "drift": ["include", "core", "dump", "onnx"],
     "weights": ["include", "core", "graph", "onnx"],
+    "gate": ENGINE,
     "generate": ["include"],
     "cli": ["include", "generate"],
     "python": ["include"],
@@ -19,7 +20,7 @@ MAY_INCLUDE = {folder: ENGINE[:level] for level, folder in enumerate(ENGINE)} | 
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)')
 
-LIBRARY = [*ENGINE, "onnx", "drift", "weights"]
+LIBRARY = [*ENGINE, "onnx", "drift", "weights", "gate"]
 MAY_KNOW_THE_CPU = (
     "exec/vector.h",
     "exec/matmul/microkernels_isa.c",

@@ -13,7 +13,8 @@ list(FILTER sources EXCLUDE REGEX "_isa\\.c$")
 add_executable(castfuse-bench ${sources})
 castfuse_configure(castfuse-bench)
 target_include_directories(castfuse-bench SYSTEM PRIVATE ${CASTFUSE_openblas_INCLUDE})
-target_link_libraries(castfuse-bench PRIVATE castfuse_cli_parts ${CASTFUSE_openblas_LIBRARY})
+target_link_libraries(castfuse-bench PRIVATE
+  castfuse_static ${CASTFUSE_openblas_LIBRARY} OpenMP::OpenMP_C m)
 set_target_properties(castfuse-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # As in the library, a *_isa.c file is built once for each instruction set.

@@ -2,32 +2,36 @@
 #include "bench/run.h"
 #include "bench/suite.h"
 
+#include <errno.h>
 #include <regex.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-static struct suite {
-    harness harness;
+static struct {
+    bench_arguments given;
+    cf_bench *report;
     bench_file *files;
     regex_t *filters;
-    size_t filter_count, matches;
-    bool list;
+    size_t matches;
 } suite;
 
-static const cli_help help = {
-    "castfuse-bench [FILTER...] [OPTIONS]",
-    "Runs the rows whose names match any FILTER, a regular expression, or else all of them.\n"
-    "Each row is timed alternately with its limit.",
-    "  castfuse-bench --list\n"
-    "  castfuse-bench '^casts/f16-' reductions --time 100ms\n"
-    "  castfuse-bench --plan-only --baseline bench/plans.json\n"};
+void bench_stop(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("castfuse-bench: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputs("\n", stderr);
+    va_end(arguments);
+    exit(BENCH_BAD_INPUT);
+}
 
-static const cli_option options[] = {
-    {"list", 'l', NULL, cli_as_flag, offsetof(struct suite, list),
-     "Print the names of the rows, and run nothing."},
-    {0},
-};
+static void check(cf_status status) {
+    if (status != CF_OK) bench_stop("%s", cf_last_error());
+}
 
 void bench_register(bench_file *file) {
     bench_file **link = &suite.files;
@@ -37,40 +41,71 @@ void bench_register(bench_file *file) {
     *link = file;
 }
 
-harness *bench_harness(void) { return &suite.harness; }
+cf_bench *bench_report(void) { return suite.report; }
+cf_device *bench_device(void) { return suite.given.device; }
+bool bench_is_plan_only(void) { return suite.given.asked.plan_only; }
 
 bool bench_selects(const char *name) {
-    bool matches = suite.filter_count == 0;
-    for (size_t i = 0; i < suite.filter_count; i++)
+    bool matches = suite.given.filter_count == 0;
+    for (int i = 0; i < suite.given.filter_count; i++)
         matches |= regexec(&suite.filters[i], name, 0, NULL, 0) == 0;
     suite.matches += matches;
-    if (matches && suite.list) puts(name);
-    return matches && !suite.list;
+    if (matches && suite.given.list) puts(name);
+    return matches && !suite.given.list;
 }
 
-static bool compile_filters(cli_list patterns) {
-    suite.filters = cli_alloc(patterns.count, sizeof *suite.filters);
-    for (; suite.filter_count < patterns.count; suite.filter_count++) {
-        const char *pattern = patterns.at[suite.filter_count];
-        if (regcomp(&suite.filters[suite.filter_count], pattern, REG_EXTENDED | REG_NOSUB) != 0)
-            return cli_fail("'%s' is not a regular expression", pattern);
-    }
-    return true;
-}
-
-static bool run_files(void) {
+static void run_files(void) {
+    suite.filters = calloc((size_t)suite.given.filter_count + 1, sizeof *suite.filters);
+    if (!suite.filters) bench_stop("out of memory");
+    for (int i = 0; i < suite.given.filter_count; i++)
+        if (regcomp(&suite.filters[i], suite.given.filters[i], REG_EXTENDED | REG_NOSUB) != 0)
+            bench_stop("'%s' is not a regular expression", suite.given.filters[i]);
     for (const bench_file *file = suite.files; file; file = file->next)
         file->add_rows();
-    return suite.matches > 0 || cli_fail("no row matches; --list shows their names");
+    if (!suite.matches) bench_stop("no row matches; --list shows their names");
+}
+
+static void show_progress(void *context, const char *name, double share) {
+    (void)context;
+    fputs("\r\033[K", stderr);
+    if (share < 1) fprintf(stderr, "%3.0f%% %.70s", share * 100, name);
+}
+
+static void spare(const char *baseline) {
+    const char *output = suite.given.output_path;
+    struct stat a, b;
+    if (!output || !baseline) return;
+    if (strcmp(output, baseline) == 0 || (stat(output, &a) == 0 && stat(baseline, &b) == 0 &&
+                                          a.st_dev == b.st_dev && a.st_ino == b.st_ino))
+        bench_stop("--output would overwrite the baseline %s", baseline);
+}
+
+static void write_report(void) {
+    const char *path = suite.given.output_path;
+    char *text;
+    check(cf_bench_render(suite.report, suite.given.format, &text));
+    FILE *out = path && strcmp(path, "-") != 0 ? fopen(path, "we") : stdout;
+    if (!out || fputs(text, out) < 0 || fclose(out) != 0)
+        bench_stop("cannot write %s: %s", path ? path : "the report", strerror(errno));
+    cf_free(text);
 }
 
 int main(int argc, char **argv) {
-    cli_start();
-    harness *h = &suite.harness;
-    const cli_group groups[] = {
-        {"Rows", options, &suite}, harness_group(h, 0.2), cli_device_group(&h->device_flags), {0}};
-    cli_list patterns;
-    bool ok = cli_parse(argc, argv, &help, groups, &patterns) && compile_filters(patterns) &&
-              harness_open(h) && (h->from_path || run_files());
-    return cli_finish(ok && suite.list ? CLI_SUCCESS : harness_close(h, ok));
+    suite.given = bench_parse(argc, argv);
+    cf_bench_options *asked = &suite.given.asked;
+    if (isatty(STDERR_FILENO)) asked->progress = show_progress;
+    spare(asked->baseline_path);
+    spare(asked->save_path);
+    spare(asked->from_path);
+    check(cf_bench_new(asked, &suite.report));
+    if (!asked->from_path) run_files();
+    if (suite.given.list) return 0;
+    bool passed;
+    const char *warnings;
+    check(cf_bench_judge(suite.report, &passed));
+    write_report();
+    check(cf_bench_save(suite.report, &warnings));
+    fputs(warnings, stderr);
+    cf_bench_free(suite.report);
+    return passed ? 0 : BENCH_FAILED;
 }

@@ -1,10 +1,9 @@
 /* A row's way from its recorded graph to its entry in the report. */
 #include "bench/run.h"
 #include "bench/suite.h"
-#include "cli/harness/plan_metrics.h"
-#include "cli/text.h"
 
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,15 +32,9 @@ struct bench_row {
 
 static bench_row current;
 
-static void require(bool ok) {
-    if (ok) return;
-    cli_fail("%s: %s", current.name, cli_error());
-    exit(cli_finish(CLI_BAD_INPUT));
+void bench_check(cf_status status) {
+    if (status != CF_OK) bench_stop("%s: %s", current.name, cf_last_error());
 }
-
-void bench_check(cf_status status) { require(cli_ok(status)); }
-
-cf_device *bench_device(void) { return bench_harness()->device; }
 
 int bench_threads(void) { return (int)cf_device_get(bench_device(), CF_SETTING_THREADS); }
 
@@ -68,7 +61,7 @@ cf_tensor *bench_random(cf_dtype dtype, cf_dims shape) {
 
 cf_tensor *bench_input(bench_row *row, cf_tensor *values) {
     bench_check(cf_tensor_status(values));
-    require(row->input_count < MOST_PORTS || cli_fail("too many inputs"));
+    if (row->input_count == MOST_PORTS) bench_stop("%s: too many inputs", row->name);
     row->values[row->input_count] = values;
     return row->inputs[row->input_count++] =
                cf_placeholder(bench_device(), cf_tensor_dtype(values), cf_tensor_shape(values));
@@ -76,7 +69,7 @@ cf_tensor *bench_input(bench_row *row, cf_tensor *values) {
 
 void bench_output(bench_row *row, cf_tensor *result) {
     bench_check(cf_tensor_status(result));
-    require(row->output_count < MOST_PORTS || cli_fail("too many outputs"));
+    if (row->output_count == MOST_PORTS) bench_stop("%s: too many outputs", row->name);
     row->outputs[row->output_count++] = result;
 }
 
@@ -121,7 +114,9 @@ void bench_work(bench_row *row, double amount, const char *unit) {
 /* Its pages are touched, so that no timed call pays for them. */
 static void *new_memory(size_t bytes) {
     size_t padded = (bytes / ALIGNMENT + 1) * ALIGNMENT;
-    return memset(cli_need(aligned_alloc(ALIGNMENT, padded)), 1, padded);
+    void *memory = aligned_alloc(ALIGNMENT, padded);
+ if (!memory) bench_stop("%s: out of memory", current.name);
+ return memset(memory, 1, padded);
 }
 
 static void fill_memory(bench_row *row) {
@@ -142,16 +137,15 @@ static void fill_memory(bench_row *row) {
     row->copy = new_memory(total);
 }
 
-static bool run_job(void *context) {
+static cf_status run_job(void *context) {
     const timed_call *work = context;
     work->call((const void *const *)current.in, current.out, work->context);
-    return true;
+    return CF_OK;
 }
 
-static bool run_function(void *context) {
+static cf_status run_function(void *context) {
     const bench_row *row = context;
-    return cf_function_run(row->function, (const void *const *)row->in, row->out) == CF_OK ||
-           cli_fail("%s", cf_last_error());
+    return cf_function_run(row->function, (const void *const *)row->in, row->out);
 }
 
 static cf_tensor *copy_of_output(const bench_row *row, size_t index) {
@@ -162,10 +156,10 @@ static cf_tensor *copy_of_output(const bench_row *row, size_t index) {
 }
 
 /* A limit that computed something else would be no limit. */
-static void check_agreement(bench_row *row, const measure_subject *subject) {
+static void check_agreement(bench_row *row, const cf_bench_subject *subject) {
     cf_scope *scope = cf_scope_open();
     cf_tensor *ours[MOST_PORTS];
-    require(subject->call(subject->context));
+    bench_check(subject->call(subject->context));
     for (size_t i = 0; i < row->output_count; i++) {
         ours[i] = copy_of_output(row, i);
         memset(row->out[i], 0xff, cf_tensor_bytes(row->outputs[i]));
@@ -176,49 +170,43 @@ static void check_agreement(bench_row *row, const measure_subject *subject) {
         cf_tensor *relative = cf_div(gap, cf_add(cf_abs(ours[i]), cf_float(1)));
         double worst;
         bench_check(cf_read(cf_max(relative, CF_NO_DIMS, false), &worst, sizeof worst));
-        require(worst <= row->tolerance ||
-                cli_fail("output %zu of %s differs by %g", i, row->limit_name, worst));
+        if (!(worst <= row->tolerance))
+ bench_stop("%s: output %zu of %s differs by %g", row->name, i, row->limit_name, worst);
     }
     cf_scope_close(scope);
 }
 
-static void time_row(bench_row *row, json_t *entry) {
-    fill_memory(row);
-    measure_subject subjects[] = {{run_job, &row->subject, false},
-                                  {run_job, &row->limit, row->limit_has_own_threads}};
-    if (!row->subject.call) subjects[0] = (measure_subject){run_function, row, false};
-    if (row->limit_agrees && row->limit.call) check_agreement(row, subjects);
-    measure_rounds rounds[2];
-    require(harness_measure(bench_harness(), row->name, subjects, row->limit.call ? 2 : 1, rounds));
-    json_object_set_new(entry, "work",
-                        json_pack("{sf ss}", "amount", row->work, "unit", row->unit));
-    report_set_rounds(entry, &rounds[0]);
-    if (!row->limit.call) return;
-    const double *ours = rounds[0].series[ROUND_SECONDS], *its = rounds[1].series[ROUND_SECONDS];
-    json_object_set_new(entry, "limit",
-                        json_pack("{ss so so}", "name", row->limit_name, "seconds",
-                                  report_estimate(stats_median(its, rounds->count)), "ratio",
-                                  report_estimate(stats_paired_ratio(ours, its, rounds->count))));
-}
-
-static void add_plan_metrics(const bench_row *row, json_t *entry) {
-    cf_dump_options options = CF_DUMP_OPTIONS_INIT;
-    options.format = "json";
-    char *dump;
-    bench_check(cf_function_dump(row->function, NULL, &options, &dump));
-    require(plan_metrics_set(entry, dump));
+static void add_to_report(bench_row *row) {
+    cf_bench_subject subject = CF_BENCH_SUBJECT_INIT;
+    subject.name = row->name;
+    subject.function = row->function;
+    subject.device = bench_device();
+    subject.call = row->function ? run_function : run_job;
+    subject.context = row->function ? (void *)row : &row->subject;
+    if (!bench_is_plan_only()) {
+        fill_memory(row);
+        subject.work = row->work;
+        subject.unit = row->unit;
+    }
+    if (bench_is_plan_only() || !row->limit.call) {
+        bench_check(cf_bench_add(bench_report(), &subject));
+        return;
+    }
+    if (row->limit_agrees) check_agreement(row, &subject);
+    cf_bench_subject limit = CF_BENCH_SUBJECT_INIT;
+    limit.name = row->limit_name;
+    limit.device = bench_device();
+    limit.call = run_job;
+    limit.context = &row->limit;
+    limit.own_threads = row->limit_has_own_threads;
+    bench_check(cf_bench_add_beside(bench_report(), &subject, &limit));
 }
 
 void bench_end(bench_row *row) {
-    harness *h = bench_harness();
     if (!row->subject.call)
         bench_check(cf_function_new(row->inputs, row->input_count, row->outputs, row->output_count,
                                     &row->function));
-    if (row->function || !h->plan_only) {
-        json_t *entry = harness_add_row(h, row->name);
-        if (row->function) add_plan_metrics(row, entry);
-        if (!h->plan_only) time_row(row, entry);
-    }
+    if (row->function || !bench_is_plan_only()) add_to_report(row);
     for (size_t i = 0; i < MOST_PORTS; i++) {
         free(row->in[i]);
         free(row->out[i]);

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool read_all(int file, cli_blob *blob) {
+bool cli_read_all(int file, cli_blob *blob) {
     struct stat status;
     /* Two spare bytes: the NUL, and room for the read that finds the end. */
     size_t capacity = fstat(file, &status) == 0 && status.st_size > 0 ? status.st_size + 2 : 4096;
@@ -28,7 +28,7 @@ static bool read_all(int file, cli_blob *blob) {
 bool cli_read_file(const char *path, cli_blob *blob) {
     *blob = (cli_blob){0};
     int file = open(path, O_RDONLY | O_CLOEXEC);
-    bool ok = file >= 0 && read_all(file, blob);
+    bool ok = file >= 0 && cli_read_all(file, blob);
     if (!ok) {
         cli_fail("cannot read %s: %s", path, strerror(errno));
         free(blob->bytes);
@@ -153,11 +153,6 @@ bool cli_exists(const char *path) { return lstat(path, &(struct stat){0}) == 0; 
 bool cli_same_file(const char *a, const char *b) {
     struct stat first, second;
     return stat(a, &first) == 0 && stat(b, &second) == 0 && same_inode(&first, &second);
-}
-
-bool cli_has_content(const char *path) {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0;
 }
 
 bool cli_make_folder(const char *path) {

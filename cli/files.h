@@ -11,6 +11,8 @@ typedef struct {
 
 /* Reads a file or a pipe. The caller frees the bytes, which have a NUL after them. */
 bool cli_read_file(const char *path, cli_blob *blob);
+/* The same from a descriptor, into a zeroed blob. A failure only sets errno. */
+bool cli_read_all(int file, cli_blob *blob);
 
 /* Fails, and says what the file is, if it is one of those that people often pass by mistake. */
 bool cli_is_plausible(cli_blob file);
@@ -27,8 +29,6 @@ bool cli_is_folder(const char *path);
 /* True for a link that leads nowhere too, so that reading it fails and it is not passed over. */
 bool cli_exists(const char *path);
 bool cli_same_file(const char *a, const char *b);
-/* Whether it is a regular file with something in it. */
-bool cli_has_content(const char *path);
 
 /* Makes the folder and any parents that it lacks. */
 bool cli_make_folder(const char *path);

@@ -1,6 +1,6 @@
 # The two libraries and the Python module share every object but the allocator's.
 set(patterns "")
-foreach(folder core graph fusion exec dump ops onnx drift weights)
+foreach(folder core graph fusion exec dump ops onnx drift weights gate)
   list(APPEND patterns ${PROJECT_SOURCE_DIR}/${folder}/*.c)
 endforeach()
 file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS ${patterns})
@@ -86,3 +86,9 @@ if(NOT CASTFUSE_SANITIZE)
 elseif(CMAKE_C_COMPILER_ID MATCHES Clang)
   set_source_files_properties(${step_sources} PROPERTIES COMPILE_OPTIONS -Wno-pass-failed)
 endif()
+
+set_source_files_properties(${PROJECT_SOURCE_DIR}/gate/report.c PROPERTIES COMPILE_DEFINITIONS
+  "CF_BUILD_TYPE=\"$<CONFIG>\";CF_COMPILER=\"${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}\"")
+# The calibration must take the same time in every type of build, or it would hide a slow one.
+set_source_files_properties(${PROJECT_SOURCE_DIR}/gate/calibration.c PROPERTIES
+  COMPILE_OPTIONS "-O2;-fno-sanitize=all")

@@ -4,6 +4,7 @@
 #define CASTFUSE_CASTFUSE_H
 
 #include "castfuse/base.h"
+#include "castfuse/bench.h"
 #include "castfuse/device.h"
 #include "castfuse/drift.h"
 #include "castfuse/dtype.h"

@@ -1,10 +1,11 @@
 #include "tests/fuzz/targets.h"
 
 #include "castfuse/castfuse.h"
-#include "cli/harness/baseline.h"
-#include "cli/harness/compare.h"
-#include "cli/harness/render.h"
+#include "cli/files.h"
 #include "cli/npy.h"
+#include "gate/baseline.h"
+#include "gate/compare.h"
+#include "gate/render.h"
 #include "tests/fuzz/trial.h"
 
 #include <stdlib.h>
@@ -59,18 +60,18 @@ bool fuzz_strings(const uint8_t *bytes, size_t size) {
 }
 
 static void compare_and_render(const json_t *baseline) {
-    const double threshold = 0.05;
+    cf_bench_options options = CF_BENCH_OPTIONS_INIT;
     json_t *report = json_deep_copy(baseline);
-    require(compare_with_baseline(report, baseline, threshold), "a baseline has its own rows");
-    compare_summarise(report, threshold);
-    free(render_report(report, false));
-    free(render_report(report, true));
+    require(cf_compare_report(report, NULL, &options) == CF_OK, "rows can be paired");
+    require(cf_compare_report(report, baseline, &options) == CF_OK, "a baseline has its own rows");
+    cf_free(cf_render_table(report, false));
+    cf_free(cf_render_table(report, true));
     json_decref(report);
 }
 
 bool fuzz_baseline(const uint8_t *bytes, size_t size) {
     cli_blob file = as_file(bytes, size);
-    json_t *baseline = baseline_parse(file, "baseline.json");
+    json_t *baseline = cf_baseline_parse(file.bytes, file.size, "baseline.json");
     free(file.bytes);
     if (!baseline) return false;
     compare_and_render(baseline);

@@ -1,4 +1,4 @@
-#include "cli/harness/verdict.h"
+#include "gate/verdict.h"
 
 #include <math.h>
 
@@ -11,8 +11,8 @@
 /* Rounds of one process share a layout of memory, so they cannot show what another would change. */
 #define PROCESS_DOUBT 0.02
 
-static measure_rounds quiet_rounds(const measure_rounds *all) {
-    measure_rounds quiet = {0};
+static cf_rounds quiet_rounds(const cf_rounds *all) {
+    cf_rounds quiet = {0};
     for (size_t i = 0; i < all->count; i++) {
         if (all->series[ROUND_WAITING][i] > MOST_WAITING) continue;
         for (int series = 0; series < ROUND_SERIES; series++)
@@ -22,79 +22,81 @@ static measure_rounds quiet_rounds(const measure_rounds *all) {
     return quiet;
 }
 
-bool verdict_is_quiet(const measure_rounds *rounds) {
+bool cf_verdict_is_quiet(const cf_rounds *rounds) {
     size_t quiet = quiet_rounds(rounds).count;
     return quiet >= STATS_FEWEST && 2 * quiet >= rounds->count;
 }
 
-static time_finding judge(stats_estimate ratio, double threshold) {
-    time_finding finding = {VERDICT_OK, ratio, {""}};
+static cf_time_finding judge(cf_stats_estimate ratio, double threshold) {
+    cf_time_finding finding = {.verdict = CF_VERDICT_OK, .ratio = ratio};
     double limit = 1 + threshold;
     if (ratio.low > limit) {
-        finding.verdict = VERDICT_REGRESSION;
+        finding.verdict = CF_VERDICT_REGRESSION;
         finding.reason =
-            cli_print("time: %.0f%% slower (%.0f%% to %.0f%%), against a threshold of %g%%",
+            cf_line_of("time: %.0f%% slower (%.0f%% to %.0f%%), against a threshold of %g%%",
                       (ratio.value - 1) * 100, (ratio.low - 1) * 100, (ratio.high - 1) * 100,
                       threshold * 100);
     } else if (ratio.high > limit) {
-        finding.verdict = VERDICT_INCONCLUSIVE;
-        finding.reason = cli_print(
+        finding.verdict = CF_VERDICT_INCONCLUSIVE;
+ finding.wants_more = true;
+        finding.reason = cf_line_of(
             "time is inconclusive: the noise leaves it anywhere from %+.0f%% to %+.0f%%, on "
             "both sides of the threshold of %g%%",
             (ratio.low - 1) * 100, (ratio.high - 1) * 100, threshold * 100);
     } else if (ratio.high < 1 / limit) {
-        finding.verdict = VERDICT_FASTER;
+        finding.verdict = CF_VERDICT_FASTER;
     }
     return finding;
 }
 
-static time_finding too_noisy(const measure_rounds *rounds, const char *which) {
+static cf_time_finding too_noisy(const cf_rounds *rounds, bool is_baseline) {
+ const char *which = is_baseline ? "the baseline's" : "this run's";
     size_t disturbed = rounds->count - quiet_rounds(rounds).count;
-    cli_text why = disturbed ? cli_print("other work took a CPU in %zu of %s %zu rounds", disturbed,
+    cf_line why = disturbed ? cf_line_of("other work took a CPU in %zu of %s %zu rounds", disturbed,
                                          which, rounds->count)
-                             : cli_print("%s %zu rounds are too few", which, rounds->count);
-    return (time_finding){
-        VERDICT_INCONCLUSIVE, {0, 0, 0}, cli_print("time is inconclusive: %s", why.text)};
+                             : cf_line_of("%s %zu rounds are too few", which, rounds->count);
+    return (cf_time_finding){
+        CF_VERDICT_INCONCLUSIVE, {0, 0, 0}, cf_line_of("time is inconclusive: %s", why.text), !is_baseline};
 }
 
-static stats_estimate ratio_of(const measure_rounds *now, const measure_rounds *before,
+static cf_stats_estimate ratio_of(const cf_rounds *now, const cf_rounds *before,
                                round_series series) {
-    return stats_ratio(now->series[series], now->count, before->series[series], before->count);
+    return cf_stats_ratio(now->series[series], now->count, before->series[series], before->count);
 }
 
 /* The ratio if the subject answers to the machine as a loop with this drift does. Whole runs are
  * corrected, not single rounds: the loops are brief, and would add more noise than they took out.
  */
-static stats_estimate corrected(stats_estimate ratio, double drift) {
+static cf_stats_estimate corrected(cf_stats_estimate ratio, double drift) {
     double doubt = exp(PROCESS_DOUBT + CORRECTION_DOUBT * fabs(log(drift)));
-    return (stats_estimate){ratio.value / drift, ratio.low / drift / doubt,
+    return (cf_stats_estimate){ratio.value / drift, ratio.low / drift / doubt,
                             ratio.high / drift * doubt};
 }
 
-time_finding verdict_calibrated(const measure_rounds *now, const measure_rounds *before,
+cf_time_finding cf_verdict_calibrated(const cf_rounds *now, const cf_rounds *before,
                                 double threshold) {
-    if (!verdict_is_quiet(before)) return too_noisy(before, "the baseline's");
-    if (!verdict_is_quiet(now)) return too_noisy(now, "this run's");
-    measure_rounds is = quiet_rounds(now), was = quiet_rounds(before);
+    if (!cf_verdict_is_quiet(before)) return too_noisy(before, true);
+    if (!cf_verdict_is_quiet(now)) return too_noisy(now, false);
+    cf_rounds is = quiet_rounds(now), was = quiet_rounds(before);
     /* Nothing says whether arithmetic or memory bounds the subject, so the interval covers both. */
-    stats_estimate raw = ratio_of(&is, &was, ROUND_SECONDS);
+    cf_stats_estimate raw = ratio_of(&is, &was, ROUND_SECONDS);
     double compute_drift = ratio_of(&is, &was, ROUND_COMPUTE).value;
     double memory_drift = ratio_of(&is, &was, ROUND_MEMORY).value;
-    stats_estimate compute = corrected(raw, compute_drift), memory = corrected(raw, memory_drift);
-    stats_estimate ratio = {sqrt(compute.value * memory.value), fmin(compute.low, memory.low),
+    cf_stats_estimate compute = corrected(raw, compute_drift), memory = corrected(raw, memory_drift);
+    cf_stats_estimate ratio = {sqrt(compute.value * memory.value), fmin(compute.low, memory.low),
                             fmax(compute.high, memory.high)};
-    time_finding finding = judge(ratio, threshold);
-    if (finding.verdict == VERDICT_INCONCLUSIVE)
-        cli_append(&finding.reason,
+    cf_time_finding finding = judge(ratio, threshold);
+    if (finding.verdict == CF_VERDICT_INCONCLUSIVE)
+        cf_line_add(&finding.reason,
                    "; the machine's arithmetic took %.2f and its memory %.2f times as long as for "
                    "the baseline",
                    compute_drift, memory_drift);
     return finding;
 }
 
-time_finding verdict_paired(const measure_rounds *now, const measure_rounds *before,
+cf_time_finding cf_verdict_paired(const cf_rounds *now, const cf_rounds *before,
                             double threshold) {
     return judge(
-        stats_paired_ratio(now->series[ROUND_SECONDS], before->series[ROUND_SECONDS], now->count),
+        cf_stats_paired_ratio(now->series[ROUND_SECONDS], before->series[ROUND_SECONDS], now->count),
         threshold);
 }

@@ -1,10 +1,9 @@
-#include "cli/harness/machine.h"
+#include "gate/host.h"
 
 #include <glob.h>
 #include <math.h>
 #include <sched.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <time.h>
@@ -16,11 +15,11 @@ static double read_clock(clockid_t clock) {
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-double machine_now(void) { return read_clock(CLOCK_MONOTONIC); }
+double cf_host_now(void) { return read_clock(CLOCK_MONOTONIC); }
 
 /* The value of the first line "key: value" of a file in /proc; "" if there is none. */
-static cli_text proc_field(const char *path, const char *key) {
-    cli_text value = {""};
+static cf_line proc_field(const char *path, const char *key) {
+    cf_line value = {""};
     FILE *file = fopen(path, "re");
     if (!file) return value;
     char line[512];
@@ -30,28 +29,28 @@ static cli_text proc_field(const char *path, const char *key) {
         rest += strspn(rest, " \t");
         if (*rest != ':') continue;
         rest += strspn(rest, ": \t");
-        value = cli_print("%.*s", (int)strcspn(rest, "\n"), rest);
+        value = cf_line_of("%.*s", (int)strcspn(rest, "\n"), rest);
     }
     fclose(file);
     return value;
 }
 
-cli_text machine_cpu(void) {
+cf_line cf_host_cpu(void) {
     /* A virtual machine often gives one name to several generations, so the numbers count too. */
     static const char *const numbers[] = {"cpu family", "model", "CPU implementer", "CPU part"};
-    cli_text cpu = proc_field("/proc/cpuinfo", "model name");
+    cf_line cpu = proc_field("/proc/cpuinfo", "model name");
     struct utsname system;
-    if (!*cpu.text && uname(&system) == 0) cpu = cli_print("%s", system.machine);
+    if (!*cpu.text && uname(&system) == 0) cpu = cf_line_of("%s", system.machine);
     int found = 0;
-    for (size_t i = 0; i < CLI_COUNT(numbers); i++) {
-        cli_text number = proc_field("/proc/cpuinfo", numbers[i]);
-        if (*number.text) cli_append(&cpu, "%s%s", found++ ? "/" : " (model ", number.text);
+    for (size_t i = 0; i < CF_COUNT(numbers); i++) {
+        cf_line number = proc_field("/proc/cpuinfo", numbers[i]);
+        if (*number.text) cf_line_add(&cpu, "%s%s", found++ ? "/" : " (model ", number.text);
     }
-    if (found) cli_append(&cpu, ")");
-    return cli_printable(cpu.text);
+    if (found) cf_line_add(&cpu, ")");
+    return cf_line_plain(cpu.text);
 }
 
-double machine_seconds_waited(void) {
+double cf_host_seconds_waited(void) {
     glob_t threads;
     if (glob("/proc/self/task/*/schedstat", GLOB_NOSORT, NULL, &threads) != 0) return 0;
     double total = 0;
@@ -68,8 +67,8 @@ double machine_seconds_waited(void) {
 
 static double tick_seconds(void) { return 1.0 / (double)sysconf(_SC_CLK_TCK); }
 
-machine_load machine_load_now(void) {
-    machine_load load = {.at = machine_now(), .taken = -read_clock(CLOCK_PROCESS_CPUTIME_ID)};
+cf_host_load cf_host_load_now(void) {
+    cf_host_load load = {.at = cf_host_now(), .taken = -read_clock(CLOCK_PROCESS_CPUTIME_ID)};
     cpu_set_t ours;
     FILE *file = sched_getaffinity(0, sizeof ours, &ours) == 0 ? fopen("/proc/stat", "re") : NULL;
     if (!file) return load;
@@ -89,14 +88,14 @@ machine_load machine_load_now(void) {
     return load;
 }
 
-double machine_cpus_lacking(machine_load start, int threads) {
-    machine_load end = machine_load_now();
+double cf_host_cpus_lacking(cf_host_load start, int threads) {
+    cf_host_load end = cf_host_load_now();
     /* The kernel counts in ticks, so a tick for each CPU may be rounding. */
     double taken = (end.taken - start.taken - end.cpus * tick_seconds()) / (end.at - start.at);
     return end.cpus ? fmax(0, taken - fmax(0, end.cpus - threads)) : 0;
 }
 
-void machine_settle(void) {
+void cf_host_settle(void) {
     /* Longer than a scheduler tick, which is when a running thread's time gets counted. */
     const struct timespec nap = {0, 5000000};
     for (int naps = 0; naps < 100; naps++) {
@@ -105,18 +104,3 @@ void machine_settle(void) {
         if (read_clock(CLOCK_PROCESS_CPUTIME_ID) - before < 0.5e-3) return;
     }
 }
-
-static double status_bytes(const char *key) {
-    return strtod(proc_field("/proc/self/status", key).text, NULL) * 1024;
-}
-
-double machine_reset_peak_memory(void) {
-    FILE *file = fopen("/proc/self/clear_refs", "we");
-    if (file) {
-        fputs("5", file);
-        fclose(file);
-    }
-    return status_bytes("VmRSS");
-}
-
-double machine_peak_memory(void) { return status_bytes("VmHWM"); }

@@ -1,30 +1,34 @@
-#include "cli/harness/plan_metrics.h"
+#include "gate/plan_metrics.h"
 
-#include "cli/harness/report.h"
-#include "cli/text.h"
+#include "core/memory.h"
+#include "gate/report.h"
+#include "gate/line.h"
 
-#include <stdlib.h>
 
 enum { SHOWN_LOSSES = 10, SHOWN_NAMES = 8, SLOWEST_KERNELS = 5 };
 
 /* Named as in a dump's summary. Less is better. */
 static const struct {
     const char *key, *words;
-    bool is_bytes;
+    /* These two are for a metric that grows with the inputs. */
+    cf_line (*show)(double value);
+    const char *unit;
+    bool is_recent; /* A baseline from before it was counted lacks it. */
 } metrics[] = {
-    {"kernels", "kernels", false},
-    {"casts_standalone", "standalone casts", false},
-    {"bytes_moved", "bytes moved", true},
-    {"workspace_bytes", "workspace", true},
+    {"kernels", "kernels", NULL, NULL, false},
+    {"casts_standalone", "standalone casts", NULL, NULL, false},
+    {"bytes_moved", "bytes moved", cf_line_bytes, "bytes", false},
+    {"workspace_bytes", "workspace", cf_line_bytes, "bytes", false},
+    {"arithmetic", "arithmetic", cf_line_count, "operations", true},
 };
 
 static json_t *plan_of(const json_t *dump) {
-    json_t *plan = json_object(), *groups = json_array(), *kernels = report_at(dump, "kernels");
-    for (size_t i = 0; i < CLI_COUNT(metrics); i++)
+    json_t *plan = json_object(), *groups = json_array(), *kernels = cf_tree_at(dump, "kernels");
+    for (size_t i = 0; i < CF_COUNT(metrics); i++)
         json_object_set(plan, metrics[i].key,
-                        report_at(report_at(dump, "summary"), metrics[i].key));
+                        cf_tree_at(cf_tree_at(dump, "summary"), metrics[i].key));
     for (size_t i = 0; i < json_array_size(kernels); i++)
-        json_array_append(groups, report_at(json_array_get(kernels, i), "names"));
+        json_array_append(groups, cf_tree_at(json_array_get(kernels, i), "names"));
     json_object_set_new(plan, "groups", groups);
     return plan;
 }
@@ -36,31 +40,29 @@ static json_t *slowest_of(json_t *kernels, double total) {
         size_t worst = 0;
         double seconds = 0;
         for (size_t i = 0; i < json_array_size(kernels); i++) {
-            if (report_number(json_array_get(kernels, i), "seconds") <= seconds) continue;
+            if (cf_tree_number(json_array_get(kernels, i), "seconds") <= seconds) continue;
             worst = i;
-            seconds = report_number(json_array_get(kernels, i), "seconds");
+            seconds = cf_tree_number(json_array_get(kernels, i), "seconds");
         }
         const json_t *kernel = json_array_get(kernels, worst);
         json_array_append_new(slowest,
-                              json_pack("{ss ss sf sf}", "name", report_text(kernel, "name"),
-                                        "kind", report_text(kernel, "kind"), "seconds", seconds,
+                              json_pack("{ss ss sf sf}", "name", cf_tree_text(kernel, "name"),
+                                        "kind", cf_tree_text(kernel, "kind"), "seconds", seconds,
                                         "share", seconds / total));
         json_array_remove(kernels, worst);
     }
     return slowest;
 }
 
-bool plan_metrics_set(json_t *row, char *dump) {
-    json_error_t error;
-    json_t *tree = json_loads(dump, 0, &error);
-    cf_free(dump);
-    if (!tree) return cli_fail("the dump cannot be read: %s", error.text);
-    json_object_set_new(row, "plan", plan_of(tree));
-    double total = report_number(tree, "summary.seconds");
-    if (total > 0)
-        json_object_set_new(row, "slowest_kernels", slowest_of(report_at(tree, "kernels"), total));
+cf_status cf_plan_metrics_set(json_t *row, const char *dump) {
+    json_t *tree = json_loads(dump, 0, NULL);
+    cf_status status = cf_tree_put(row, "plan", plan_of(tree));
+    if (status == CF_OK && !cf_plan_metrics_check(cf_tree_at(row, "plan"))) status = cf_tree_no_memory();
+    double total = cf_tree_number(tree, "summary.seconds");
+    if (status == CF_OK && total > 0)
+        status = cf_tree_put(row, "slowest_kernels", slowest_of(cf_tree_at(tree, "kernels"), total));
     json_decref(tree);
-    return true;
+    return status;
 }
 
 static bool is_list_of_names(const json_t *names) {
@@ -69,17 +71,18 @@ static bool is_list_of_names(const json_t *names) {
     return json_is_array(names);
 }
 
-bool plan_metrics_check(const json_t *plan) {
-    for (size_t i = 0; i < CLI_COUNT(metrics); i++) {
-        const json_t *value = report_at(plan, metrics[i].key);
+bool cf_plan_metrics_check(const json_t *plan) {
+    for (size_t i = 0; i < CF_COUNT(metrics); i++) {
+        const json_t *value = cf_tree_at(plan, metrics[i].key);
+        if (!value && metrics[i].is_recent) continue;
         if (!json_is_number(value) || json_number_value(value) < 0)
-            return cli_fail("plan.%s is not a count", metrics[i].key);
+            return cf_refuse("plan.%s is not a count", metrics[i].key);
     }
-    const json_t *groups = report_at(plan, "groups");
+    const json_t *groups = cf_tree_at(plan, "groups");
     for (size_t i = 0; i < json_array_size(groups); i++)
         if (!is_list_of_names(json_array_get(groups, i)))
-            return cli_fail("plan.groups[%zu] is not a list of names", i);
-    return json_is_array(groups) || cli_fail("plan.groups is not a list");
+            return cf_refuse("plan.groups[%zu] is not a list of names", i);
+    return json_is_array(groups) || cf_refuse("plan.groups is not a list");
 }
 
 static const char *name_at(const json_t *names, size_t index) {
@@ -104,9 +107,10 @@ static json_t *kernels_by_name(const json_t *groups) {
 /* Those of `names` that still run, if no one kernel has them all any more; else NULL. */
 static json_t *parted_names(const json_t *names, const json_t *kernels_now, size_t kernel_count,
                             size_t *spread) {
-    size_t *members = cli_alloc(kernel_count, sizeof *members), most = 0;
-    json_t *running = json_array();
+    size_t *members = cf_calloc(kernel_count + 1, sizeof *members), most = 0;
     *spread = 0;
+    if (!members) return NULL;
+    json_t *running = json_array();
     for (size_t i = 0; i < json_array_size(names); i++) {
         const json_t *kernels = json_object_get(kernels_now, name_at(names, i));
         if (kernels) json_array_append(running, json_array_get(names, i));
@@ -116,18 +120,18 @@ static json_t *parted_names(const json_t *names, const json_t *kernels_now, size
             if (++*count > most) most = *count;
         }
     }
-    free(members);
+    cf_free(members);
     if (most < json_array_size(running)) return running;
     json_decref(running);
     return NULL;
 }
 
-static cli_text list_names(const json_t *names) {
-    cli_text text = {""};
+static cf_line list_names(const json_t *names) {
+    cf_line text = {""};
     size_t count = json_array_size(names);
     for (size_t i = 0; i < count && i < SHOWN_NAMES; i++)
-        cli_append(&text, "%s%.200s", i ? ", " : "", name_at(names, i));
-    if (count > SHOWN_NAMES) cli_append(&text, " and %zu more", count - SHOWN_NAMES);
+        cf_line_add(&text, "%s%.200s", i ? ", " : "", name_at(names, i));
+    if (count > SHOWN_NAMES) cf_line_add(&text, " and %zu more", count - SHOWN_NAMES);
     return text;
 }
 
@@ -139,13 +143,13 @@ static void name_parted_groups(const json_t *groups_before, const json_t *kernel
             parted_names(json_array_get(groups_before, i), kernels_now, kernel_count, &spread);
         if (!names) continue;
         if (json_array_size(lost) < SHOWN_LOSSES)
-            report_note(notes, "no longer fused: %s (1 kernel, now %zu)", list_names(names).text,
+            cf_tree_note(notes, "no longer fused: %s (1 kernel, now %zu)", list_names(names).text,
                         spread);
         json_array_append_new(lost,
                               json_pack("{so sI}", "nodes", names, "kernels", (json_int_t)spread));
     }
     if (json_array_size(lost) > SHOWN_LOSSES)
-        report_note(notes, "%zu more fusions were lost; --format json lists them all",
+        cf_tree_note(notes, "%zu more fusions were lost; --format json lists them all",
                     json_array_size(lost) - SHOWN_LOSSES);
 }
 
@@ -159,9 +163,9 @@ static void name_costlier_nodes(json_t *kernels_before, json_t *kernels_now, jso
             json_array_append_new(before ? split : added, json_string(name));
     }
     if (json_array_size(split))
-        report_note(notes, "in more kernels than before: %s", list_names(split).text);
+        cf_tree_note(notes, "in more kernels than before: %s", list_names(split).text);
     if (json_array_size(added))
-        report_note(notes, "in no kernel before: %s", list_names(added).text);
+        cf_tree_note(notes, "in no kernel before: %s", list_names(added).text);
     json_decref(split);
     json_decref(added);
 }
@@ -176,19 +180,19 @@ static void name_losses(const json_t *groups_now, const json_t *groups_before, j
     json_decref(kernels_before);
 }
 
-bool plan_metrics_compare(const json_t *now, const json_t *before, bool same_sizes, json_t *notes,
+bool cf_plan_metrics_compare(const json_t *now, const json_t *before, bool same_sizes, json_t *notes,
                           json_t *lost) {
     bool worse = false;
-    for (size_t i = 0; i < CLI_COUNT(metrics); i++) {
-        double is = report_number(now, metrics[i].key), was = report_number(before, metrics[i].key);
-        if (is == was || (metrics[i].is_bytes && !same_sizes)) continue;
+    for (size_t i = 0; i < CF_COUNT(metrics); i++) {
+        double is = cf_tree_number(now, metrics[i].key), was = cf_tree_number(before, metrics[i].key);
+        if (is == was || (metrics[i].show && !same_sizes) || !cf_tree_at(now, metrics[i].key) || !cf_tree_at(before, metrics[i].key)) continue;
         worse |= is > was;
-        if (metrics[i].is_bytes)
-            report_note(notes, "%s: %s -> %s (%+.0f bytes)", metrics[i].words, cli_bytes(was).text,
-                        cli_bytes(is).text, is - was);
+        if (metrics[i].show)
+            cf_tree_note(notes, "%s: %s -> %s (%+.0f %s)", metrics[i].words, metrics[i].show(was).text,
+                        metrics[i].show(is).text, is - was, metrics[i].unit);
         else
-            report_note(notes, "%s: %.0f -> %.0f", metrics[i].words, was, is);
+            cf_tree_note(notes, "%s: %.0f -> %.0f", metrics[i].words, was, is);
     }
-    if (worse) name_losses(report_at(now, "groups"), report_at(before, "groups"), notes, lost);
+    if (worse && notes) name_losses(cf_tree_at(now, "groups"), cf_tree_at(before, "groups"), notes, lost);
     return worse;
 }

@@ -1,6 +1,6 @@
 /* Statistics that assume nothing about how times are distributed. Intervals are at 95%. */
-#ifndef CF_CLI_HARNESS_STATS_H
-#define CF_CLI_HARNESS_STATS_H
+#ifndef CF_GATE_STATS_H
+#define CF_GATE_STATS_H
 
 #include <stddef.h>
 
@@ -9,22 +9,25 @@ enum { STATS_FEWEST = 6, STATS_MOST = 256 };
 
 typedef struct {
     double value, low, high;
-} stats_estimate;
+} cf_stats_estimate;
 
 /* Sorts `samples`, of which there is at least one. */
-double stats_middle(double *samples, size_t count);
+double cf_stats_middle(double *samples, size_t count);
+
+/* The least sample that `percent` of them do not exceed. `percent` is from 1 to 100. */
+double cf_stats_percentile(const double *sorted, size_t count, size_t percent);
 
 /* Each of these takes from 1 to STATS_MOST positive samples. */
 
 /* The median, between the order statistics that the sign test gives. */
-stats_estimate stats_median(const double *samples, size_t count);
+cf_stats_estimate cf_stats_median(const double *samples, size_t count);
 
 /* after / before, for samples that were taken in pairs: the median of the pairs' ratios. */
-stats_estimate stats_paired_ratio(const double *after, const double *before, size_t count);
+cf_stats_estimate cf_stats_paired_ratio(const double *after, const double *before, size_t count);
 
 /* after / before, for independent samples: the Hodges-Lehmann estimate, which is the median ratio
  * over all pairs, with the interval that the Mann-Whitney test gives. */
-stats_estimate stats_ratio(const double *after, size_t after_count, const double *before,
+cf_stats_estimate cf_stats_ratio(const double *after, size_t after_count, const double *before,
                            size_t before_count);
 
 #endif

@@ -1,5 +1,5 @@
 /* The gate's statistics, on synthetic samples whose truth is known. */
-#include "cli/harness/verdict.h"
+#include "gate/verdict.h"
 #include "tests/support/suite.h"
 
 #include <math.h>
@@ -32,7 +32,7 @@ START_TEST(median_interval_has_the_tabulated_ranks) {
     int count = ranks[_i].count;
     for (int i = 0; i < count; i++)
         samples[i] = count - i;
-    stats_estimate median = stats_median(samples, count);
+    cf_stats_estimate median = cf_stats_median(samples, count);
     ck_assert_double_eq(median.value, (count + 1) / 2.0);
     ck_assert_double_eq(median.low, ranks[_i].low);
     ck_assert_double_eq(median.high, ranks[_i].high);
@@ -47,13 +47,13 @@ START_TEST(ratio_interval_has_the_tabulated_ranks) {
         after[i] = ldexp(1, 10 * i);
         before[i] = ldexp(1, -i);
     }
-    stats_estimate ratio = stats_ratio(after, 10, before, 10);
+    cf_stats_estimate ratio = cf_stats_ratio(after, 10, before, 10);
     ck_assert_double_eq(ratio.low, 0x1p23);
     ck_assert_double_eq(ratio.high, 0x1p76);
 }
 END_TEST
 
-static bool covers(stats_estimate estimate, double truth) {
+static bool covers(cf_stats_estimate estimate, double truth) {
     return estimate.low <= truth && truth <= estimate.high;
 }
 
@@ -63,9 +63,9 @@ START_TEST(intervals_cover_the_truth_95_times_in_100) {
         double before[ROUNDS], after[ROUNDS];
         fill(before, ROUNDS, 2, 0.2);
         fill(after, ROUNDS, 3, 0.2);
-        covered[0] += covers(stats_median(before, ROUNDS), 2);
-        covered[1] += covers(stats_ratio(after, ROUNDS, before, ROUNDS / 2), 1.5);
-        covered[2] += covers(stats_paired_ratio(after, before, ROUNDS), 1.5);
+        covered[0] += covers(cf_stats_median(before, ROUNDS), 2);
+        covered[1] += covers(cf_stats_ratio(after, ROUNDS, before, ROUNDS / 2), 1.5);
+        covered[2] += covers(cf_stats_paired_ratio(after, before, ROUNDS), 1.5);
     }
     for (int i = 0; i < 3; i++)
         ck_assert_msg(covered[i] >= 930 && covered[i] <= 990, "interval %d covered %d", i,
@@ -77,29 +77,29 @@ END_TEST
 typedef struct {
     const char *name;
     double subject, compute, memory, waiting, spread;
-    verdict expected;
+    cf_verdict expected;
     int at_least; /* Of 100 trials. */
     int most_regressions;
 } scenario;
 
 static const scenario scenarios[] = {
-    {"no change", 1, 1, 1, 0, 0.02, VERDICT_OK, 99, 0},
-    {"30% slower", 1.3, 1, 1, 0, 0.03, VERDICT_REGRESSION, 99, 100},
-    {"30% faster", 0.7, 1, 1, 0, 0.03, VERDICT_FASTER, 99, 0},
-    {"at the threshold", 1.1, 1, 1, 0, 0.03, VERDICT_INCONCLUSIVE, 95, 2},
-    {"a slower machine", 1.08, 1.08, 1.08, 0, 0.01, VERDICT_OK, 95, 0},
-    {"a machine three times slower", 3, 3, 3, 0, 0.03, VERDICT_INCONCLUSIVE, 99, 0},
-    {"slower memory alone", 1.5, 1, 1.5, 0, 0.03, VERDICT_INCONCLUSIVE, 99, 0},
-    {"feels the machine more than the loops", 1.5, 1.3, 1.3, 0, 0.03, VERDICT_INCONCLUSIVE, 99, 0},
-    {"a regression that a faster machine hides", 1.08, 0.8, 0.8, 0, 0.02, VERDICT_REGRESSION, 95,
+    {"no change", 1, 1, 1, 0, 0.02, CF_VERDICT_OK, 99, 0},
+    {"30% slower", 1.3, 1, 1, 0, 0.03, CF_VERDICT_REGRESSION, 99, 100},
+    {"30% faster", 0.7, 1, 1, 0, 0.03, CF_VERDICT_FASTER, 99, 0},
+    {"at the threshold", 1.1, 1, 1, 0, 0.03, CF_VERDICT_INCONCLUSIVE, 95, 2},
+    {"a slower machine", 1.08, 1.08, 1.08, 0, 0.01, CF_VERDICT_OK, 95, 0},
+    {"a machine three times slower", 3, 3, 3, 0, 0.03, CF_VERDICT_INCONCLUSIVE, 99, 0},
+    {"slower memory alone", 1.5, 1, 1.5, 0, 0.03, CF_VERDICT_INCONCLUSIVE, 99, 0},
+    {"feels the machine more than the loops", 1.5, 1.3, 1.3, 0, 0.03, CF_VERDICT_INCONCLUSIVE, 99, 0},
+    {"a regression that a faster machine hides", 1.08, 0.8, 0.8, 0, 0.02, CF_VERDICT_REGRESSION, 95,
      100},
-    {"a regression on a slower machine", 3, 1.5, 1.5, 0, 0.03, VERDICT_REGRESSION, 99, 100},
-    {"a stolen CPU that the loops miss", 4, 1, 1, 0.6, 0.03, VERDICT_INCONCLUSIVE, 100, 0},
-    {"wild noise", 1, 1, 1, 0, 0.5, VERDICT_INCONCLUSIVE, 90, 1},
+    {"a regression on a slower machine", 3, 1.5, 1.5, 0, 0.03, CF_VERDICT_REGRESSION, 99, 100},
+    {"a stolen CPU that the loops miss", 4, 1, 1, 0.6, 0.03, CF_VERDICT_INCONCLUSIVE, 100, 0},
+    {"wild noise", 1, 1, 1, 0, 0.5, CF_VERDICT_INCONCLUSIVE, 90, 1},
 };
 
-static measure_rounds simulate(const scenario *s, double spread) {
-    measure_rounds rounds = {.count = ROUNDS};
+static cf_rounds simulate(const scenario *s, double spread) {
+    cf_rounds rounds = {.count = ROUNDS};
     fill(rounds.series[ROUND_SECONDS], ROUNDS, 0.095 * s->subject, spread);
     fill(rounds.series[ROUND_COMPUTE], ROUNDS, 0.0003 * s->compute, spread);
     fill(rounds.series[ROUND_MEMORY], ROUNDS, 0.0002 * s->memory, spread);
@@ -109,52 +109,52 @@ static measure_rounds simulate(const scenario *s, double spread) {
 
 START_TEST(calibrated_verdicts) {
     const scenario *s = &scenarios[_i];
-    int counts[VERDICT_REGRESSION + 1] = {0};
+    int counts[CF_VERDICT_REGRESSION + 1] = {0};
     for (int trial = 0; trial < 100; trial++) {
-        measure_rounds before = simulate(&scenarios[0], s->spread), now = simulate(s, s->spread);
-        time_finding finding = verdict_calibrated(&now, &before, THRESHOLD);
+        cf_rounds before = simulate(&scenarios[0], s->spread), now = simulate(s, s->spread);
+        cf_time_finding finding = cf_verdict_calibrated(&now, &before, THRESHOLD);
         counts[finding.verdict]++;
-        ck_assert(!*finding.reason.text == (finding.verdict <= VERDICT_OK));
+        ck_assert(!*finding.reason.text == (finding.verdict <= CF_VERDICT_OK));
     }
     ck_assert_msg(counts[s->expected] >= s->at_least &&
-                      counts[VERDICT_REGRESSION] <= s->most_regressions,
+                      counts[CF_VERDICT_REGRESSION] <= s->most_regressions,
                   "%s: %d faster, %d ok, %d inconclusive, %d regressions", s->name, counts[0],
                   counts[1], counts[2], counts[3]);
 }
 END_TEST
 
 START_TEST(disturbed_rounds_are_dropped) {
-    measure_rounds before = simulate(&scenarios[0], 0.01), now = simulate(&scenarios[0], 0.01);
+    cf_rounds before = simulate(&scenarios[0], 0.01), now = simulate(&scenarios[0], 0.01);
     for (int i = 0; i < ROUNDS / 2; i++) {
         now.series[ROUND_SECONDS][i] *= 5;
         now.series[ROUND_WAITING][i] = 0.5;
     }
-    ck_assert_int_eq(verdict_calibrated(&now, &before, THRESHOLD).verdict, VERDICT_OK);
+    ck_assert_int_eq(cf_verdict_calibrated(&now, &before, THRESHOLD).verdict, CF_VERDICT_OK);
     now.series[ROUND_WAITING][ROUNDS - 1] = 0.5;
-    time_finding finding = verdict_calibrated(&before, &now, THRESHOLD);
-    ck_assert_int_eq(finding.verdict, VERDICT_INCONCLUSIVE);
+    cf_time_finding finding = cf_verdict_calibrated(&before, &now, THRESHOLD);
+    ck_assert_int_eq(finding.verdict, CF_VERDICT_INCONCLUSIVE);
     ck_assert_ptr_nonnull(strstr(finding.reason.text, "13 of the baseline's 24 rounds"));
 }
 END_TEST
 
 START_TEST(pairing_cancels_noise_that_both_sides_meet) {
-    measure_rounds before = simulate(&scenarios[0], 0.8), now = before;
+    cf_rounds before = simulate(&scenarios[0], 0.8), now = before;
     for (int i = 0; i < ROUNDS; i++)
         now.series[ROUND_SECONDS][i] *= 1.15 * noise(0.01);
-    time_finding finding = verdict_paired(&now, &before, THRESHOLD);
-    ck_assert_int_eq(finding.verdict, VERDICT_REGRESSION);
+    cf_time_finding finding = cf_verdict_paired(&now, &before, THRESHOLD);
+    ck_assert_int_eq(finding.verdict, CF_VERDICT_REGRESSION);
     ck_assert_double_eq_tol(finding.ratio.value, 1.15, 0.02);
-    ck_assert_int_eq(verdict_paired(&now, &before, 0.2).verdict, VERDICT_OK);
+    ck_assert_int_eq(cf_verdict_paired(&now, &before, 0.2).verdict, CF_VERDICT_OK);
 }
 END_TEST
 
 Suite *test_suite(void) {
     TCase *tests;
     Suite *suite = test_suite_of("statistics", &tests);
-    tcase_add_loop_test(tests, median_interval_has_the_tabulated_ranks, 0, CLI_COUNT(ranks));
+    tcase_add_loop_test(tests, median_interval_has_the_tabulated_ranks, 0, CF_COUNT(ranks));
     tcase_add_test(tests, ratio_interval_has_the_tabulated_ranks);
     tcase_add_test(tests, intervals_cover_the_truth_95_times_in_100);
-    tcase_add_loop_test(tests, calibrated_verdicts, 0, CLI_COUNT(scenarios));
+    tcase_add_loop_test(tests, calibrated_verdicts, 0, CF_COUNT(scenarios));
     tcase_add_test(tests, disturbed_rounds_are_dropped);
     tcase_add_test(tests, pairing_cancels_noise_that_both_sides_meet);
     return suite;
