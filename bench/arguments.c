@@ -37,9 +37,9 @@ typedef struct {
 
 static const unit counts[] = {{"", 1}, {0}}, percents[] = {{"%", 0.01}, {0}};
 static const unit times[] = {{"", 1}, {"s", 1}, {"ms", 1e-3}, {"min", 60}, {0}};
-static const unit sizes[] = {{"", 1},   {"B", 1},    {"K", 0x1p10}, {"KiB", 0x1p10},
-                             {"KB", 1e3}, {"M", 0x1p20}, {"MiB", 0x1p20}, {"MB", 1e6},
-                             {"G", 0x1p30}, {"GiB", 0x1p30}, {"GB", 1e9}, {0}};
+static const unit sizes[] = {{"", 1},       {"B", 1},        {"K", 0x1p10},   {"KiB", 0x1p10},
+                             {"KB", 1e3},   {"M", 0x1p20},   {"MiB", 0x1p20}, {"MB", 1e6},
+                             {"G", 0x1p30}, {"GiB", 0x1p30}, {"GB", 1e9},     {0}};
 
 static const struct argp_option *option_of(int key) {
     const struct argp_option *option = options;

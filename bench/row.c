@@ -115,8 +115,8 @@ void bench_work(bench_row *row, double amount, const char *unit) {
 static void *new_memory(size_t bytes) {
     size_t padded = (bytes / ALIGNMENT + 1) * ALIGNMENT;
     void *memory = aligned_alloc(ALIGNMENT, padded);
- if (!memory) bench_stop("%s: out of memory", current.name);
- return memset(memory, 1, padded);
+    if (!memory) bench_stop("%s: out of memory", current.name);
+    return memset(memory, 1, padded);
 }
 
 static void fill_memory(bench_row *row) {
@@ -171,7 +171,7 @@ static void check_agreement(bench_row *row, const cf_bench_subject *subject) {
         double worst;
         bench_check(cf_read(cf_max(relative, CF_NO_DIMS, false), &worst, sizeof worst));
         if (!(worst <= row->tolerance))
- bench_stop("%s: output %zu of %s differs by %g", row->name, i, row->limit_name, worst);
+            bench_stop("%s: output %zu of %s differs by %g", row->name, i, row->limit_name, worst);
     }
     cf_scope_close(scope);
 }

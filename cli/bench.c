@@ -46,7 +46,8 @@ static const cli_option measuring[] = {
      "as it took at first."},
     {"streams", 0, "N", cli_as_count, offsetof(bench, streams),
      "Also measure the throughput of N threads that run the model at once."},
-    {"plan-only", 0, NULL, cli_as_flag, ASKED(plan_only), "Take the plan metrics, and time nothing."},
+    {"plan-only", 0, NULL, cli_as_flag, ASKED(plan_only),
+     "Take the plan metrics, and time nothing."},
     {"save", 0, "FILE", cli_as_text, ASKED(save_path), "Write a baseline."},
     {"from", 0, "FILE", cli_as_text, ASKED(from_path),
      "Show or compare what --save wrote earlier, and measure nothing."},
@@ -152,8 +153,7 @@ static bool bench_builds(const bench *b, const char *path) {
     cli_build builds[2];
     cf_bench_subject subjects[] = {CF_BENCH_SUBJECT_INIT, CF_BENCH_SUBJECT_INIT};
     for (size_t i = 0; i < 2; i++) {
-        builds[i] = (cli_build){programs[i],     models[i],
-                                &b->feeds,       b->device_flags,
+        builds[i] = (cli_build){programs[i], models[i], &b->feeds, b->device_flags,
                                 .plan_only = b->asked.plan_only};
         subjects[i].name = i ? other.text : path;
         subjects[i].take_turn = cli_build_take_turn;

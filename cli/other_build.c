@@ -26,7 +26,7 @@ static void add_feeds(words *list, const cli_feed_flags *feeds) {
         add(list, cli_format("--input=%s", feeds->files.at[i]));
     for (size_t i = 0; i < feeds->shapes.count; i++)
         add(list, cli_format("--shape=%s", feeds->shapes.at[i]));
-    if (feeds->data_set) add(list, cli_format("--data-set=%s", feeds->data_set));
+    if (feeds->data_set) add(list, cli_format("--data=%s", feeds->data_set));
     if (feeds->seed >= 0) add(list, cli_format("--seed=%" PRId64, feeds->seed));
 }
 

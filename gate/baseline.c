@@ -17,8 +17,8 @@ enum { MOST_BYTES = 1 << 30 };
 
 static bool check_row(const json_t *row, json_t *names) {
     const char *name = cf_tree_text(row, "name");
-    if (!*name) return cf_refuse("it has no name");
-    if (json_object_get(names, name)) return cf_refuse("an earlier row is named '%s' too", name);
+    if (!*name) return cf_malformed("it has no name");
+    if (json_object_get(names, name)) return cf_malformed("an earlier row is named '%s' too", name);
     json_object_set_new(names, name, json_true());
     const json_t *plan = cf_tree_at(row, "plan");
     if (plan && !cf_plan_metrics_check(plan)) return false;
@@ -28,30 +28,30 @@ static bool check_row(const json_t *row, json_t *names) {
 }
 
 static bool check_rows(const json_t *rows) {
-    bool ok = json_array_size(rows) > 0 || cf_refuse("it is damaged: it has no rows");
+    bool ok = json_array_size(rows) > 0 || cf_malformed("it is damaged: it has no rows");
     json_t *names = json_object();
     for (size_t i = 0; ok && i < json_array_size(rows); i++)
         ok = check_row(json_array_get(rows, i), names) ||
-             cf_refuse("it is damaged: rows[%zu]: %s", i, cf_last_error());
+             cf_malformed("it is damaged: rows[%zu]: %s", i, cf_last_error());
     json_decref(names);
     return ok;
 }
 
 static bool check_report(const json_t *report) {
     if (strcmp(cf_tree_text(report, "format"), REPORT_FORMAT) != 0)
-        return cf_refuse("it is JSON, but not a baseline that --save wrote");
+        return cf_malformed("it is JSON, but not a baseline that --save wrote");
     double version = cf_tree_number(report, "version");
     if (version > REPORT_VERSION)
-        return cf_refuse("it has version %g, from a newer castfuse; this one reads version %d",
-                        version, REPORT_VERSION);
+        return cf_malformed("it has version %g, from a newer castfuse; this one reads version %d",
+                            version, REPORT_VERSION);
     if (version != REPORT_VERSION)
-        return cf_refuse("it is damaged: its \"version\" is not a known number");
+        return cf_malformed("it is damaged: its \"version\" is not a known number");
     double revision = cf_row_planner_revision(report, NULL);
     if (revision < 1 || revision != floor(revision))
-        return cf_refuse("it is damaged: planner_revision is not a count");
-    if (!*cf_tree_text(report, "cpu")) return cf_refuse("it is damaged: it names no cpu");
+        return cf_malformed("it is damaged: planner_revision is not a count");
+    if (!*cf_tree_text(report, "cpu")) return cf_malformed("it is damaged: it names no cpu");
     if (cf_tree_number(report, "settings.threads") < 1)
-        return cf_refuse("it is damaged: settings.threads is not a count");
+        return cf_malformed("it is damaged: settings.threads is not a count");
     return check_rows(cf_tree_at(report, "rows"));
 }
 
@@ -62,9 +62,9 @@ static void refuse_as_utf16(const char *bytes, const char *path) {
     for (; *path; path++)
         cf_line_add(&name, *path == '\'' ? "'\\''" : "%c", *path);
     cf_line_add(&name, "'");
-    cf_refuse("it is not UTF-8; if it was saved as UTF-16, this mends it: "
-              "iconv -f UTF-16%s -t UTF-8 %s > %s.utf8 && mv %s.utf8 %s",
-              bytes[0] ? "" : "BE", name.text, name.text, name.text, name.text);
+    cf_malformed("it is not UTF-8; if it was saved as UTF-16, this mends it: "
+                 "iconv -f UTF-16%s -t UTF-8 %s > %s.utf8 && mv %s.utf8 %s",
+                 bytes[0] ? "" : "BE", name.text, name.text, name.text, name.text);
 }
 
 static bool starts_with(const char *text, const char *start) {
@@ -75,23 +75,24 @@ static void refuse_as_no_json(const char *text, const json_error_t *error) {
     if (json_error_code(error) == json_error_out_of_memory)
         cf_tree_no_memory();
     else if (!text[strspn(text, " \t\r\n")])
-        cf_refuse("it is empty");
+        cf_malformed("it is empty");
     else if (starts_with(text, "version https://git-lfs"))
-        cf_refuse("it is a Git LFS pointer; `git lfs pull` fetches the real file");
+        cf_malformed("it is a Git LFS pointer; `git lfs pull` fetches the real file");
     else if (strstr(text, "<<<<<<< "))
-        cf_refuse("it holds the markers of a merge conflict");
+        cf_malformed("it holds the markers of a merge conflict");
     else if (*text == '<')
-        cf_refuse("it is an HTML page");
+        cf_malformed("it is an HTML page");
     else if (json_error_code(error) == json_error_premature_end_of_input)
-        cf_refuse("it is cut off at line %d", error->line);
+        cf_malformed("it is cut off at line %d", error->line);
     else
-        cf_refuse("it is not JSON: line %d, column %d: %s", error->line, error->column, error->text);
+        cf_malformed("it is not JSON: line %d, column %d: %s", error->line, error->column,
+                     error->text);
 }
 
 json_t *cf_baseline_parse(const char *bytes, size_t size, const char *path) {
     if (strlen(bytes) != size) {
         if (starts_with(bytes, "PK\x03\x04") || starts_with(bytes, "\x1f\x8b"))
-            cf_refuse("it is compressed, with zip or gzip");
+            cf_malformed("it is compressed, with zip or gzip");
         else
             refuse_as_utf16(bytes, path);
         return NULL;

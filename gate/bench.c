@@ -19,7 +19,8 @@ static cf_status check_options(const cf_bench_options *options) {
     static const char *const names[] = {"time", "budget", "threshold"};
     for (size_t i = 0; i < CF_COUNT(figures); i++)
         if (!isfinite(figures[i]) || figures[i] < 0)
-            return cf_fail(CF_ERR_ARGUMENT, "bench: the %s must be finite, and 0 or more", names[i]);
+            return cf_fail(CF_ERR_ARGUMENT, "bench: the %s must be finite, and 0 or more",
+                           names[i]);
     if (options->streams < 0 || options->streams > CF_MOST_STREAMS)
         return cf_fail(CF_ERR_ARGUMENT, "bench: there may be up to %d streams", CF_MOST_STREAMS);
     if (options->streams && (options->plan_only || options->from_path))
@@ -141,9 +142,9 @@ cf_status cf_bench_render(cf_bench *bench, const char *format, char **text) {
     bool markdown = strcmp(format, "markdown") == 0, baseline = strcmp(format, "baseline") == 0;
     bool table = markdown || strcmp(format, "text") == 0;
     if (!table && !baseline && strcmp(format, "json") != 0)
-        return cf_fail(CF_ERR_ARGUMENT,
-                       "bench: there is no format '%.40s'; there are text, markdown, json, baseline",
-                       format);
+        return cf_fail(
+            CF_ERR_ARGUMENT,
+            "bench: there is no format '%.40s'; there are text, markdown, json, baseline", format);
     json_t *report = judged(bench);
     if (!report) return cf_last_status();
     locale_t before = enter_c_locale();

@@ -54,7 +54,8 @@ static void stream(cf_calibration *calibration, int threads) {
         (void)slice[at];
 }
 
-static double typical_seconds(void (*loop)(cf_calibration *, int), cf_calibration *calibration, int threads) {
+static double typical_seconds(void (*loop)(cf_calibration *, int), cf_calibration *calibration,
+                              int threads) {
     double seconds[REPEATS];
     for (int i = 0; i < REPEATS; i++) {
         double start = cf_host_now();

@@ -25,7 +25,8 @@ static bool differs(const json_t *a, const json_t *b, const char *path) {
 
 /* A row of bare calls names no shapes. */
 static bool shapes_differ(const json_t *row, const json_t *other) {
-    return cf_tree_at(row, "inputs") && cf_tree_at(other, "inputs") && differs(row, other, "inputs");
+    return cf_tree_at(row, "inputs") && cf_tree_at(other, "inputs") &&
+           differs(row, other, "inputs");
 }
 
 static cf_verdict compare_plans(json_t *comparison, const json_t *row, const json_t *other) {
@@ -33,13 +34,16 @@ static cf_verdict compare_plans(json_t *comparison, const json_t *row, const jso
     if (!now || !before) return CF_VERDICT_OK;
     bool same_sizes = !shapes_differ(row, other);
     bool worse = cf_plan_metrics_compare(now, before, same_sizes, cf_tree_at(comparison, "notes"),
-                                      cf_tree_at(comparison, "lost_fusions"));
-    cf_verdict found = worse ? CF_VERDICT_REGRESSION : same_sizes ? CF_VERDICT_OK : CF_VERDICT_INCONCLUSIVE;
+                                         cf_tree_at(comparison, "lost_fusions"));
+    cf_verdict found = worse        ? CF_VERDICT_REGRESSION
+                       : same_sizes ? CF_VERDICT_OK
+                                    : CF_VERDICT_INCONCLUSIVE;
     set_verdict(comparison, "plan", found);
     return found;
 }
 
-static cf_verdict record_time(json_t *comparison, const json_t *row, const cf_time_finding *finding) {
+static cf_verdict record_time(json_t *comparison, const json_t *row,
+                              const cf_time_finding *finding) {
     set_verdict(comparison, "time", finding->verdict);
     if (finding->ratio.value > 0)
         json_object_set_new(comparison, "ratio", cf_tree_estimate(finding->ratio));
@@ -47,8 +51,10 @@ static cf_verdict record_time(json_t *comparison, const json_t *row, const cf_ti
         cf_tree_note(cf_tree_at(comparison, "notes"), "%s", finding->reason.text);
     double first = cf_tree_number(row, "first_ratio.value");
     if (first > 0)
-        cf_tree_note(cf_tree_at(comparison, "notes"), "this second measurement %s the first, which was %.0f%% slower",
-                     finding->verdict == CF_VERDICT_REGRESSION ? "confirms" : "does not confirm", (first - 1) * 100);
+        cf_tree_note(cf_tree_at(comparison, "notes"),
+                     "this second measurement %s the first, which was %.0f%% slower",
+                     finding->verdict == CF_VERDICT_REGRESSION ? "confirms" : "does not confirm",
+                     (first - 1) * 100);
     return finding->verdict;
 }
 
@@ -65,20 +71,23 @@ static bool changed(side now, side before, const char *path) {
 }
 
 static bool planners_differ(side now, side before) {
-    return cf_row_planner_revision(now.report, now.row) != cf_row_planner_revision(before.report, before.row);
+    return cf_row_planner_revision(now.report, now.row) !=
+           cf_row_planner_revision(before.report, before.row);
 }
 
 /* An upgrade of castfuse must not fail a user's gate. Another planner may trade one metric for
  * another, so a rise says nothing about the model. */
 static cf_verdict compare_across_planners(json_t *comparison, side now, side before) {
     cf_verdict found = compare_plans(comparison, now.row, before.row);
-    double is = cf_row_planner_revision(now.report, now.row), was = cf_row_planner_revision(before.report, before.row);
+    double is = cf_row_planner_revision(now.report, now.row),
+           was = cf_row_planner_revision(before.report, before.row);
     if (found != CF_VERDICT_REGRESSION || is == was) return found;
- bool saved = now.report != before.report;
+    bool saved = now.report != before.report;
     cf_tree_note(cf_tree_at(comparison, "notes"),
-                "the plan is inconclusive: the %s is from revision %g of castfuse's planner, "
-                "and this is revision %g%s", saved ? "baseline" : "reference",
-                was, is, saved ? "; save it again to gate the plan" : "");
+                 "the plan is inconclusive: the %s is from revision %g of castfuse's planner, "
+                 "and this is revision %g%s",
+                 saved ? "baseline" : "reference", was, is,
+                 saved ? "; save it again to gate the plan" : "");
     set_verdict(comparison, "plan", CF_VERDICT_INCONCLUSIVE);
     return CF_VERDICT_INCONCLUSIVE;
 }
@@ -88,24 +97,22 @@ static cf_time_finding undecidable(cf_line reason) {
 }
 
 static cf_time_finding incomparable(const char *what, const char *was, const char *is) {
-    return undecidable(cf_line_of("time is inconclusive: the %s: %s in the baseline, and %s now", what, was, is));
+    return undecidable(
+        cf_line_of("time is inconclusive: the %s: %s in the baseline, and %s now", what, was, is));
 }
 
-static cf_time_finding compare_times(side now, side before, const cf_rounds *is,
-                                  double threshold) {
+static cf_time_finding compare_times(side now, side before, const cf_rounds *is, double threshold) {
     cf_rounds was;
     double threads = cf_row_threads(now.report, now.row);
     double threads_before = cf_row_threads(before.report, before.row);
     if (!cf_row_get_rounds(before.row, &was))
         return undecidable(cf_line_of("time is inconclusive: the baseline has no times"));
     if (changed(now, before, "cpu"))
-        return incomparable("CPU differs", condition(before, "cpu"),
-                            condition(now, "cpu"));
+        return incomparable("CPU differs", condition(before, "cpu"), condition(now, "cpu"));
     if (threads != threads_before)
         return incomparable("threads differ", cf_line_of("%g", threads_before).text,
                             cf_line_of("%g", threads).text);
-    if (shapes_differ(now.row, before.row))
-        return undecidable((cf_line){""});
+    if (shapes_differ(now.row, before.row)) return undecidable((cf_line){""});
     return cf_verdict_calibrated(is, &was, threshold);
 }
 
@@ -116,29 +123,34 @@ static void note_changed_conditions(json_t *notes, side now, side before) {
                                         "build.compiler",     "build.allocator"};
     for (size_t i = 0; i < CF_COUNT(paths); i++)
         if (changed(now, before, paths[i]))
-            cf_tree_note(notes, "%s changed: %s -> %s", paths[i],
-                        condition(before, paths[i]), condition(now, paths[i]));
+            cf_tree_note(notes, "%s changed: %s -> %s", paths[i], condition(before, paths[i]),
+                         condition(now, paths[i]));
 }
 
-/* Plans that differ only because the planner does fail no gate, not even one that wants an answer. */
-static void conclude(json_t *comparison, side now, side before, cf_verdict found, const cf_bench_options *options) {
+/* Plans that differ only because the planner does fail no gate, not even one that wants an answer.
+ */
+static void conclude(json_t *comparison, side now, side before, cf_verdict found,
+                     const cf_bench_options *options) {
     bool excused = planners_differ(now, before) && !shapes_differ(now.row, before.row) &&
                    strcmp(cf_tree_text(comparison, "time"), "inconclusive") != 0;
     bool fails = found == CF_VERDICT_REGRESSION ||
                  (found == CF_VERDICT_INCONCLUSIVE && options->fail_if_inconclusive && !excused);
-    if (found == CF_VERDICT_REGRESSION) note_changed_conditions(cf_tree_at(comparison, "notes"), now, before);
+    if (found == CF_VERDICT_REGRESSION)
+        note_changed_conditions(cf_tree_at(comparison, "notes"), now, before);
     set_verdict(comparison, "verdict", found);
     json_object_set_new(comparison, "passed", json_boolean(!fails));
 }
 
 static void compare_row(json_t *row, side now, side before, const cf_bench_options *options) {
-    json_t *comparison = start_comparison(row, before.row), *notes = cf_tree_at(comparison, "notes");
+    json_t *comparison = start_comparison(row, before.row),
+           *notes = cf_tree_at(comparison, "notes");
     if (!before.row) return;
     if (shapes_differ(row, before.row))
         cf_tree_note(notes,
-                    "bytes, arithmetic and time cannot be compared, as the inputs differ: %s in the baseline, "
-                    "and %s now",
-                    cf_tree_text(before.row, "inputs"), cf_tree_text(row, "inputs"));
+                     "bytes, arithmetic and time cannot be compared, as the inputs differ: %s in "
+                     "the baseline, "
+                     "and %s now",
+                     cf_tree_text(before.row, "inputs"), cf_tree_text(row, "inputs"));
     cf_verdict found = compare_across_planners(comparison, now, before);
     cf_rounds rounds;
     if (cf_row_get_rounds(row, &rounds)) {
@@ -194,8 +206,9 @@ cf_time_finding cf_compare_so_far(const json_t *report, const json_t *row, const
                                   const json_t *baseline, double threshold) {
     side now = {report, row}, before = {baseline, counterpart(report, row, baseline)};
     const json_t *plan = cf_tree_at(row, "plan"), *old_plan = cf_tree_at(before.row, "plan");
-    bool has_failed = plan && old_plan && !planners_differ(now, before) &&
-                      cf_plan_metrics_compare(plan, old_plan, !shapes_differ(row, before.row), NULL, NULL);
+    bool has_failed =
+        plan && old_plan && !planners_differ(now, before) &&
+        cf_plan_metrics_compare(plan, old_plan, !shapes_differ(row, before.row), NULL, NULL);
     if (!before.row || has_failed) return (cf_time_finding){.verdict = CF_VERDICT_OK};
     return compare_times(now, before, rounds, threshold);
 }
@@ -205,7 +218,8 @@ static void compare_paired(json_t *row, side now, side before, const cf_bench_op
     json_t *comparison = start_comparison(row, before.row);
     cf_verdict found = compare_across_planners(comparison, now, before);
     cf_rounds is, was;
-    if (cf_row_get_rounds(row, &is) && cf_row_get_rounds(before.row, &was) && is.count == was.count) {
+    if (cf_row_get_rounds(row, &is) && cf_row_get_rounds(before.row, &was) &&
+        is.count == was.count) {
         cf_time_finding finding = cf_verdict_paired(&is, &was, options->threshold);
         found = record_time(comparison, row, &finding);
     }
@@ -227,7 +241,7 @@ static cf_status summarise(json_t *report, double threshold, bool passed) {
         bool plural = i == CF_VERDICT_REGRESSION && count > 1;
         if (count)
             cf_line_add(&summary, "%s%zu %s%s", *summary.text ? ", " : "", count, verdict_names[i],
-                       plural ? "s" : "");
+                        plural ? "s" : "");
     }
     if (!*summary.text) return passed ? CF_OK : cf_tree_no_memory();
     size_t added = count_verdicts(report, "new"),
@@ -235,11 +249,13 @@ static cf_status summarise(json_t *report, double threshold, bool passed) {
     if (added) cf_line_add(&summary, ", %zu not in the baseline", added);
     if (!passed && !regressions) cf_line_add(&summary, ": failed for want of an answer");
     return cf_tree_put(report, "comparison",
-                        json_pack("{sf sI sb ss}", "threshold", threshold, "regressions",
-                                  (json_int_t)regressions, "passed", passed, "summary", summary.text));
+                       json_pack("{sf sI sb ss}", "threshold", threshold, "regressions",
+                                 (json_int_t)regressions, "passed", passed, "summary",
+                                 summary.text));
 }
 
-cf_status cf_compare_report(json_t *report, const json_t *baseline, const cf_bench_options *options) {
+cf_status cf_compare_report(json_t *report, const json_t *baseline,
+                            const cf_bench_options *options) {
     const json_t *rows = cf_tree_at(report, "rows");
     bool matched = !baseline, passed = true;
     for (size_t i = 0; i < json_array_size(rows); i++) {
@@ -253,7 +269,8 @@ cf_status cf_compare_report(json_t *report, const json_t *baseline, const cf_ben
         passed &= json_is_true(cf_tree_at(row, "comparison.passed"));
     }
     if (matched) return summarise(report, options->threshold, passed);
-    return cf_fail(CF_ERR_ARGUMENT, "the baseline has nothing to compare with '%s'; its first row is '%s'",
+    return cf_fail(CF_ERR_ARGUMENT,
+                   "the baseline has nothing to compare with '%s'; its first row is '%s'",
                    cf_tree_text(json_array_get(rows, 0), "name"),
                    cf_tree_text(json_array_get(cf_tree_at(baseline, "rows"), 0), "name"));
 }

@@ -65,7 +65,7 @@ cf_line cf_line_count(double count) {
     return written(&out);
 }
 
-bool cf_refuse(const char *format, ...) {
+bool cf_malformed(const char *format, ...) {
     char message[CF_ERROR_BYTES];
     va_list arguments;
     va_start(arguments, format);

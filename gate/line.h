@@ -22,6 +22,6 @@ cf_line cf_line_bytes(double bytes);     /* "3.00 MiB" */
 cf_line cf_line_count(double count);     /* "1.25 G" */
 
 /* Sets CF_ERR_FORMAT with the message, and returns false. */
-bool cf_refuse(const char *format, ...) CF_PRINTF(1);
+bool cf_malformed(const char *format, ...) CF_PRINTF(1);
 
 #endif

@@ -1,9 +1,8 @@
 #include "gate/plan_metrics.h"
 
 #include "core/memory.h"
-#include "gate/report.h"
 #include "gate/line.h"
-
+#include "gate/report.h"
 
 enum { SHOWN_LOSSES = 10, SHOWN_NAMES = 8, SLOWEST_KERNELS = 5 };
 
@@ -57,10 +56,12 @@ static json_t *slowest_of(json_t *kernels, double total) {
 cf_status cf_plan_metrics_set(json_t *row, const char *dump) {
     json_t *tree = json_loads(dump, 0, NULL);
     cf_status status = cf_tree_put(row, "plan", plan_of(tree));
-    if (status == CF_OK && !cf_plan_metrics_check(cf_tree_at(row, "plan"))) status = cf_tree_no_memory();
+    if (status == CF_OK && !cf_plan_metrics_check(cf_tree_at(row, "plan")))
+        status = cf_tree_no_memory();
     double total = cf_tree_number(tree, "summary.seconds");
     if (status == CF_OK && total > 0)
-        status = cf_tree_put(row, "slowest_kernels", slowest_of(cf_tree_at(tree, "kernels"), total));
+        status =
+            cf_tree_put(row, "slowest_kernels", slowest_of(cf_tree_at(tree, "kernels"), total));
     json_decref(tree);
     return status;
 }
@@ -76,13 +77,13 @@ bool cf_plan_metrics_check(const json_t *plan) {
         const json_t *value = cf_tree_at(plan, metrics[i].key);
         if (!value && metrics[i].is_recent) continue;
         if (!json_is_number(value) || json_number_value(value) < 0)
-            return cf_refuse("plan.%s is not a count", metrics[i].key);
+            return cf_malformed("plan.%s is not a count", metrics[i].key);
     }
     const json_t *groups = cf_tree_at(plan, "groups");
     for (size_t i = 0; i < json_array_size(groups); i++)
         if (!is_list_of_names(json_array_get(groups, i)))
-            return cf_refuse("plan.groups[%zu] is not a list of names", i);
-    return json_is_array(groups) || cf_refuse("plan.groups is not a list");
+            return cf_malformed("plan.groups[%zu] is not a list of names", i);
+    return json_is_array(groups) || cf_malformed("plan.groups is not a list");
 }
 
 static const char *name_at(const json_t *names, size_t index) {
@@ -144,13 +145,13 @@ static void name_parted_groups(const json_t *groups_before, const json_t *kernel
         if (!names) continue;
         if (json_array_size(lost) < SHOWN_LOSSES)
             cf_tree_note(notes, "no longer fused: %s (1 kernel, now %zu)", list_names(names).text,
-                        spread);
+                         spread);
         json_array_append_new(lost,
                               json_pack("{so sI}", "nodes", names, "kernels", (json_int_t)spread));
     }
     if (json_array_size(lost) > SHOWN_LOSSES)
         cf_tree_note(notes, "%zu more fusions were lost; --format json lists them all",
-                    json_array_size(lost) - SHOWN_LOSSES);
+                     json_array_size(lost) - SHOWN_LOSSES);
 }
 
 /* A node of several ops can come apart by itself, and one that cost nothing can start to run. */
@@ -180,19 +181,24 @@ static void name_losses(const json_t *groups_now, const json_t *groups_before, j
     json_decref(kernels_before);
 }
 
-bool cf_plan_metrics_compare(const json_t *now, const json_t *before, bool same_sizes, json_t *notes,
-                          json_t *lost) {
+bool cf_plan_metrics_compare(const json_t *now, const json_t *before, bool same_sizes,
+                             json_t *notes, json_t *lost) {
     bool worse = false;
     for (size_t i = 0; i < CF_COUNT(metrics); i++) {
-        double is = cf_tree_number(now, metrics[i].key), was = cf_tree_number(before, metrics[i].key);
-        if (is == was || (metrics[i].show && !same_sizes) || !cf_tree_at(now, metrics[i].key) || !cf_tree_at(before, metrics[i].key)) continue;
+        double is = cf_tree_number(now, metrics[i].key),
+               was = cf_tree_number(before, metrics[i].key);
+        if (is == was || (metrics[i].show && !same_sizes) || !cf_tree_at(now, metrics[i].key) ||
+            !cf_tree_at(before, metrics[i].key))
+            continue;
         worse |= is > was;
         if (metrics[i].show)
-            cf_tree_note(notes, "%s: %s -> %s (%+.0f %s)", metrics[i].words, metrics[i].show(was).text,
-                        metrics[i].show(is).text, is - was, metrics[i].unit);
+            cf_tree_note(notes, "%s: %s -> %s (%+.0f %s)", metrics[i].words,
+                         metrics[i].show(was).text, metrics[i].show(is).text, is - was,
+                         metrics[i].unit);
         else
             cf_tree_note(notes, "%s: %.0f -> %.0f", metrics[i].words, was, is);
     }
-    if (worse && notes) name_losses(cf_tree_at(now, "groups"), cf_tree_at(before, "groups"), notes, lost);
+    if (worse && notes)
+        name_losses(cf_tree_at(now, "groups"), cf_tree_at(before, "groups"), notes, lost);
     return worse;
 }

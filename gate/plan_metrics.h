@@ -13,8 +13,9 @@ cf_status cf_plan_metrics_set(json_t *row, const char *dump);
 bool cf_plan_metrics_check(const json_t *plan);
 
 /* Adds a line to `notes` for each change, and returns whether any is for the worse. It then names
- * the lost fusions too, in `notes` and in `lost`. Bytes and arithmetic count only with `same_sizes`. `notes` and `lost` may be NULL. */
-bool cf_plan_metrics_compare(const json_t *now, const json_t *before, bool same_sizes, json_t *notes,
-                          json_t *lost);
+ * the lost fusions too, in `notes` and in `lost`. Bytes and arithmetic count only with
+ * `same_sizes`. `notes` and `lost` may be NULL. */
+bool cf_plan_metrics_compare(const json_t *now, const json_t *before, bool same_sizes,
+                             json_t *notes, json_t *lost);
 
 #endif

@@ -1,8 +1,8 @@
 #include "gate/render.h"
 
 #include "dump/writer.h"
-#include "gate/report.h"
 #include "gate/line.h"
+#include "gate/report.h"
 
 #include <string.h>
 
@@ -32,17 +32,18 @@ static cf_line as_bytes(const json_t *member, const json_t *row) {
 static cf_line as_interval(const json_t *member, const json_t *row) {
     (void)row;
     return cf_line_of("%s - %s", cf_line_seconds(cf_tree_number(member, "low")).text,
-                     cf_line_seconds(cf_tree_number(member, "high")).text);
+                      cf_line_seconds(cf_tree_number(member, "high")).text);
 }
 
 static cf_line as_ratio(const json_t *member, const json_t *row) {
     (void)row;
     return cf_line_of("%.2fx (%.2f - %.2f)", cf_tree_number(member, "value"),
-                     cf_tree_number(member, "low"), cf_tree_number(member, "high"));
+                      cf_tree_number(member, "low"), cf_tree_number(member, "high"));
 }
 
 static cf_line as_rate(const json_t *member, const json_t *row) {
-    double amount = cf_tree_number(member, "amount"), seconds = cf_tree_number(row, "seconds.value");
+    double amount = cf_tree_number(member, "amount"),
+           seconds = cf_tree_number(row, "seconds.value");
     const char *unit = cf_tree_text(member, "unit");
     if (amount <= 0 || seconds <= 0) return (cf_line){""};
     if (strcmp(unit, "B") == 0 || strcmp(unit, "FLOP") == 0)
@@ -206,12 +207,15 @@ static void print_calls(const report_page *p, const json_t *row) {
     const char *inputs = cf_tree_text(row, "inputs");
     if (!streams && !cf_tree_at(row, "inputs")) return;
     print_heading(p, cf_tree_text(row, "name"));
-    if (cf_tree_at(row, "inputs")) print_item(p, cf_line_of("inputs: %s", *inputs ? inputs : "none").text);
+    if (cf_tree_at(row, "inputs"))
+        print_item(p, cf_line_of("inputs: %s", *inputs ? inputs : "none").text);
     if (cf_tree_at(row, "percentiles"))
         print_item(p, cf_line_of("a call: %s", percentiles_of(row).text).text);
     if (streams)
         print_item(p, cf_line_of("streams %.0f: %.1f calls/s, %s", cf_tree_number(streams, "count"),
-                                 cf_tree_number(streams, "calls_per_second"), percentiles_of(streams).text).text);
+                                 cf_tree_number(streams, "calls_per_second"),
+                                 percentiles_of(streams).text)
+                          .text);
     print_outputs(p, row);
 }
 
@@ -233,10 +237,10 @@ static void print_slowest_kernels(const report_page *p, const json_t *row) {
 static cf_line conditions(const json_t *report) {
     const json_t *settings = cf_tree_at(report, "settings");
     return cf_line_of("castfuse %s (%s) on %s: threads %.0f, %s, %s, fusion %s, precision %s",
-                     cf_tree_text(report, "build.version"), cf_tree_text(report, "build.type"),
-                     cf_tree_text(report, "cpu"), cf_tree_number(settings, "threads"),
-                     cf_tree_text(settings, "isa"), cf_tree_text(settings, "executor"),
-                     cf_tree_text(settings, "fusion"), cf_tree_text(settings, "precision"));
+                      cf_tree_text(report, "build.version"), cf_tree_text(report, "build.type"),
+                      cf_tree_text(report, "cpu"), cf_tree_number(settings, "threads"),
+                      cf_tree_text(settings, "isa"), cf_tree_text(settings, "executor"),
+                      cf_tree_text(settings, "fusion"), cf_tree_text(settings, "precision"));
 }
 
 char *cf_render_table(const json_t *report, bool markdown) {
@@ -263,7 +267,8 @@ static int write_piece(const char *piece, size_t size, void *out) {
 
 static void put_json(cf_writer *out, const char *before, const json_t *value) {
     cf_write(out, "%s", before);
-    if (json_dump_callback(value, write_piece, out, JSON_REAL_PRECISION(6)) != 0) out->failed = true;
+    if (json_dump_callback(value, write_piece, out, JSON_REAL_PRECISION(6)) != 0)
+        out->failed = true;
 }
 
 char *cf_render_rows(const json_t *report) {

@@ -43,13 +43,14 @@ cf_status cf_row_set_conditions(json_t *row, const cf_device *device, bool is_mo
     static const char *const isas[] = {"baseline", "avx2", "avx512"};
     static const char *const precisions[] = {"exact", "wide", "headroom"};
     const cf_settings *s = &device->settings;
-    json_t *own = json_pack(
-        "{si ss s{si ss ss ss ss} s{ss ss ss ss}}", "planner_revision", cf_planner_revision(), "cpu",
-        cf_host_cpu().text, "settings", "threads", (int)cf_device_get(device, CF_SETTING_THREADS), "fusion", s->fusion ? "on" : "off",
-        "executor", executors[s->executor], "isa", isas[s->isa], "precision",
-        precisions[is_model ? device->model_precision : s->precision], "build", "version",
-        cf_version(), "type", CF_BUILD_TYPE, "compiler", CF_COMPILER, "allocator",
-        cf_allocator_name());
+    json_t *own =
+        json_pack("{si ss s{si ss ss ss ss} s{ss ss ss ss}}", "planner_revision",
+                  cf_planner_revision(), "cpu", cf_host_cpu().text, "settings", "threads",
+                  (int)cf_device_get(device, CF_SETTING_THREADS), "fusion",
+                  s->fusion ? "on" : "off", "executor", executors[s->executor], "isa", isas[s->isa],
+                  "precision", precisions[is_model ? device->model_precision : s->precision],
+                  "build", "version", cf_version(), "type", CF_BUILD_TYPE, "compiler", CF_COMPILER,
+                  "allocator", cf_allocator_name());
     cf_status status = own ? cf_row_copy_conditions(row, own) : cf_tree_no_memory();
     json_decref(own);
     return status;
@@ -98,7 +99,8 @@ const char *cf_tree_text(const json_t *tree, const char *path) {
 }
 
 double cf_row_planner_revision(const json_t *report, const json_t *row) {
-    const json_t *revision = cf_tree_at(cf_row_conditions(report, row, "planner_revision"), "planner_revision");
+    const json_t *revision =
+        cf_tree_at(cf_row_conditions(report, row, "planner_revision"), "planner_revision");
     return revision ? json_number_value(revision) : 1;
 }
 
@@ -118,8 +120,10 @@ json_t *cf_tree_estimate(cf_stats_estimate estimate) {
 
 json_t *cf_tree_percentiles(cf_samples *samples) {
     double median = cf_stats_middle(samples->at, samples->count);
-    return json_pack("{sf sf sf sI}", "p50", median, "p90", cf_stats_percentile(samples->at, samples->count, 90),
-                     "p99", cf_stats_percentile(samples->at, samples->count, 99), "samples", (json_int_t)samples->count);
+    return json_pack("{sf sf sf sI}", "p50", median, "p90",
+                     cf_stats_percentile(samples->at, samples->count, 90), "p99",
+                     cf_stats_percentile(samples->at, samples->count, 99), "samples",
+                     (json_int_t)samples->count);
 }
 
 cf_status cf_row_set_rounds(json_t *row, const cf_rounds *rounds) {
@@ -139,19 +143,19 @@ cf_status cf_row_set_rounds(json_t *row, const cf_rounds *rounds) {
 bool cf_row_get_rounds(const json_t *row, cf_rounds *rounds) {
     rounds->count = json_array_size(cf_tree_at(row, "rounds.seconds"));
     if (rounds->count == 0 || rounds->count > STATS_MOST)
-        return cf_refuse("rounds.seconds should list 1 to %d times", STATS_MOST);
+        return cf_malformed("rounds.seconds should list 1 to %d times", STATS_MOST);
     for (int series = 0; series < ROUND_SERIES; series++) {
         const char *name = series_names[series];
         json_t *values = cf_tree_at(cf_tree_at(row, "rounds"), name);
         if (json_array_size(values) != rounds->count)
-            return cf_refuse("rounds.%s should list %zu numbers", name, rounds->count);
+            return cf_malformed("rounds.%s should list %zu numbers", name, rounds->count);
         /* Within these bounds, every ratio of ratios is finite. */
         double least = series == ROUND_WAITING ? 0 : 1e-15, most = 1e9;
         for (size_t i = 0; i < rounds->count; i++) {
             json_t *item = json_array_get(values, i);
             double value = json_number_value(item);
             if (!json_is_number(item) || value < least || value > most)
-                return cf_refuse("rounds.%s[%zu] is not a measurement", name, i);
+                return cf_malformed("rounds.%s[%zu] is not a measurement", name, i);
             rounds->series[series][i] = value;
         }
     }

@@ -31,8 +31,8 @@ static cf_time_finding judge_rounds(const cf_timer *timer, void *context) {
         return cf_verdict_paired(rounds, &timer->runners[1].rounds, threshold);
     cf_time_finding finding = {.verdict = CF_VERDICT_OK};
     if (bench->baseline)
-        finding = cf_compare_so_far(bench->report, a->subjects->row, rounds, bench->baseline,
-                                    threshold);
+        finding =
+            cf_compare_so_far(bench->report, a->subjects->row, rounds, bench->baseline, threshold);
     /* A baseline that was disturbed could decide nothing later. */
     finding.wants_more |= bench->options.save_path && !cf_verdict_is_quiet(rounds);
     return finding;

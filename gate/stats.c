@@ -1,6 +1,5 @@
 #include "gate/stats.h"
 
-
 #include "core/memory.h"
 
 #include <assert.h>
@@ -56,7 +55,7 @@ cf_stats_estimate cf_stats_paired_ratio(const double *after, const double *befor
 }
 
 cf_stats_estimate cf_stats_ratio(const double *after, size_t after_count, const double *before,
-                           size_t before_count) {
+                                 size_t before_count) {
     size_t pairs = after_count * before_count;
     double *ratios = cf_calloc(pairs, sizeof *ratios);
     if (!ratios) return (cf_stats_estimate){1, 1e-9, 1e9}; /* Which decides nothing. */

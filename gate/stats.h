@@ -28,6 +28,6 @@ cf_stats_estimate cf_stats_paired_ratio(const double *after, const double *befor
 /* after / before, for independent samples: the Hodges-Lehmann estimate, which is the median ratio
  * over all pairs, with the interval that the Mann-Whitney test gives. */
 cf_stats_estimate cf_stats_ratio(const double *after, size_t after_count, const double *before,
-                           size_t before_count);
+                                 size_t before_count);
 
 #endif

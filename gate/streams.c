@@ -72,7 +72,8 @@ cf_status cf_measure_streams(const cf_runner *runner, const cf_bench_options *op
     atomic_bool stop = false;
     double start = cf_host_now();
     for (int i = 0; i < count; i++)
-        streams[i] = (stream){runner, options, &stop, start + options->seconds, .is_caller = i == 0};
+        streams[i] =
+            (stream){runner, options, &stop, start + options->seconds, .is_caller = i == 0};
     cf_status status = run_streams(streams, count);
     if (status == CF_OK) status = report_streams(streams, count, cf_host_now() - start, row);
     for (int i = 0; i < count; i++)

@@ -22,9 +22,9 @@ static cf_status check(const cf_bench_subject *s, bool plan_only) {
         fault = "needs a function, a session, or a call with its device";
     else if (plan_only && !has_plan && !s->take_turn)
         fault = "has no plan, so it can only be timed";
-    else if (!s->inputs && (s->session ? cf_session_input_count(s->session) > 0
-                                       : s->function && s->function->input_count && !s->call &&
-                                             !plan_only))
+    else if (!s->inputs &&
+             (s->session ? cf_session_input_count(s->session) > 0
+                         : s->function && s->function->input_count && !s->call && !plan_only))
         fault = "needs its inputs";
     else if (!isfinite(s->work + s->load_seconds + s->first_run_seconds))
         fault = "has a figure that is not finite";
@@ -83,8 +83,10 @@ static json_t *report_from_elsewhere(const cf_subject *s, double seconds) {
     json_t *report = status == CF_OK ? cf_baseline_parse(text ? text : "", text ? strlen(text) : 0,
                                                          s->given.name)
                                      : NULL;
-    if (status != CF_OK) cf_fail(status, "bench: '%s' could not take its turn", s->given.name);
-    else if (!report) cf_refuse("bench: the report of '%s': %s", s->given.name, cf_last_error());
+    if (status != CF_OK)
+        cf_fail(status, "bench: '%s' could not take its turn", s->given.name);
+    else if (!report)
+        cf_malformed("bench: the report of '%s': %s", s->given.name, cf_last_error());
     return report;
 }
 

@@ -34,11 +34,11 @@ static cf_time_finding judge(cf_stats_estimate ratio, double threshold) {
         finding.verdict = CF_VERDICT_REGRESSION;
         finding.reason =
             cf_line_of("time: %.0f%% slower (%.0f%% to %.0f%%), against a threshold of %g%%",
-                      (ratio.value - 1) * 100, (ratio.low - 1) * 100, (ratio.high - 1) * 100,
-                      threshold * 100);
+                       (ratio.value - 1) * 100, (ratio.low - 1) * 100, (ratio.high - 1) * 100,
+                       threshold * 100);
     } else if (ratio.high > limit) {
         finding.verdict = CF_VERDICT_INCONCLUSIVE;
- finding.wants_more = true;
+        finding.wants_more = true;
         finding.reason = cf_line_of(
             "time is inconclusive: the noise leaves it anywhere from %+.0f%% to %+.0f%%, on "
             "both sides of the threshold of %g%%",
@@ -50,17 +50,19 @@ static cf_time_finding judge(cf_stats_estimate ratio, double threshold) {
 }
 
 static cf_time_finding too_noisy(const cf_rounds *rounds, bool is_baseline) {
- const char *which = is_baseline ? "the baseline's" : "this run's";
+    const char *which = is_baseline ? "the baseline's" : "this run's";
     size_t disturbed = rounds->count - quiet_rounds(rounds).count;
     cf_line why = disturbed ? cf_line_of("other work took a CPU in %zu of %s %zu rounds", disturbed,
                                          which, rounds->count)
-                             : cf_line_of("%s %zu rounds are too few", which, rounds->count);
-    return (cf_time_finding){
-        CF_VERDICT_INCONCLUSIVE, {0, 0, 0}, cf_line_of("time is inconclusive: %s", why.text), !is_baseline};
+                            : cf_line_of("%s %zu rounds are too few", which, rounds->count);
+    return (cf_time_finding){CF_VERDICT_INCONCLUSIVE,
+                             {0, 0, 0},
+                             cf_line_of("time is inconclusive: %s", why.text),
+                             !is_baseline};
 }
 
 static cf_stats_estimate ratio_of(const cf_rounds *now, const cf_rounds *before,
-                               round_series series) {
+                                  round_series series) {
     return cf_stats_ratio(now->series[series], now->count, before->series[series], before->count);
 }
 
@@ -70,11 +72,11 @@ static cf_stats_estimate ratio_of(const cf_rounds *now, const cf_rounds *before,
 static cf_stats_estimate corrected(cf_stats_estimate ratio, double drift) {
     double doubt = exp(PROCESS_DOUBT + CORRECTION_DOUBT * fabs(log(drift)));
     return (cf_stats_estimate){ratio.value / drift, ratio.low / drift / doubt,
-                            ratio.high / drift * doubt};
+                               ratio.high / drift * doubt};
 }
 
 cf_time_finding cf_verdict_calibrated(const cf_rounds *now, const cf_rounds *before,
-                                double threshold) {
+                                      double threshold) {
     if (!cf_verdict_is_quiet(before)) return too_noisy(before, true);
     if (!cf_verdict_is_quiet(now)) return too_noisy(now, false);
     cf_rounds is = quiet_rounds(now), was = quiet_rounds(before);
@@ -82,21 +84,21 @@ cf_time_finding cf_verdict_calibrated(const cf_rounds *now, const cf_rounds *bef
     cf_stats_estimate raw = ratio_of(&is, &was, ROUND_SECONDS);
     double compute_drift = ratio_of(&is, &was, ROUND_COMPUTE).value;
     double memory_drift = ratio_of(&is, &was, ROUND_MEMORY).value;
-    cf_stats_estimate compute = corrected(raw, compute_drift), memory = corrected(raw, memory_drift);
+    cf_stats_estimate compute = corrected(raw, compute_drift),
+                      memory = corrected(raw, memory_drift);
     cf_stats_estimate ratio = {sqrt(compute.value * memory.value), fmin(compute.low, memory.low),
-                            fmax(compute.high, memory.high)};
+                               fmax(compute.high, memory.high)};
     cf_time_finding finding = judge(ratio, threshold);
     if (finding.verdict == CF_VERDICT_INCONCLUSIVE)
         cf_line_add(&finding.reason,
-                   "; the machine's arithmetic took %.2f and its memory %.2f times as long as for "
-                   "the baseline",
-                   compute_drift, memory_drift);
+                    "; the machine's arithmetic took %.2f and its memory %.2f times as long as for "
+                    "the baseline",
+                    compute_drift, memory_drift);
     return finding;
 }
 
-cf_time_finding cf_verdict_paired(const cf_rounds *now, const cf_rounds *before,
-                            double threshold) {
-    return judge(
-        cf_stats_paired_ratio(now->series[ROUND_SECONDS], before->series[ROUND_SECONDS], now->count),
-        threshold);
+cf_time_finding cf_verdict_paired(const cf_rounds *now, const cf_rounds *before, double threshold) {
+    return judge(cf_stats_paired_ratio(now->series[ROUND_SECONDS], before->series[ROUND_SECONDS],
+                                       now->count),
+                 threshold);
 }

@@ -60,7 +60,8 @@ typedef struct cf_bench_subject {
     /** It has a thread pool of its own, so each side waits for the other's to go to sleep. */
     bool own_threads;
 
-    /** The work in one call, for a rate: "FLOP", "B", or a thing that is timed each. May be NULL. */
+    /** The work in one call, for a rate: "FLOP", "B", or a thing that is timed each. May be NULL.
+     */
     const char *unit;
     double work;
     /** What the caller measured while it loaded the subject, for the report, or all 0. */

@@ -6,6 +6,7 @@ whose ops are recorded until a value is asked for, and `function` records them o
 
 from castfuse import _core
 from castfuse import errors as errors
+from castfuse._bench import *
 from castfuse._binding import *
 from castfuse._core import trim_memory as trim_memory
 from castfuse._creation import *

@@ -11,6 +11,7 @@ TensorHandle = NewType("TensorHandle", object)
 FunctionHandle = NewType("FunctionHandle", object)
 _Handles = tuple[TensorHandle | None, ...]
 _DumpOptions = tuple[str, str | None, float, bool, bool]
+_Contender = tuple[str, object, _Handles, Callable[[], None] | None, DeviceHandle]
 
 version: str
 allocator: str
@@ -54,6 +55,12 @@ def load_weights(
 ) -> tuple[
     list[tuple[str, TensorHandle, str, list[int]]], list[tuple[str, TensorHandle | None]]
 ]: ...
+def bench(
+    options: tuple[float, float, float, bool, bool, int, bytes, bytes],
+    subject: _Contender,
+    reference: _Contender | None,
+    /,
+) -> tuple[bool, str, str, str, str]: ...
 def dlpack_code(capsule: object, /) -> int: ...
 def dlpack_set_code(capsule: object, code: int, /) -> None: ...
 

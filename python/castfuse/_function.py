@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import struct
+import types
+import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, overload
@@ -117,6 +119,22 @@ class _Recording:
 
 Body = Callable[..., Any]
 
+# Not an attribute of the decorated function, which `functools.wraps` would copy to any wrapper.
+_recorders: weakref.WeakKeyDictionary[Body, Callable[[Layout, Device], _Recording]]
+_recorders = weakref.WeakKeyDictionary()
+
+
+def recorded_call(call: Body, args: tuple[Any, ...]) -> tuple[_Recording, list[Tensor]] | None:
+    """Return the recording and the inputs of a call, if `function` made what is called."""
+    recorder = _recorders.get(call) if isinstance(call, types.FunctionType) else None
+    if recorder is None:
+        return None
+    arrays: list[Any] = []
+    layout = _flatten((args, {}), arrays)
+    device = device_among(arrays)
+    inputs = [x if isinstance(x, Tensor) else borrow(x, device) for x in arrays]
+    return recorder(layout, device), inputs
+
 
 @overload
 def function(body: Body, *, donate: str | Sequence[str] = ()) -> Body: ...
@@ -168,4 +186,5 @@ def function(body: Body | None = None, *, donate: str | Sequence[str] = ()) -> B
             results = [x if i < 0 else arrays[i] for x, i in zip(results, takes_over, strict=True)]
         return _fill(recording.results, iter(results))
 
+    _recorders[call] = recording_for
     return call

@@ -8,6 +8,10 @@ static void drop_function(PyObject *handle) {
     settle_loans();
 }
 
+int as_function(PyObject *handle, void *function) {
+    return (*(cf_function **)function = PyCapsule_GetPointer(handle, function_name)) != NULL;
+}
+
 static PyObject *plan_function(cf_tensor **inputs, size_t input_count, cf_tensor **outputs,
                                size_t output_count) {
     cf_function *function;

@@ -107,9 +107,13 @@ int as_session(PyObject *object, void *session);
 cf_tensor **input_list(const cf_session *session, PyObject *handles);
 PyObject *session_run(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 
+/* function.c: an "O&" converter from a function's handle. It borrows. */
+
+int as_function(PyObject *handle, void *function);
+
 /* The module's functions, file by file. */
-extern PyMethodDef device_functions[], dlpack_functions[], drift_functions[], dump_functions[],
-    function_functions[], record_functions[], scan_functions[], tensor_functions[],
-    weights_functions[];
+extern PyMethodDef bench_functions[], device_functions[], dlpack_functions[], drift_functions[],
+    dump_functions[], function_functions[], record_functions[], scan_functions[],
+    tensor_functions[], weights_functions[];
 
 #endif

@@ -53,6 +53,17 @@ START_TEST(ratio_interval_has_the_tabulated_ranks) {
 }
 END_TEST
 
+START_TEST(percentiles_are_nearest_ranks) {
+    double sorted[200];
+    for (int i = 0; i < 200; i++)
+        sorted[i] = i + 1;
+    ck_assert_double_eq(cf_stats_percentile(sorted, 200, 90), 180);
+    ck_assert_double_eq(cf_stats_percentile(sorted, 200, 99), 198);
+    ck_assert_double_eq(cf_stats_percentile(sorted, 15, 90), 14);
+    ck_assert_double_eq(cf_stats_percentile(sorted, 1, 99), 1);
+}
+END_TEST
+
 static bool covers(cf_stats_estimate estimate, double truth) {
     return estimate.low <= truth && truth <= estimate.high;
 }
@@ -90,7 +101,8 @@ static const scenario scenarios[] = {
     {"a slower machine", 1.08, 1.08, 1.08, 0, 0.01, CF_VERDICT_OK, 95, 0},
     {"a machine three times slower", 3, 3, 3, 0, 0.03, CF_VERDICT_INCONCLUSIVE, 99, 0},
     {"slower memory alone", 1.5, 1, 1.5, 0, 0.03, CF_VERDICT_INCONCLUSIVE, 99, 0},
-    {"feels the machine more than the loops", 1.5, 1.3, 1.3, 0, 0.03, CF_VERDICT_INCONCLUSIVE, 99, 0},
+    {"feels the machine more than the loops", 1.5, 1.3, 1.3, 0, 0.03, CF_VERDICT_INCONCLUSIVE, 99,
+     0},
     {"a regression that a faster machine hides", 1.08, 0.8, 0.8, 0, 0.02, CF_VERDICT_REGRESSION, 95,
      100},
     {"a regression on a slower machine", 3, 1.5, 1.5, 0, 0.03, CF_VERDICT_REGRESSION, 99, 100},
@@ -153,6 +165,7 @@ Suite *test_suite(void) {
     Suite *suite = test_suite_of("statistics", &tests);
     tcase_add_loop_test(tests, median_interval_has_the_tabulated_ranks, 0, CF_COUNT(ranks));
     tcase_add_test(tests, ratio_interval_has_the_tabulated_ranks);
+    tcase_add_test(tests, percentiles_are_nearest_ranks);
     tcase_add_test(tests, intervals_cover_the_truth_95_times_in_100);
     tcase_add_loop_test(tests, calibrated_verdicts, 0, CF_COUNT(scenarios));
     tcase_add_test(tests, disturbed_rounds_are_dropped);

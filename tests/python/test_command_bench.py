@@ -5,9 +5,10 @@ import statistics
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from command import CHAIN, as_json, castfuse, on_terminal, refusal, save_model
+from command import CHAIN, COMMAND, as_json, castfuse, on_terminal, refusal, save_model
 
 BRIEF = ("--time", "1ms")
 
@@ -71,7 +72,8 @@ def test_a_baseline_of_version_1_still_opens(model):
     found = comparison(model, "--plan-only", "--fusion", "off", "--baseline", old)
     assert found["lost_fusions"] == [{"nodes": ["wide", "biased", "squashed", "y"], "kernels": 4}]
     assert found["plan"] == "inconclusive" and "from revision 1 of" in found["notes"][-1]
-    assert comparison(model, "--plan-only", "--baseline", old)["verdict"] == "ok"
+    found = comparison(model, "--plan-only", "--baseline", old)
+    assert found["verdict"] == "ok" and not found["notes"], "it has no count of arithmetic"
 
 
 @pytest.mark.parametrize("step", [-1, 1])
@@ -120,6 +122,31 @@ def test_verdicts_on_time(report, now, flags, verdict, words):
     arguments = "--from", report("now.json", **now), "--baseline", report("before.json"), *flags
     found = comparison(*arguments, status=int(verdict == "regression"))
     assert found["verdict"] == verdict and words in " ".join(found["notes"])
+
+
+def test_a_flag_makes_inconclusive_fail(report, measured, model):
+    strict = "--fail-if-inconclusive", "--baseline", report("before.json")
+    assert comparison("--from", report("now.json"), *strict)["passed"]
+    done = castfuse("bench", "--from", report("now.json", waiting=0.5), *strict, status=1)
+    assert "1 inconclusive: failed for want of an answer" in done.stdout
+    assert not comparison(model, "--plan-only", "-s", "batch=9", *strict, status=1)["passed"]
+    assert "needs --baseline" in refusal("bench", model, "--fail-if-inconclusive")
+
+    older = report("older.json", planner_revision=json.loads(measured)["planner_revision"] - 1)
+    found = comparison(model, "--plan-only", "--fusion", "off", *strict[:2], older)
+    assert found["verdict"] == "inconclusive" and found["passed"], "an upgrade fails no gate"
+
+
+def test_more_arithmetic_is_a_regression_on_any_cpu(tmp_path, model, report):
+    graph = CHAIN.replace("Tanh(biased)", "Tanh(twice)").replace(
+        "squashed =", "twice = Mul(biased, biased) squashed ="
+    )
+    changed = save_model(tmp_path / "changed.onnx", graph)
+    found = comparison(changed, *BRIEF, "-b", report("before.json", cpu="Abacus"), status=1)
+    assert found["plan"] == "regression" and not found["lost_fusions"]
+    assert found["notes"][0].startswith("arithmetic: ") and "(+64 operations)" in found["notes"][0]
+    castfuse("bench", changed, "--plan-only", "--save", tmp_path / "more.json")
+    assert comparison(model, "--plan-only", "-b", tmp_path / "more.json")["verdict"] == "ok"
 
 
 def test_a_lost_fusion_is_named_even_on_another_cpu(model, report):
@@ -214,6 +241,8 @@ def test_the_changelogs_command_mends_a_baseline_in_utf16(tmp_path, report):
         (lambda text: text.replace('"version": 1', '"version": 2'), "newer castfuse"),
         (lambda text: text.replace('_revision": ', '_revision": -'), "planner_revision"),
         (lambda text: text.replace('"kernels": 1', '"kernels": "1"'), "plan.kernels"),
+        (lambda text: text.replace('"arithmetic": ', '"arithmetic": -'), "plan.arithmetic"),
+        (lambda text: "version https://git-lfs.github.com/spec/v1", "LFS pointer"),
         (lambda text: text.replace('["wide"', "[7"), "plan.groups[0]"),
         (lambda text: text.replace('"seconds": [', '"seconds": [1, '), "rounds.compute"),
         (lambda text: text.replace('"memory": [', '"memory": [-'), "rounds.memory[0]"),
@@ -247,6 +276,82 @@ def test_against_pairs_the_rounds(model):
     middle = (ratios[(len(ratios) - 1) // 2] + ratios[len(ratios) // 2]) / 2
     assert first["comparison"]["ratio"]["value"] == pytest.approx(middle, 1e-4)
     assert first["comparison"]["with"] == second["name"]
+
+
+def test_against_reports_how_far_the_outputs_differ(tmp_path):
+    ports = "(float[4] x) => (float[4] y, float[N] z)"
+    first = save_model(tmp_path / "a.onnx", ports + "{ y = Abs(x) z = Concat<axis=0>(x, x) }")
+    ports = "(float[4] x) => (float[4] z, float[4] y)"
+    second = save_model(tmp_path / "b.onnx", ports + "{ y = Relu(x) z = Neg(x) }")
+    x = np.float32([3, -4, 12, np.nan])
+    np.save(tmp_path / "x.npy", x)
+    arguments = first, "-a", second, "-i", tmp_path / "x.npy", *BRIEF, "--fail-if-slower", "1e12%"
+    row = as_json("bench", *arguments)["rows"][0]
+    got, want = np.abs(x[:3]), np.maximum(x[:3], 0)
+    norm = np.linalg.norm
+    assert row["same_inputs"] and row["outputs"] == [
+        {
+            "name": "y",
+            "differing": 1,
+            "not_finite": 0,
+            "largest_difference": 4,
+            "relative_error": pytest.approx(norm(got - want) / norm(want), 1e-5),
+            "cosine": pytest.approx(got @ want / norm(got) / norm(want), 1e-5),
+        },
+        {"name": "z", "not_compared": "the shapes differ"},
+    ]
+    assert "output y: relative error 0.323" in castfuse("bench", *arguments).stdout
+
+
+def test_shapes_percentiles_and_streams(model):
+    arguments = model, *BRIEF, "--shape", "batch=3", "--streams", "3"
+    (row,) = as_json("bench", *arguments)["rows"]
+    for found in row["percentiles"], row["streams"]["percentiles"]:
+        assert 0 < found["p50"] <= found["p90"] <= found["p99"] and found["samples"] >= 3
+    assert row["streams"]["count"] == 3 and row["streams"]["calls_per_second"] > 0
+    table = castfuse("bench", *arguments).stdout
+    assert "inputs: [3,64] [64]" in table and "a call: p50" in table and "streams 3: " in table
+    assert "up to 256" in refusal("bench", model, "--streams", "99999999999")
+    assert "nothing is timed" in refusal("bench", model, "--streams", "2", "--plan-only")
+
+
+def other_build(path, script):
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+    return "--against-build", path
+
+
+def test_two_builds_take_turns(tmp_path, model, report):
+    """The other build is a script, whose every turn takes a nanosecond."""
+    log, swift = tmp_path / "log", report("swift.json", 1e-6, build={"version": "0.0.1"})
+    other = other_build(tmp_path / "other", f'echo "$@" >> {log}; cat {swift}')
+    flags = *BRIEF, "--budget", "1ms", "-t", "1", "-s", "batch=1", "--fusion", "on"
+    ours, its = as_json("bench", model, *other, *flags, status=1)["rows"]
+    assert ours["comparison"]["verdict"] == "regression" and its["build"] == {"version": "0.0.1"}
+    assert "this second measurement confirms the first" in " ".join(ours["comparison"]["notes"])
+    assert its["seconds"]["value"] == pytest.approx(1.0015e-9, 1e-3)
+    turns = log.read_text().splitlines()
+    assert len(turns) == 1 + 2 * len(its["rounds"]["seconds"])
+    assert all(turn.endswith(f"batch=1 --threads=1 --fusion=on -- {model}") for turn in turns)
+
+
+def test_the_plans_of_two_builds(tmp_path, model):
+    other = other_build(tmp_path / "other", f'CASTFUSE_FUSION=1 exec {COMMAND} "$@"')
+    found = comparison(model, *other, "--plan-only", env={"CASTFUSE_FUSION": "0"}, status=1)
+    assert {"kernels: 1 -> 4", "settings.fusion changed: on -> off"} <= set(found["notes"])
+
+
+@pytest.mark.parametrize(
+    "script, words", [("exit 3", "exited with 3"), ("echo hello", "not JSON"), ("", "is empty")]
+)
+def test_a_build_that_gives_no_report(tmp_path, model, script, words):
+    assert words in refusal("bench", model, *other_build(tmp_path / "other", script))
+    assert "cannot start" in refusal("bench", model, "--against-build", tmp_path / "absent")
+
+
+def test_a_baseline_can_go_to_standard_output(tmp_path, model):
+    done = castfuse("bench", model, "--plan-only", "--save", "-", "-o", tmp_path / "table")
+    assert json.loads(done.stdout)["rows"][0]["plan"]["kernels"] == 1
 
 
 def test_markdown_keeps_names_as_text(tmp_path):
