@@ -1,6 +1,7 @@
 #include "exec/matmul/schedule.h"
 
 #include "exec/matmul/band.h"
+#include "exec/matmul/tiny.h"
 
 enum {
     BLOCK_BYTES = 256 << 10, /* Of sums. */
@@ -230,6 +231,10 @@ const cf_matmul_plan *cf_matmul_prepare(const cf_matmul_call *product, const cf_
     if (!plan) return NULL;
     plan->nanoseconds = cf_matmul_nanoseconds(product);
     if (product->producer) plan->nanoseconds += cf_matmul_nanoseconds(product->producer);
+    if (cf_is_tiny_batch(product)) {
+        *scratch_bytes = cf_tiny_batch_scratch(product, context);
+        return plan;
+    }
     const int threads = cf_threads_for(context, plan->nanoseconds);
     const cf_schedule *made[2] = {0};
     *scratch_bytes = 0;

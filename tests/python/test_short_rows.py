@@ -89,3 +89,13 @@ def test_a_small_padded_image_is_pooled(stride):
     for (x,) in on_each_device(values):
         for pool, oracle in ((castfuse.max_pool, np.nanmax), (castfuse.average_pool, np.nanmean)):
             assert_same(pool(x, (3, 3), strides=stride, padding=1), oracle(windows, (4, 5)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("m, k, n", [(3, 3, 3), (4, 4, 1), (1, 12, 5)])
+def test_a_batch_of_tiny_products_takes_an_epilogue(m, k, n, dtype):
+    chance = np.random.default_rng(m)
+    shapes = (7, 300, m, k), (7, 300, n, k), (300, m, 1)
+    a, b, bias = (chance.integers(-8, 8, shape).astype(dtype) for shape in shapes)
+    for x, y, z in on_each_device(a, b, bias):
+        assert_same(x @ castfuse.swapaxes(y, 2, 3) + z, a @ b.swapaxes(2, 3) + bias)

@@ -266,6 +266,17 @@ START_TEST(any_dtypes_layouts_and_edges) {
 }
 END_TEST
 
+START_TEST(batches_of_tiny_matrices) {
+    static const int64_t batches[] = {16, 17, 70, 1100};
+    for (int i = 0; i < 60; i++) {
+        const int64_t batch = batches[i % CF_COUNT(batches)], most = batch > 100 ? 5 : 13;
+        const int64_t shape[4] = {batch, 1 + below(most), 1 + below(most), 1 + below(most)};
+        check_case(CF_F32, random_dtype_in(CF_F32), random_dtype_in(CF_F32), shape,
+                   (layout)below(LAYOUTS), (layout)below(LAYOUTS), _i);
+    }
+}
+END_TEST
+
 START_TEST(shapes_of_many_blocks_and_slices) {
     static const int64_t shapes[][4] = {{1, 200, 70, 400}, {1, 1, 4200, 40}, {2, 3, 330, 100},
                                         {1, 7, 65, 4200},  {1, 410, 1, 50},  {1, 100, 720, 3},
@@ -504,6 +515,7 @@ Suite *test_suite(void) {
         if (repeats_an_earlier(i)) continue;
         tcase_add_loop_test(tests, any_dtypes_layouts_and_edges, i, i + 1);
         tcase_add_loop_test(tests, shapes_of_many_blocks_and_slices, i, i + 1);
+        tcase_add_loop_test(tests, batches_of_tiny_matrices, i, i + 1);
         tcase_add_loop_test(tests, zero_points_are_exact, i, i + 1);
         if (context_for(i, 1).features) {
             tcase_add_loop_test(tests, pairs_of_bf16_keep_small_values, i, i + 1);
