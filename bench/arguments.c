@@ -117,6 +117,8 @@ bench_arguments bench_parse(int argc, char **argv) {
     argp_parse(&parser, argc, argv, 0, &first, &a);
     a.filters = argv + first;
     a.filter_count = argc - first;
+    if (a.asked.fail_if_inconclusive && !a.asked.baseline_path)
+        bench_stop("--fail-if-inconclusive needs --baseline");
     const char *ending = a.output_path ? strrchr(a.output_path, '.') : NULL;
     if (!a.format && ending && strcasecmp(ending, ".json") == 0) a.format = "json";
     if (!a.format && ending && strcasecmp(ending, ".md") == 0) a.format = "markdown";

@@ -194,7 +194,7 @@ def main() -> int:
     )
     parser.add_argument("--trials", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--runs", type=int, help="comparisons in each trial, in place of 100 or 20")
-    parser.add_argument("--time", type=float, default=0.2, help="seconds for each measurement")
+    parser.add_argument("--time", type=float, default=0.15, help="seconds for each measurement")
     parser.add_argument("--command", default=Path(__file__).resolve().parents[1] / "build/castfuse")
     parser.add_argument("--verbose", action="store_true", help="print every comparison")
     options = parser.parse_args()

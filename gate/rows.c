@@ -33,8 +33,8 @@ static cf_time_finding judge_rounds(const cf_timer *timer, void *context) {
     if (bench->baseline)
         finding =
             cf_compare_so_far(bench->report, a->subjects->row, rounds, bench->baseline, threshold);
-    /* A baseline that was disturbed could decide nothing later. */
-    finding.wants_more |= bench->options.save_path && !cf_verdict_is_quiet(rounds);
+    /* A baseline that is noisy could decide nothing later. */
+    finding.wants_more |= bench->options.save_path && !cf_verdict_is_precise(rounds, threshold);
     return finding;
 }
 

@@ -6,7 +6,7 @@
  * thread holds up a whole kernel, by a factor that no calibration loop can predict. */
 #define MOST_WAITING 0.1
 /* A model may feel a change in the machine more than the loops do, or less. So the interval grows
- * by this share of the correction, on both sides. */
+ * by this share of the correction, and by twice that on the side where an error fails a build. */
 #define CORRECTION_DOUBT (1.0 / 3)
 /* Rounds of one process share a layout of memory, so they cannot show what another would change. */
 #define PROCESS_DOUBT 0.02
@@ -25,6 +25,13 @@ static cf_rounds quiet_rounds(const cf_rounds *all) {
 bool cf_verdict_is_quiet(const cf_rounds *rounds) {
     size_t quiet = quiet_rounds(rounds).count;
     return quiet >= STATS_FEWEST && 2 * quiet >= rounds->count;
+}
+
+bool cf_verdict_is_precise(const cf_rounds *rounds, double threshold) {
+    if (!cf_verdict_is_quiet(rounds)) return false;
+    cf_rounds quiet = quiet_rounds(rounds);
+    cf_stats_estimate median = cf_stats_median(quiet.series[ROUND_SECONDS], quiet.count);
+    return median.high <= median.low * (1 + threshold / 4);
 }
 
 static cf_time_finding judge(cf_stats_estimate ratio, double threshold) {
@@ -70,9 +77,10 @@ static cf_stats_estimate ratio_of(const cf_rounds *now, const cf_rounds *before,
  * corrected, not single rounds: the loops are brief, and would add more noise than they took out.
  */
 static cf_stats_estimate corrected(cf_stats_estimate ratio, double drift) {
-    double doubt = exp(PROCESS_DOUBT + CORRECTION_DOUBT * fabs(log(drift)));
-    return (cf_stats_estimate){ratio.value / drift, ratio.low / drift / doubt,
-                               ratio.high / drift * doubt};
+    double doubt = CORRECTION_DOUBT * fabs(log(drift));
+    return (cf_stats_estimate){ratio.value / drift,
+                               ratio.low / drift / exp(PROCESS_DOUBT + 2 * doubt),
+                               ratio.high / drift * exp(PROCESS_DOUBT + doubt)};
 }
 
 cf_time_finding cf_verdict_calibrated(const cf_rounds *now, const cf_rounds *before,

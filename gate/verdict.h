@@ -32,4 +32,7 @@ cf_time_finding cf_verdict_paired(const cf_rounds *now, const cf_rounds *before,
 /* Whether enough rounds had the CPUs to themselves for a later comparison. */
 bool cf_verdict_is_quiet(const cf_rounds *rounds);
 
+/* Whether they are also close enough together to leave most of the threshold to a later run's. */
+bool cf_verdict_is_precise(const cf_rounds *rounds, double threshold);
+
 #endif

@@ -149,6 +149,15 @@ START_TEST(disturbed_rounds_are_dropped) {
 }
 END_TEST
 
+START_TEST(a_baseline_is_precise_if_it_is_quiet_and_steady) {
+    cf_rounds steady = simulate(&scenarios[0], 0.005), wild = simulate(&scenarios[0], 0.2);
+    ck_assert(cf_verdict_is_precise(&steady, THRESHOLD));
+    ck_assert(!cf_verdict_is_precise(&wild, THRESHOLD));
+    fill(steady.series[ROUND_WAITING], ROUNDS, 0.5, 0);
+    ck_assert(!cf_verdict_is_precise(&steady, THRESHOLD));
+}
+END_TEST
+
 START_TEST(pairing_cancels_noise_that_both_sides_meet) {
     cf_rounds before = simulate(&scenarios[0], 0.8), now = before;
     for (int i = 0; i < ROUNDS; i++)
@@ -169,6 +178,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, intervals_cover_the_truth_95_times_in_100);
     tcase_add_loop_test(tests, calibrated_verdicts, 0, CF_COUNT(scenarios));
     tcase_add_test(tests, disturbed_rounds_are_dropped);
+    tcase_add_test(tests, a_baseline_is_precise_if_it_is_quiet_and_steady);
     tcase_add_test(tests, pairing_cancels_noise_that_both_sides_meet);
     return suite;
 }
