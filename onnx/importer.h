@@ -149,6 +149,9 @@ int cf_output_count(const cf_import *node);
 bool cf_has_output(const cf_import *node, int index);
 /* Whether anything reads this output. */
 bool cf_wants_output(const cf_import *node, int index);
+/* Whether the caller has donated that input to this output. Recording the output by
+ * cf_update_cache then updates it in place. */
+bool cf_output_takes_over(const cf_import *node, int output, int input);
 /* Borrows `tensor`. An index past the node's outputs is ignored. */
 void cf_set_output(cf_import *node, int index, cf_tensor *tensor);
 

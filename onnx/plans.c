@@ -144,8 +144,8 @@ static bool put_elements(key *k, cf_tensor *input) {
 
 /* Equal keys mean equally valid inputs, so a hit needs no other check. False if there is no key: an
  * error or a bare number has no device. */
-static bool write_key(key *k, const cf_model *model, cf_tensor *const *inputs, const bool *wanted,
-                      cf_input_set pinned) {
+static bool write_key(key *k, const cf_model *model, cf_tensor *const *inputs,
+                      const cf_run_options *options, cf_input_set pinned) {
     put(k, (int64_t)pinned);
     for (int i = 0; i < model->graph->input_count; i++) {
         cf_tensor *input = inputs[i];
@@ -160,21 +160,24 @@ static bool write_key(key *k, const cf_model *model, cf_tensor *const *inputs, c
             put(k, shape.at[axis]);
         if (is_pinned(pinned, i) && !put_elements(k, input)) return false;
     }
-    for (int i = 0; wanted && i < model->graph->output_count; i++)
-        if (!wanted[i]) put(k, i);
+    for (int i = 0; options->wanted && i < model->graph->output_count; i++)
+        if (!options->wanted[i]) put(k, i);
+    for (int i = 0; options->takes_over && i < model->graph->output_count; i++)
+        put(k, -2 - (int64_t)options->takes_over[i]); /* Negative, unlike the words before. */
     return true;
 }
 
 /* Looks a plan up, or keeps `plan` if that is not NULL. */
-static cf_function *use_cache(cf_session *session, cf_tensor *const *inputs, const bool *wanted,
-                              cf_input_set pinned, cf_function *plan) {
+static cf_function *use_cache(cf_session *session, cf_tensor *const *inputs,
+                              const cf_run_options *options, cf_input_set pinned,
+                              cf_function *plan) {
     int64_t on_stack[STACK_WORDS];
     key k = {on_stack, 0, STACK_WORDS};
-    if (!write_key(&k, &session->model, inputs, wanted, pinned)) return NULL;
+    if (!write_key(&k, &session->model, inputs, options, pinned)) return NULL;
     if (k.count > k.room) {
         k = (key){cf_malloc(k.count * sizeof *k.words), 0, k.count};
         if (!k.words) return NULL;
-        write_key(&k, &session->model, inputs, wanted, pinned);
+        write_key(&k, &session->model, inputs, options, pinned);
     }
     if (plan)
         cf_plan_cache_add(&session->plans, k.words, k.count * sizeof *k.words, plan);
@@ -184,12 +187,13 @@ static cf_function *use_cache(cf_session *session, cf_tensor *const *inputs, con
     return plan;
 }
 
-cf_status cf_find_plan(cf_session *session, cf_tensor *const *inputs, const bool *wanted,
+cf_status cf_find_plan(cf_session *session, cf_tensor *const *inputs, const cf_run_options *options,
                        cf_function **function) {
     cf_input_set pinned = atomic_load_explicit(&session->pinned, memory_order_relaxed);
-    if ((*function = use_cache(session, inputs, wanted, pinned, NULL))) return CF_OK;
-    cf_recorder recorder = {.model = &session->model, .wanted = wanted};
+    if ((*function = use_cache(session, inputs, options, pinned, NULL))) return CF_OK;
+    cf_recorder recorder = {
+        .model = &session->model, .wanted = options->wanted, .takes_over = options->takes_over};
     CF_TRY(plan_with_pins(session, &recorder, inputs, &pinned, function));
-    use_cache(session, inputs, wanted, pinned, *function);
+    use_cache(session, inputs, options, pinned, *function);
     return CF_OK;
 }

@@ -4,9 +4,8 @@
 
 #include "onnx/session.h"
 
-/* A new reference to the function for these inputs, as cf_session_plan describes it. `wanted` is
- * as in cf_run_options. */
-cf_status cf_find_plan(cf_session *session, cf_tensor *const *inputs, const bool *wanted,
+/* A new reference to the function for these inputs, as cf_session_plan describes it. */
+cf_status cf_find_plan(cf_session *session, cf_tensor *const *inputs, const cf_run_options *options,
                        cf_function **function);
 
 #endif

@@ -4,6 +4,7 @@
 #include "core/cancel.h"
 #include "core/float_mode.h"
 #include "core/nest.h"
+#include "onnx/ops/compose.h"
 
 enum { NODES_BETWEEN_CHECKS = 256 };
 
@@ -173,15 +174,6 @@ static bool is_of_declared_kind(const cf_onnx_value *value, const cf_port *port)
     return (value->kind == CF_VALUE_SEQUENCE) == port->sequence;
 }
 
-/* An output that other ops may read is rounded for good, as that of a run is. */
-static cf_tensor *without_headroom(cf_tensor *tensor) {
-    if (cf_tensor_dtype(tensor) != CF_F16 || cf_tensor_is_sequence(tensor)) return tensor;
-    cf_author author = cf_author_swap(CF_BY_EXACT);
-    tensor = cf_cast(tensor, CF_F16);
-    cf_author_swap(author);
-    return tensor;
-}
-
 static cf_status take_output(const cf_recorder *recorder, const cf_port *port, cf_tensor **output) {
     const cf_onnx_value *value = recorder->slots[port->slot];
     if (port->has_dtype && !is_of_declared_kind(value, port))
@@ -192,7 +184,8 @@ static cf_status take_output(const cf_recorder *recorder, const cf_port *port, c
         return cf_fail(CF_ERR_DTYPE, "output '%.200s' is declared as %s, but the model computes %s",
                        port->name, cf_dtype_name(port->dtype), cf_dtype_name(value->dtype));
     *output = value->tensor ? value->tensor : cf_tensor_of_host(recorder->model->device, value);
-    if (recorder->stays_open) *output = without_headroom(*output);
+    /* An output that other ops may read is rounded for good, as that of a run is. */
+    if (recorder->stays_open) *output = cf_without_headroom(*output);
     return cf_tensor_status(*output);
 }
 
@@ -213,7 +206,7 @@ static cf_status record_model(cf_recorder *recorder, cf_onnx_value *const *input
         outputs[i] = NULL;
         if (!wanted || wanted[i]) CF_TRY(take_output(recorder, &graph->outputs[i], &outputs[i]));
     }
-    return CF_OK;
+    return cf_check_heirs(recorder, inputs, outputs);
 }
 
 cf_status cf_record_model(cf_recorder *recorder, cf_onnx_value *const *inputs,

@@ -39,6 +39,7 @@ typedef struct {
     cf_record_mode mode;
     cf_arena *arena;
     const bool *wanted;                /* As in cf_run_options. */
+    const int *takes_over;             /* Likewise. */
     const cf_interceptor *interceptor; /* May be NULL. */
     bool afresh;                       /* Record the constant nodes too. */
     bool exact;                        /* Give them no headroom. */
@@ -90,6 +91,14 @@ cf_status cf_record_model(cf_recorder *recorder, cf_onnx_value *const *inputs, c
 
 /* Records a subgraph whose inputs are in their slots. */
 bool cf_record_subgraph(cf_import *node, const cf_onnx_graph *graph);
+
+/* donation.c. The first checks a request's `takes_over`, and the second what was recorded for it.
+ */
+
+cf_status cf_check_donors(const cf_onnx_graph *graph, cf_tensor *const *inputs,
+                          const int *takes_over);
+cf_status cf_check_heirs(const cf_recorder *recorder, cf_onnx_value *const *inputs,
+                         cf_tensor *const *outputs);
 
 /* evaluate.c */
 

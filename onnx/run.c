@@ -8,19 +8,28 @@
 /* Through a plan */
 
 static cf_status call_on_subset(const cf_function *function, const cf_onnx_graph *graph,
-                                cf_tensor *const *inputs, const bool *wanted, cf_tensor **outputs) {
-    cf_tensor **given = cf_calloc((size_t)graph->input_count + 1, sizeof *given);
+                                cf_tensor *const *inputs, const cf_run_options *options,
+                                cf_tensor **outputs) {
+    const bool *wanted = options->wanted;
+    const int *takes_over = options->takes_over;
+    /* The inputs that are given, where each input is among those, and `takes_over` in such terms.
+     */
+    cf_tensor **given = cf_malloc((size_t)(graph->input_count + graph->output_count + 1) *
+                                  (sizeof *given + sizeof(int)));
     if (!given) return CF_ERR_MEMORY;
+    int *places = (int *)(given + graph->input_count), *donors = places + graph->input_count;
     int count = 0;
     for (int i = 0; i < graph->input_count; i++)
-        if (inputs[i]) given[count++] = inputs[i];
-    cf_status status = cf_function_call(function, given, outputs);
+        if (inputs[i]) given[places[i] = count++] = inputs[i];
+    count = 0;
+    for (int i = 0; i < graph->output_count; i++)
+        if (!wanted || wanted[i])
+            donors[count++] = takes_over && takes_over[i] >= 0 ? places[takes_over[i]] : -1;
+    cf_status status =
+        cf_function_call_donating(function, given, takes_over ? donors : NULL, outputs);
     cf_free(given);
     if (status != CF_OK || !wanted) return status;
 
-    count = 0;
-    for (int i = 0; i < graph->output_count; i++)
-        count += wanted[i];
     for (int i = graph->output_count - 1; i >= 0; i--)
         outputs[i] = wanted[i] ? outputs[--count] : NULL;
     return CF_OK;
@@ -98,19 +107,37 @@ static cf_status replace_by_copies(cf_device *device, cf_tensor **outputs, int c
     return CF_OK;
 }
 
+/* Moves an evaluated output into the input that it takes over. */
+static cf_status move_into(cf_tensor *donated, cf_tensor **output) {
+    cf_device *device = cf_tensor_device(*output);
+    cf_tensor *ends[2];
+    for (int i = 0; i < 2; i++)
+        ends[i] = cf_placeholder(device, cf_tensor_dtype(*output), cf_tensor_shape(*output));
+    cf_function *copy;
+    CF_TRY(cf_function_new(ends, 2, &ends[1], 1, &copy));
+    cf_status status =
+        cf_function_call_donating(copy, (cf_tensor *[]){donated, *output}, (int[]){0}, output);
+    cf_function_release(copy);
+    return status;
+}
+
 static cf_status record_and_evaluate(const cf_model *model, cf_tensor *const *inputs,
-                                     cf_tensor **outputs, const bool *wanted) {
+                                     cf_tensor **outputs, const cf_run_options *options) {
     cf_tensor **parts = NULL;
     CF_TRY(cf_check_feeds(model, inputs));
     cf_status status = evaluate_parts(inputs, model->graph->input_count, &parts);
     cf_free(parts);
     CF_TRY(status);
-    cf_recorder recorder = {.model = model, .wanted = wanted};
+    cf_recorder recorder = {
+        .model = model, .wanted = options->wanted, .takes_over = options->takes_over};
     CF_TRY(cf_record_on_tensors(&recorder, inputs, outputs));
     status = evaluate_parts(outputs, model->graph->output_count, &parts);
     if (status == CF_OK)
         status = replace_by_copies(model->device, outputs, model->graph->output_count, parts);
     cf_free(parts);
+    for (int i = 0; status == CF_OK && options->takes_over && i < model->graph->output_count; i++)
+        if (outputs[i] && options->takes_over[i] >= 0)
+            status = move_into(inputs[options->takes_over[i]], &outputs[i]);
     return status;
 }
 
@@ -135,31 +162,35 @@ static cf_status hand_over(cf_scope *scope, cf_status status, cf_tensor **output
 /* Entry points */
 
 typedef cf_status (*request_fn)(cf_session *session, cf_tensor *const *inputs, cf_tensor **outputs,
-                                const bool *wanted);
+                                const cf_run_options *options);
 
 static cf_status run(cf_session *session, cf_tensor *const *inputs, cf_tensor **outputs,
-                     const bool *wanted) {
+                     const cf_run_options *options) {
     const cf_onnx_graph *graph = session->model.graph;
+    CF_TRY(cf_check_donors(graph, inputs, options->takes_over));
     cf_function *function = NULL;
     cf_status status = atomic_load_explicit(&session->unplannable, memory_order_relaxed)
                            ? CF_ERR_PLACEHOLDER
-                           : cf_find_plan(session, inputs, wanted, &function);
+                           : cf_find_plan(session, inputs, options, &function);
     if (status == CF_ERR_PLACEHOLDER) {
         cf_scope *scope = cf_scope_open();
-        status = record_and_evaluate(&session->model, inputs, outputs, wanted);
+        status = record_and_evaluate(&session->model, inputs, outputs, options);
         return hand_over(scope, status, outputs, graph->output_count);
     }
     CF_TRY(status);
-    status = wanted || has_gap(inputs, graph->input_count)
-                 ? call_on_subset(function, graph, inputs, wanted, outputs)
+    status = options->wanted || options->takes_over || has_gap(inputs, graph->input_count)
+                 ? call_on_subset(function, graph, inputs, options, outputs)
                  : cf_function_call(function, inputs, outputs);
     cf_function_release(function);
     return status;
 }
 
 static cf_status record(cf_session *session, cf_tensor *const *inputs, cf_tensor **outputs,
-                        const bool *wanted) {
-    cf_recorder recorder = {.model = &session->model, .wanted = wanted, .stays_open = true};
+                        const cf_run_options *options) {
+    if (options->takes_over)
+        return cf_fail(CF_ERR_ARGUMENT, "session_record: only a run can be donated its inputs");
+    cf_recorder recorder = {
+        .model = &session->model, .wanted = options->wanted, .stays_open = true};
     cf_scope *scope = cf_scope_open();
     cf_status status = cf_record_on_tensors(&recorder, inputs, outputs);
     return hand_over(scope, status, outputs, session->model.graph->output_count);
@@ -181,7 +212,7 @@ static cf_status serve(const char *name, request_fn request, cf_session *session
     CF_TRY(cf_check_files(session->model.files));
     cf_watch outer = cf_watch_swap((cf_watch){options.cancelled, options.context});
     cf_observer before = cf_observer_swap((cf_observer){options.kernel_ran, options.context});
-    cf_status status = request(session, inputs, outputs, options.wanted);
+    cf_status status = request(session, inputs, outputs, &options);
     cf_observer_swap(before);
     cf_watch_swap(outer);
     return status;

@@ -164,10 +164,14 @@ typedef struct cf_run_options {
     /** Called on the calling thread after each kernel, and must not use the library. The event
      *  lasts until it returns. May be NULL. */
     void (*kernel_ran)(void *context, const cf_kernel_event *event);
+    /** For each output, -1 or the input that is donated to it, as in cf_function_call_donating.
+     *  GroupQueryAttention and TensorScatter then write only a cache's new rows. NULL for none.
+     *  Only cf_session_run takes it. */
+    const int *takes_over;
 } cf_run_options;
 
 #define CF_RUN_OPTIONS_INIT                                                                        \
-    { sizeof(cf_run_options), NULL, NULL, NULL, NULL }
+    { sizeof(cf_run_options), NULL, NULL, NULL, NULL, NULL }
 
 /** Runs the model. `options` may be NULL.
  *
@@ -175,8 +179,9 @@ typedef struct cf_run_options {
  *  device, or NULL for an input that is not given.
  *
  *  `outputs` has room for cf_session_output_count entries. Each is evaluated, has memory of its
- *  own, and is owned as an op's result is. It is NULL if it is not wanted or is an absent optional,
- *  and all are NULL on failure. An error names the input or the node at fault. */
+ *  own unless it takes an input's over, and is owned as an op's result is. It is NULL if it is not
+ * wanted or is an absent optional, and all are NULL on failure. An error names the input or the
+ * node at fault. */
 CF_API cf_status cf_session_run(cf_session *session, cf_tensor *const *inputs, cf_tensor **outputs,
                                 const cf_run_options *options);
 

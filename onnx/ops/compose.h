@@ -33,10 +33,19 @@ static inline cf_tensor *plus_optional(cf_tensor *x, cf_tensor *addend) {
     return addend ? cf_add(x, cast_like(addend, x)) : x;
 }
 
+/* An f16 that is too large becomes infinity. Any other tensor stays as it is. */
+cf_tensor *cf_without_headroom(cf_tensor *x);
+
 /* The i64 positions 0 to count - 1, along `axis` of `rank` axes. */
 cf_tensor *cf_positions_along(cf_import *node, int64_t count, int axis, int rank);
 
 /* `cache` with `update` written along `axis`, at the i64 `positions` [batch, update's extent]. */
 cf_tensor *cf_write_positions(cf_tensor *cache, int axis, cf_tensor *positions, cf_tensor *update);
+
+/* The same for a cache that is donated. It is rounded as an output is, so it is never widened. */
+static inline cf_tensor *cf_update_cache(cf_tensor *cache, int axis, cf_tensor *positions,
+                                         cf_tensor *update) {
+    return cf_write_positions(cache, axis, positions, cf_without_headroom(update));
+}
 
 #endif

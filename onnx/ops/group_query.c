@@ -27,6 +27,7 @@ enum {
 typedef struct {
     int64_t total, capacity;
     bool first_prompt;
+    bool in_place;        /* The caches are donated, and keep what lies past their last token. */
     cf_tensor *positions; /* Of each token, in its sequence. */
     cf_tensor *ends;      /* How many tokens each sequence has after the call. */
     cf_tensor *rows;      /* Of each token, among the keys that are attended to. */
@@ -82,11 +83,37 @@ static void slide(cf_import *node, placing *p, cf_tensor *starts, int64_t count)
     p->row_count = p->capacity + count;
 }
 
+/* Whether attention over the whole of a cache costs only the keys in use, and no shape follows from
+ * their number. */
+static bool serves_every_length(cf_import *node) {
+    static const int others[] = {POSITION_IDS, BIAS, SINK, KEY_SCALE, VALUE_SCALE, QUERY_LENGTHS};
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++)
+        if (cf_has_input(node, others[i])) return false;
+    return !cf_wants_output(node, 3) && !(cf_attr_float(node, "softcap", 0) > 0) &&
+           cf_attr_int(node, "smooth_softmax", 0) != 1;
+}
+
+/* As `place`, but the total length stays a tensor, so that one plan serves them all. */
+static placing place_at_any_length(cf_import *node, int64_t batch, int64_t count) {
+    placing p = {.in_place = true, .capacity = extent_of(cf_input(node, PAST_KEY), 2)};
+    p.row_count = p.capacity;
+    p.ends = cf_add(per_sequence(node, LAST_POSITIONS, batch), cf_int(1));
+    cf_tensor *first_prompt = cf_equal(per_sequence(node, TOTAL_LENGTH, 1), cf_int(count));
+    cf_tensor *starts = cf_where(first_prompt, cf_int(0), cf_sub(p.ends, cf_int(count)));
+    p.rows = p.positions =
+        cf_checked_positions(cf_add(starts, cf_positions_along(node, count, 1, 2)), p.capacity);
+    return p;
+}
+
 /* A first prompt starts at 0, and is padded on the right; later tokens end at seqlens_k. */
 static placing place(cf_import *node, int64_t batch, int64_t count) {
     bool slides = cf_attr_flag(node, "sliding_window_cache", false),
          padded = cf_has_input(node, QUERY_LENGTHS);
-    placing p = {.total =
+    bool in_place = !slides && cf_output_takes_over(node, 1, PAST_KEY) &&
+                    cf_output_takes_over(node, 2, PAST_VALUE);
+    if (in_place && serves_every_length(node)) return place_at_any_length(node, batch, count);
+    placing p = {.in_place = in_place,
+                 .total =
                      cf_bounded(node, "total_sequence_length", cf_input_int(node, TOTAL_LENGTH, 0),
                                 slides && padded ? 0 : count)};
     p.first_prompt = p.total == count && !padded;
@@ -171,7 +198,9 @@ static cf_tensor *remember(cf_import *node, int which, cf_tensor *fresh, const p
     if (scale) fresh = cf_quantize(fresh, scale, zero, packs ? CF_U4 : cf_tensor_dtype(past));
     if (packs) fresh = cf_pack_codes(converted(fresh, CF_U8), 3, 16, 1, CF_U8);
     cf_tensor *cache =
-        extend_cache(node, past, fresh, p->rows, p->dropped ? p->row_count : p->capacity);
+        p->in_place && extent_of(past, 2) == p->capacity
+            ? cf_update_cache(past, 2, p->rows, fresh)
+            : extend_cache(node, past, fresh, p->rows, p->dropped ? p->row_count : p->capacity);
     cf_set_output(node, 1 + which, p->dropped ? evict(node, cache, p) : cache);
     cache = part_of(cache, 2, 0, p->row_count);
     if (packs) cache = cf_unpack_codes(cache, 3, 16, 1, width);

@@ -64,6 +64,7 @@ static cf_tensor *import_tensor_scatter(cf_import *node) {
     positions = cf_attr_choice(node, "mode", "linear circular")
                     ? cf_remainder(positions, cf_int(length))
                     : cf_checked_positions(positions, length);
+    if (cf_output_takes_over(node, 0, 0)) return cf_update_cache(cache, axis, positions, update);
     return cf_write_positions(cache, axis, positions, update);
 }
 

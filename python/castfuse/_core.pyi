@@ -65,6 +65,9 @@ def dlpack_code(capsule: object, /) -> int: ...
 def dlpack_set_code(capsule: object, code: int, /) -> None: ...
 
 class Session:
+    def _run_bound(
+        self, names: Any, feeds: Any, run_options: Any, arrays: dict[str, Any], /
+    ) -> list[Any]: ...
     def _open(
         self,
         device: DeviceHandle,

@@ -296,8 +296,13 @@ class InferenceSession(_core.Session):
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
-        """Run on the binding's inputs, and leave the outputs in it."""
-        iobinding._deliver(self.run(iobinding._targets, iobinding._feeds, run_options))
+        """Run on the binding's inputs, and leave the outputs in it.
+
+        A key-value cache that is bound as both an input and an output is updated in place.
+        """
+        targets = iobinding._targets
+        arrays = {name: target.numpy() for name, target in targets.items() if target}
+        iobinding._deliver(self._run_bound(targets, iobinding._feeds, run_options, arrays))
 
     def __getstate__(self) -> tuple[Any, ...]:
         options = self.get_session_options()

@@ -47,7 +47,7 @@ static PyObject *apply(const cf_function *function, cf_session *session, PyObjec
     PyObject *result = outputs ? NULL : PyErr_NoMemory();
     if (outputs) {
         long_call away = {0};
-        cf_run_options options = {sizeof options, NULL, poll_for_stop, &away, NULL};
+        cf_run_options options = {sizeof options, NULL, poll_for_stop, &away, NULL, NULL};
         begin_long_call(&away);
         cf_status status = function
                                ? cf_function_call_donating(function, inputs, takes_over, outputs)

@@ -106,6 +106,8 @@ int as_session(PyObject *object, void *session);
 /* As tensor_list, of a tuple that must have an entry for each of the session's inputs. */
 cf_tensor **input_list(const cf_session *session, PyObject *handles);
 PyObject *session_run(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+/* As run, with a dict of the arrays that outputs are bound to. One that is fed too is donated. */
+PyObject *session_run_bound(PyObject *self, PyObject *args);
 
 /* function.c: an "O&" converter from a function's handle. It borrows. */
 

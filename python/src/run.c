@@ -13,6 +13,7 @@ typedef struct run {
     cf_tensor **inputs, **outputs;
     bool *wanted;    /* NULL for every output. */
     PyObject *names; /* A tuple, when `wanted` is set. */
+    int *takes_over; /* NULL unless an input is donated. */
     long_call away;
 } run;
 
@@ -121,6 +122,48 @@ static bool choose_outputs(run *call, PyObject *names, bool *flags) {
     return true;
 }
 
+/* The input that is the very array in which an output is wanted, or -1. */
+static int input_at(const run *call, PyObject *target) {
+    cf_dtype dtype;
+    PyArrayObject *array = (PyArrayObject *)target;
+    if (!is_plain_array(target, &dtype) || dtype == CF_STRING || !PyArray_ISWRITEABLE(array) ||
+        PyArray_SIZE(array) == 0)
+        return -1;
+    for (size_t i = 0; i < call->owner->input_count; i++) {
+        cf_tensor *input = call->inputs[i];
+        const void *data;
+        if (!input || cf_tensor_is_sequence(input) || cf_tensor_dtype(input) != dtype ||
+            cf_data(input, &data) != CF_OK || data != PyArray_DATA(array))
+            continue;
+        cf_dims shape = cf_tensor_shape(input);
+        bool same = shape.count == PyArray_NDIM(array);
+        for (int axis = 0; same && axis < shape.count; axis++)
+            same = shape.at[axis] == PyArray_DIM(array, axis);
+        if (same) return (int)i;
+    }
+    return -1;
+}
+
+/* `targets` maps the names of some outputs to the arrays that they are bound to, or is NULL. */
+static bool find_donations(run *call, PyObject *targets) {
+    PyObject *name, *target;
+    for (Py_ssize_t at = 0; targets && PyDict_Next(targets, &at, &name, &target);) {
+        Py_ssize_t output = find_port(call, call->owner->output_index, name);
+        if (output < 0) return false;
+        int input = input_at(call, target);
+        for (size_t i = 0; call->takes_over && i < call->owner->output_count; i++)
+            if (call->takes_over[i] == input) input = -1;
+        if (input < 0) continue;
+        if (!call->takes_over) {
+            size_t bytes = call->owner->output_count * sizeof(int);
+            if (!(call->takes_over = PyMem_Malloc(bytes))) return PyErr_NoMemory() != NULL;
+            memset(call->takes_over, -1, bytes);
+        }
+        call->takes_over[output] = input;
+    }
+    return true;
+}
+
 /* In the layout that _profiling.py reads. */
 static void list_kernel(void *context, const cf_kernel_event *event) {
     FILE *kernels = ((long_call *)context)->kernels;
@@ -132,8 +175,12 @@ static void list_kernel(void *context, const cf_kernel_event *event) {
 
 static bool execute(run *call) {
     if (call->away.run_options && must_stop(&call->away)) return false;
-    cf_run_options options = {sizeof options, call->wanted, poll_for_stop, &call->away,
-                              call->away.kernels ? list_kernel : NULL};
+    cf_run_options options = {sizeof options,
+                              call->wanted,
+                              poll_for_stop,
+                              &call->away,
+                              call->away.kernels ? list_kernel : NULL,
+                              call->takes_over};
     begin_long_call(&call->away);
     cf_status status = cf_session_run(call->owner->session, call->inputs, call->outputs, &options);
     for (size_t i = 0; i < call->owner->output_count; i++)
@@ -191,11 +238,9 @@ static PyObject *collect_outputs(const run *call) {
     return list;
 }
 
-PyObject *session_run(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
-    PyObject *parsed[PARAMETER_COUNT] = {0};
+static PyObject *run_with(PyObject *self, PyObject *parsed[PARAMETER_COUNT], PyObject *targets) {
     run call = {.owner = (session_object *)self};
     if (!call.owner->session && !as_session(self, &call.owner->session)) return NULL;
-    if (!parse_arguments(args, count, keywords, parsed)) return NULL;
     if (parsed[RUN_OPTIONS] != Py_None) call.away.run_options = parsed[RUN_OPTIONS];
 
     /* A slot for each port, and then room for the flags of the outputs. */
@@ -210,14 +255,28 @@ PyObject *session_run(PyObject *self, PyObject *const *args, Py_ssize_t count, P
     call.outputs = slots + call.owner->input_count;
 
     bool ran = choose_outputs(&call, parsed[OUTPUT_NAMES], (bool *)(slots + ports)) &&
-               bind_feeds(&call, parsed[INPUT_FEED]) &&
+               bind_feeds(&call, parsed[INPUT_FEED]) && find_donations(&call, targets) &&
                (call.owner->profiled ? execute_profiled(&call) : execute(&call));
     PyObject *result = ran ? collect_outputs(&call) : NULL;
 
     for (size_t i = 0; i < ports; i++)
         cf_release(slots[i]);
     if (slots != inline_slots) PyMem_Free(slots);
+    PyMem_Free(call.takes_over);
     Py_XDECREF(call.names);
     settle_loans();
     return result;
+}
+
+PyObject *session_run(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    PyObject *parsed[PARAMETER_COUNT] = {0};
+    return parse_arguments(args, count, keywords, parsed) ? run_with(self, parsed, NULL) : NULL;
+}
+
+PyObject *session_run_bound(PyObject *self, PyObject *args) {
+    PyObject *parsed[PARAMETER_COUNT], *targets;
+    if (!PyArg_ParseTuple(args, "OOOO!", &parsed[OUTPUT_NAMES], &parsed[INPUT_FEED],
+                          &parsed[RUN_OPTIONS], &PyDict_Type, &targets))
+        return NULL;
+    return run_with(self, parsed, targets);
 }

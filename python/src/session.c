@@ -169,6 +169,7 @@ static void session_dealloc(PyObject *object) {
 }
 
 static PyMethodDef methods[] = {
+    {"_run_bound", session_run_bound, METH_VARARGS, NULL},
     {"_open", session_open, METH_VARARGS, NULL},
     {"_input_ports", session_inputs, METH_NOARGS, NULL},
     {"_output_ports", session_outputs, METH_NOARGS, NULL},

@@ -210,7 +210,7 @@ static cf_function *plan_for(cf_session *session, int64_t rows) {
     cf_tensor *inputs[] = {cf_zeros(device, CF_F32, CF_DIMS(rows, WIDTH)),
                            cf_zeros(device, CF_I64, CF_NO_DIMS)};
     cf_function *plan;
-    ck_assert_ok(cf_find_plan(session, inputs, NULL, &plan));
+    ck_assert_ok(cf_find_plan(session, inputs, &(cf_run_options)CF_RUN_OPTIONS_INIT, &plan));
     cf_scope_close(scope);
     return plan;
 }
@@ -227,6 +227,52 @@ static bool is_kept_past_other_shapes(cf_session *session, int64_t rows, int use
     cf_function_release(after);
     return kept;
 }
+
+START_TEST(one_plan_serves_a_donated_cache_at_every_length) {
+    enum { ROWS = 4 };
+    message graph = {0}, model = {0}, opset = {0};
+    message attend = node("GroupQueryAttention", "x x x k v last total", "y next_k next_v");
+    put_names(&attend, NODE_DOMAIN, "com.microsoft");
+    put(&graph, GRAPH_NODE, with_int(with_int(attend, "num_heads", 1), "kv_num_heads", 1));
+    static const char *const ports[] = {"x", "k", "v", "last", "total", "y", "next_k", "next_v"};
+    for (int i = 0; i < 8; i++)
+        put_port(&graph, i < 5 ? GRAPH_INPUT : GRAPH_OUTPUT, ports[i]);
+    put_names(&opset, OPSET_DOMAIN, "com.microsoft");
+    put_int(&opset, OPSET_VERSION, 1);
+    put(&model, MODEL_OPSET, opset);
+    put(&model, MODEL_GRAPH, graph);
+    cf_session *session = open_model(&model);
+    cf_device *device = cf_session_device(session);
+    cf_scope *scope = cf_scope_open();
+    float caches[2][ROWS] = {{0}};
+    cf_tensor *in[5], *out[3];
+    for (int i = 0; i < 2; i++)
+        in[1 + i] = cf_borrow(device, CF_F32, CF_DIMS(1, 1, ROWS, 1), caches[i], 0, NULL, NULL);
+    cf_run_options options = CF_RUN_OPTIONS_INIT;
+    options.takes_over = (const int[]){-1, 1, 2};
+    cf_function *plans[ROWS];
+    for (int32_t row = 0; row < ROWS; row++) {
+        in[0] = cf_from_data(device, CF_F32, CF_DIMS(1, 1, 1), &(float){row + 1});
+        in[3] = cf_from_data(device, CF_I32, CF_DIMS(1), &row);
+        in[4] = cf_from_data(device, CF_I32, CF_NO_DIMS, &(int32_t){row + 1});
+        ck_assert_ok(cf_session_run(session, in, out, &options));
+        ck_assert(out[1] == in[1] && caches[0][row] == row + 1 && caches[1][0] == 1);
+        ck_assert_ok(cf_find_plan(session, in, &options, &plans[row]));
+        ck_assert_ptr_eq(plans[row], plans[0]);
+    }
+    ck_assert_int_eq(cf_function_updated_input(plans[0], 2), 2);
+    ck_assert_int_eq(cf_session_record(session, in, out, &options), CF_ERR_ARGUMENT);
+    static const int refused[][3] = {{1, -1, -1}, {-1, 1, 1}, {-1, 5, -1}};
+    for (int i = 0; i < 3; i++) {
+        options.takes_over = refused[i];
+        ck_assert_int_eq(cf_session_run(session, in, out, &options), CF_ERR_ARGUMENT);
+    }
+    for (int row = 0; row < ROWS; row++)
+        cf_function_release(plans[row]);
+    cf_scope_close(scope);
+    cf_session_close(session);
+}
+END_TEST
 
 START_TEST(only_shapes_that_come_again_are_kept) {
     message bytes = planned_model();
@@ -352,6 +398,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, options_of_any_later_size_are_taken);
     tcase_add_test(tests, a_port_past_the_end_has_nothing_to_tell);
     tcase_add_test(tests, appending_leaves_each_shorter_sequence_as_it_was);
+    tcase_add_test(tests, one_plan_serves_a_donated_cache_at_every_length);
     tcase_add_test(tests, only_shapes_that_come_again_are_kept);
     tcase_add_test(tests, shape_arithmetic_and_constants_record_nothing);
     tcase_add_test(tests, a_recorded_model_keeps_its_weights_alive);
