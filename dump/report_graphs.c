@@ -1,6 +1,8 @@
 /* The report's "recorded" and "planned" nodes. */
 #include "core/numeral.h"
 #include "dump/reporter.h"
+#include "exec/matmul/blocks/formats.h"
+#include "exec/matmul/quantized.h"
 #include "graph/window.h"
 
 #include <inttypes.h>
@@ -54,6 +56,9 @@ static void write_detail(cf_writer *out, const cf_graph *graph, const cf_node *n
                  attrs[1], attrs[2], attrs[3]);
         if (node->mode)
             cf_write(out, node->mode == CF_ON_CHANNELS ? ", depthwise" : ", on windows");
+        if (node->op == CF_OP_MATMUL_BLOCKS)
+            cf_write(out, ", %s weights%s", cf_block_formats[attrs[4 + CF_BLOCKS_FORMAT]].name,
+                     attrs[4 + CF_BLOCKS_ON_BYTES] ? ", i8 activations" : "");
         break;
     case CF_OP_CONV:
     case CF_OP_CONV_INT:

@@ -339,9 +339,28 @@ static inline vec multiply_add_i64(vec a, vec b, vec sum) {
     return (vec)((vec_u64)a * (vec_u64)b + (vec_u64)sum);
 }
 
-/* The dot primitives add several products to each 32-bit lane of `sum`. This one adds two of i16.
- */
-static inline vec dot_pairs(vec a, vec b, vec sum) {
+SPECIALISED vec_i32 greater_i32(vec_i32 a, vec_i32 b) {
+#ifdef X86
+    return (vec_i32)X86(max_epi32)((native_int)a, (native_int)b);
+#else
+    return (vec_i32)choose(a > b, (vec_u32)a, (vec_u32)b);
+#endif
+}
+
+/* Has a sum computed at this point of an unrolled loop. Left to itself, gcc finishes one sum before
+ * it starts the next, and spills all that they share. */
+SPECIALISED void keep_in_order(vec *sum) {
+#if defined(__SSE2__)
+    __asm__ volatile("" : "+v"(*sum));
+#elif defined(__aarch64__)
+    __asm__ volatile("" : "+w"(*sum));
+#else
+    (void)sum;
+#endif
+}
+
+/* The sum of two products of i16 in each lane. */
+SPECIALISED vec_u32 multiply_pairs(vec a, vec b) {
 #if defined(X86)
     vec_u32 dot = (vec_u32)X86(madd_epi16)((native_int)a, (native_int)b);
 #elif defined(__aarch64__)
@@ -354,6 +373,13 @@ static inline vec dot_pairs(vec a, vec b, vec sum) {
     vec_i32 x = (vec_i32)((vec_u32)a << 16) >> 16, y = (vec_i32)((vec_u32)b << 16) >> 16;
     vec_u32 dot = (vec_u32)(x * y) + (vec_u32)(((vec_i32)a >> 16) * ((vec_i32)b >> 16));
 #endif
+    return dot;
+}
+
+/* The dot primitives add several products to each 32-bit lane of `sum`. This one adds two of i16.
+ */
+static inline vec dot_pairs(vec a, vec b, vec sum) {
+    vec_u32 dot = multiply_pairs(a, b);
 #ifdef X86
     /* Left to itself, gcc adds into the product's register, and then moves or spills every sum. */
     __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(dot));
@@ -375,6 +401,15 @@ static inline vec dot_bytes_emulated(vec a, vec b, vec sum) {
     sum = dot_pairs(spread_bytes(a, false, is_signed), spread_bytes(b, false, true), sum);
     return dot_pairs(spread_bytes(a, true, is_signed), spread_bytes(b, true, true), sum);
 }
+
+#ifdef X86
+#define VECTOR_DOTS_NARROW
+/* Two products of a's u8 and b's i8, whose sum must fit, added to each i16 of `sum`, which wraps.
+ */
+static inline vec dot_bytes_narrow(vec a, vec b, vec sum) {
+    return (vec)((vec_u16)sum + (vec_u16)X86(maddubs_epi16)((native_int)a, (native_int)b));
+}
+#endif
 
 #ifdef DOT_FEATURE
 /* As an intrinsic, it would need every function that inlines it to be built for the feature. */
@@ -423,6 +458,16 @@ static inline vec dot_bf16(vec a, vec b, vec sum) {
 #endif
 
 /* Shuffles */
+
+/* One byte of each lane, without its sign. */
+SPECIALISED vec_u32 byte_of(vec_u32 v, int byte) {
+#ifdef X86
+    static const uint32_t firsts[16] = {0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12};
+    const vec_u32 from = (vec_u32)load((const char *)firsts) + (0x80808000 + (uint32_t)byte);
+    if (byte == 1 || byte == 2) return (vec_u32)X86(shuffle_epi8)((native_int)v, (native_int)from);
+#endif
+    return v >> 8 * byte & 0xff;
+}
 
 /* Interleaves the low or the high halves of each 128 bits. */
 SPECIALISED vec zip(vec a, vec b, bool high) {

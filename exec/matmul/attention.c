@@ -126,7 +126,7 @@ static int64_t prepare_stage(cf_attention_plan *plan, stage *s, const cf_product
     int64_t stride = cf_line_stride(columns, CF_F32);
     s->stride = stride / (int64_t)sizeof(float);
     s->sums_at = reserve(plan, plan->rows * stride);
-    s->keeps_panels = plan->blocks > 1 && !product->bits && right->depth <= KEPT_BYTES / stride;
+    s->keeps_panels = plan->blocks > 1 && right->depth <= KEPT_BYTES / stride;
     if (s->keeps_panels) s->panels_at = reserve(plan, right->depth * stride + CF_MAX_PANEL_BYTES);
     cf_task_size size = {plan->rows, columns, {plan->rows, plan->rows}};
     return (int64_t)cf_product_fit(product, &size, context, s->blockings);

@@ -5,13 +5,13 @@
 enum { SWEEP_AHEAD_LINES = 16 };
 
 /* The parts of a thread's scratch memory. */
-enum { ROWS, OFFSETS, PANEL, WORDS, SCALES, ZEROS, LEFT, BAND, PARTS };
+enum { ROWS, OFFSETS, PANEL, LEFT, BAND, PARTS };
 _Static_assert((int)PARTS <= CF_MOST_SCRATCH_PARTS, "each part has an offset");
 
 typedef struct {
     const char **rows;
     int64_t *offsets;
-    char *panel, *coded[3], *left, *band;
+    char *panel, *left, *band;
 } workspace;
 
 /* Widened, the left operand has a line for each k if that is how it is stored. */
@@ -40,8 +40,6 @@ static void divide_scratch(const cf_product *product, const cf_task_size *size, 
     cf_add_part(blocking, ROWS, rows * (int64_t)sizeof(char *));
     cf_add_part(blocking, OFFSETS, cf_max64(blocking->slice, rows) * (int64_t)sizeof(int64_t));
     cf_add_part(blocking, PANEL, panel + CF_SPARE_BYTES);
-    for (int part = WORDS; part <= ZEROS; part++)
-        cf_add_part(blocking, part, product->bits ? panel / 4 + CF_SPARE_BYTES : 0);
     int64_t lines = is_column_major(&product->left.matrix) ? blocking->slice : rows;
     cf_add_part(blocking, LEFT,
                 product->windows || is_read_in_place(&product->left)
@@ -56,11 +54,8 @@ static void stage(const cf_product *product, const cf_tile *task, char *scratch)
 
 static workspace workspace_in(char *scratch, const uint32_t *parts) {
     return (workspace){(const char **)(scratch + parts[ROWS]),
-                       (int64_t *)(scratch + parts[OFFSETS]),
-                       scratch + parts[PANEL],
-                       {scratch + parts[WORDS], scratch + parts[SCALES], scratch + parts[ZEROS]},
-                       scratch + parts[LEFT],
-                       scratch + parts[BAND]};
+                       (int64_t *)(scratch + parts[OFFSETS]), scratch + parts[PANEL],
+                       scratch + parts[LEFT], scratch + parts[BAND]};
 }
 
 void cf_point_at_rows(const cf_matmul_operand *left, cf_patch patch, int64_t *offsets,
@@ -94,47 +89,13 @@ static const int64_t *address_left(const cf_product *product, cf_patch patch, co
     return w->offsets;
 }
 
-/* The patch of words, or of scales, that holds a patch of weights. */
-static cf_patch coarser(cf_patch patch, int64_t per_line) {
-    int64_t end = cf_ceil_div(patch.k + patch.depth, per_line);
-    patch.k = cf_quotient(patch.k, per_line);
-    patch.depth = end - patch.k;
-    return patch;
-}
-
-static cf_coded_panel coded_panel(const cf_product *product, cf_patch patch, const workspace *w) {
-    cf_patch blocks = coarser(patch, product->block_length);
-    return (cf_coded_panel){
-        .words = cf_wide_panel(&product->right, coarser(patch, 32 / product->bits), w->coded[0]),
-        .scales = cf_wide_panel(&product->scales, blocks, w->coded[1]),
-        .zeros = product->zeros.extent ? cf_wide_panel(&product->zeros, blocks, w->coded[2]) : NULL,
-        .bits = product->bits,
-        .block = product->block_length,
-        .left_in_block = (blocks.k + 1) * product->block_length - patch.k,
-        .depth = patch.depth};
-}
-
-static void stream_coded(const cf_product *product, cf_patch patch, cf_strip strip,
-                         const workspace *w) {
-    cf_coded_panel coded = coded_panel(product, patch, w);
-    strip.coded = &coded;
-    product->blocking->streaming->multiply(&strip);
-}
-
-static const char *right_panel(const cf_product *product, cf_patch patch, const workspace *w) {
-    if (!product->bits) return cf_wide_panel(&product->right, patch, w->panel);
-    cf_coded_panel coded = coded_panel(product, patch, w);
-    product->right.kernels->dequantize(w->panel, &coded);
-    return w->panel;
-}
-
 /* With one tile, nothing is read twice, so panels go from memory straight into registers. Returns
  * how many of the `left` columns from the patch's first it took. */
 static int64_t try_streaming(const cf_product *product, cf_patch patch, int64_t left,
                              cf_strip *strip) {
     const cf_microkernel *kernel = product->blocking->streaming;
     const int64_t width = product->right.width;
-    if (!kernel || product->bits || strip->rows > CF_TILE_ROWS || patch.count < width) return 0;
+    if (!kernel || strip->rows > CF_TILE_ROWS || patch.count < width) return 0;
     cf_lines stored = cf_stored_panel(&product->right, patch);
     if (stored.dtype != kernel->b) kernel = product->blocking->streaming_halved;
     if (!stored.data || !kernel || stored.dtype != kernel->b) return 0;
@@ -154,20 +115,15 @@ static int64_t try_streaming(const cf_product *product, cf_patch patch, int64_t 
 /* One panel over one slice. `next` is the slice of a panel that will come after it. */
 static void multiply_panel(const cf_product *product, cf_patch patch, cf_patch next,
                            cf_strip *strip, const workspace *w) {
-    if (product->bits && product->blocking->streaming) {
-        stream_coded(product, patch, *strip, w);
-        return;
-    }
     const int64_t end = patch.k + patch.depth, tiles = cf_strip_tiles(product, strip->rows);
     while (patch.k < end) {
         patch.depth = strip->depth = cf_min64(product->blocking->chunk, end - patch.k);
-        strip->b = (cf_lines){right_panel(product, patch, w), product->line_bytes, product->dtype};
+        strip->b = (cf_lines){cf_wide_panel(&product->right, patch, w->panel), product->line_bytes,
+                              product->dtype};
         patch.k += patch.depth;
         cf_patch coming = patch.k < end ? patch : next;
         coming.depth = cf_min64(product->blocking->chunk, product->left.depth - coming.k);
-        /* Dequantising does its own prefetching. */
-        if (!product->bits)
-            strip->ahead = cf_panel_ahead(&product->right, coming, tiles, strip->depth);
+        strip->ahead = cf_panel_ahead(&product->right, coming, tiles, strip->depth);
         product->blocking->kernel->multiply(strip);
         strip->a_offsets += strip->depth;
         strip->resume = true;

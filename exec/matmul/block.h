@@ -34,16 +34,11 @@ typedef struct {
     const cf_producer *producer;  /* While a band is staged, what computes it; or NULL. */
     const cf_microkernel *kernel; /* For a packed right operand. */
     int line_bytes;               /* Of a panel. */
-    /* With `bits` not 0, `right` holds words of quantised weights. */
-    int bits;
-    int64_t block_length;
-    cf_matmul_operand scales, zeros;
     /* Of a product of bytes. Zero points have a stride of 0 or 1, or no data. */
     bool on_bytes;
     cf_lines zero_points[2];
     cf_buffer *zero_point_weights[2];
     int64_t right_zero_count;
-    cf_axis axes[2][2]; /* For the operands that come with no walks. */
     /* cf_product_begin sets the rest. */
     const cf_blocking *blocking;
     uint32_t left_zero;    /* The first zero point, as the microkernel's operand would hold it. */

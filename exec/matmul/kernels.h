@@ -38,23 +38,11 @@ typedef struct {
     int64_t step, tile_step, tiles;
 } cf_ahead;
 
-/* Lines of a panel of block-quantised weights. Each starts with what holds the first k. */
-typedef struct {
-    const char *words;  /* 32 / bits elements to a lane, low bits first. */
-    const char *scales; /* f32, a line for each block. */
-    const char *zeros;  /* Likewise, or NULL for the middle of the range. */
-    int bits;
-    int64_t block, left_in_block; /* Multiples of 16. */
-    int64_t depth;
-} cf_coded_panel;
-
 /* These convert exactly. They round each line that they write up to whole vectors, with zeros. */
 typedef struct {
     void (*widen)(cf_target to, cf_lines from, int64_t lines, int64_t count);
     /* Writes `count` lines of `lines` elements, of a 32-bit dtype. */
     void (*transpose)(cf_target to, cf_lines from, int64_t lines, int64_t count);
-    /* Writes a panel of f32, with its depth rounded up to whole words. */
-    void (*dequantize)(char *to, const cf_coded_panel *from);
 } cf_widen_kernels;
 
 /* Sums wrap. Lines are `line_bytes` long, which is a number of whole vectors. */

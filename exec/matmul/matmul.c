@@ -147,6 +147,7 @@ static cf_status run_chain(job *j, int64_t nanoseconds, const cf_context *contex
 
 cf_status cf_matmul_run(const cf_matmul_plan *plan, const cf_matmul_call *product,
                         const cf_epilogue *epilogue, const cf_context *context) {
+    if (plan->blocks) return cf_blocks_run(plan->blocks, product, epilogue, context);
     const cf_schedule *s = plan->by_weights[product->a.weight != NULL][product->b.weight != NULL];
     if (cf_is_tiny_batch(product)) return cf_tiny_batch_run(product, epilogue, context);
     staged_rows staged[s->threads];

@@ -12,8 +12,6 @@ typedef enum {
     /* Lines in their stored dtype, straight from memory, for a single tile. The microkernel
      * prefetches the line `ahead.step` bytes past each one that it reads. */
     CF_LAYOUT_STORED,
-    /* Block-quantised weights of as many bits as the dtype has, also for a single tile. */
-    CF_LAYOUT_BLOCKS,
     /* A panel of i8 with four of k in each lane. A left operand of i16 holds unsigned bytes, with
      * each four in the order 0, 2, 1, 3. */
     CF_LAYOUT_VNNI,
@@ -46,7 +44,6 @@ typedef struct {
     /* Unless 0, a lone row in CF_LAYOUT_STORED takes CF_ROW_PANELS panels, this far apart. */
     int64_t panel_step;
     cf_ahead ahead;
-    const cf_coded_panel *coded; /* In place of b, for CF_LAYOUT_BLOCKS. */
 } cf_strip;
 
 typedef struct {

@@ -12,7 +12,6 @@ TILES(tiles_i64, multiply_add_i64, CF_I64, CF_I64, CF_LAYOUT_PANEL, WHOLE)
 TILES(stream_f32,  multiply_add_f32, CF_F32, CF_F32,  CF_LAYOUT_STORED, WHOLE)
 TILES(stream_f16,  multiply_add_f32, CF_F32, CF_F16,  CF_LAYOUT_STORED, WHOLE)
 TILES(stream_bf16, multiply_add_f32, CF_F32, CF_BF16, CF_LAYOUT_STORED, WHOLE)
-TILES(stream_u4,   multiply_add_f32, CF_F32, CF_U4,   CF_LAYOUT_BLOCKS, WHOLE)
 
 #ifdef DOT_FEATURE
 TILES(tiles_dot,      dot_bytes,          DOT_LEFT, CF_I8, CF_LAYOUT_VNNI, NARROWS)
@@ -55,7 +54,6 @@ static const cf_microkernel rows[] = {
     {CF_F32,   CF_F32,  CF_F32, CF_LAYOUT_STORED,   0,               WHOLE,   stream_f32},
     {CF_F32,   CF_F16,  CF_F32, CF_LAYOUT_STORED,   0,               WHOLE,   stream_f16},
     {CF_F32,   CF_BF16, CF_F32, CF_LAYOUT_STORED,   0,               WHOLE,   stream_bf16},
-    {CF_F32,   CF_U4,   CF_F32, CF_LAYOUT_BLOCKS,   0,               WHOLE,   stream_u4},
     {CF_F64,   CF_F64,  CF_F64, CF_LAYOUT_PANEL,    0,               WHOLE,   tiles_f64},
     {CF_I32,   CF_I32,  CF_I32, CF_LAYOUT_PANEL,    0,               WHOLE,   tiles_i32},
     {CF_I64,   CF_I64,  CF_I64, CF_LAYOUT_PANEL,    0,               WHOLE,   tiles_i64},

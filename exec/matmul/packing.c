@@ -2,6 +2,7 @@
 
 #include "core/memory.h"
 #include "core/residence.h"
+#include "exec/matmul/blocks/layout.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -40,7 +41,8 @@ static packing packing_of(const cf_matmul_operand *operand, cf_form kind, const 
                                      : kind == CF_FORM_PAIRS
                                          ? 4 * cf_pair_lines(operand->depth)
                                          : cf_dtypes[operand->packed_dtype].size * operand->depth,
-                     .by_k = outermost_stride(matrix->inner) > outermost_stride(matrix->outer)};
+                     .by_k = kind < CF_FORM_BLOCKS &&
+                             outermost_stride(matrix->inner) > outermost_stride(matrix->outer)};
 }
 
 int64_t cf_packed_bytes(const cf_matmul_operand *operand, cf_form kind) {
@@ -53,14 +55,20 @@ static char *packed_lines(const packing *job, cf_patch patch) {
            patch.k * job->operand->width * cf_dtypes[job->operand->packed_dtype].size;
 }
 
-/* Visits a range of whole panels, LINES_AT_ONCE lines of one at a time. */
+/* NULL unless the form is one of blocks. */
+static const cf_block_format *format_of(cf_form kind) {
+    return kind >= CF_FORM_BLOCKS ? &cf_block_formats[kind - CF_FORM_BLOCKS] : NULL;
+}
+
+/* Visits a range of whole panels, LINES_AT_ONCE lines or blocks of one at a time. */
 static void visit_lines(const packing *job, cf_patch range,
                         void (*visit)(const packing *, cf_patch)) {
     const int64_t width = job->operand->width;
+    const int64_t lines = LINES_AT_ONCE * (format_of(job->kind) ? format_of(job->kind)->bytes : 1);
     for (int64_t j = 0; j < range.count; j += width)
-        for (int64_t k = 0; k < range.depth; k += LINES_AT_ONCE)
+        for (int64_t k = 0; k < range.depth; k += lines)
             visit(job, (cf_patch){range.entry, range.outer + j, cf_min64(width, range.count - j),
-                                  range.k + k, cf_min64(LINES_AT_ONCE, range.depth - k)});
+                                  range.k + k, cf_min64(lines, range.depth - k)});
 }
 
 static void pair_lines(const cf_matmul_operand *operand, cf_patch patch, char *to) {
@@ -82,6 +90,10 @@ static void halve_lines(const cf_matmul_operand *operand, cf_patch patch, char *
 }
 
 static void pack_lines(const packing *job, cf_patch patch) {
+    if (format_of(job->kind)) {
+        cf_interleave_blocks(format_of(job->kind), job->operand, patch, packed_lines(job, patch));
+        return;
+    }
     (job->kind == CF_FORM_VNNI    ? cf_read_vnni
      : job->kind == CF_FORM_PAIRS ? pair_lines
      : is_halved(job->operand)    ? halve_lines
@@ -158,7 +170,7 @@ void cf_pack(const cf_matmul_operand *operand, cf_form kind, char *packed,
     }
     const cf_buffer *weight = operand->matrix.weight;
     cf_buffer_drop_pages(weight, weight->data, weight->bytes);
-    if (kind != CF_FORM_PANELS)
+    if (kind == CF_FORM_VNNI || kind == CF_FORM_PAIRS)
         cf_parallel(threads, cf_batch_entries(operand) * job.columns / operand->width, finish_panel,
                     &job);
 }
@@ -188,6 +200,10 @@ void cf_unpack_column(const cf_matmul_operand *operand, cf_form kind, const char
     const packing job = packing_of(operand, kind, packed);
     const int64_t j = part.outer % operand->width;
     const char *from = packed_lines(&job, (cf_patch){.outer = part.outer - j});
+    if (format_of(kind)) {
+        cf_extract_blocks(format_of(kind), from, operand->width, j, part.k, part.depth, to);
+        return;
+    }
     for (int64_t k = part.k; k < part.k + part.depth;
          k++, to += cf_dtypes[operand->matrix.dtype].size)
         unpack_element(&job, from, k, j, to);
@@ -207,6 +223,12 @@ static void unpack_lines(const packing *job, cf_patch patch) {
 }
 
 void cf_unpack(const cf_matmul_operand *operand, cf_form kind, const char *packed) {
+    if (format_of(kind)) {
+        for (int64_t j = 0; j < operand->extent; j++)
+            cf_unpack_column(operand, kind, packed, (cf_patch){0, j, 1, 0, operand->depth},
+                             (char *)operand->matrix.data + j * operand->depth);
+        return;
+    }
     packing job = packing_of(operand, kind, packed);
     for (int64_t entry = 0; entry < cf_batch_entries(operand); entry++)
         visit_lines(&job, (cf_patch){entry, 0, operand->extent, 0, operand->depth}, unpack_lines);

@@ -20,31 +20,6 @@ enum {
     SWEPT_LINES = 16,
 };
 
-/* A contiguous [n, length] part of block-quantised weights. */
-static cf_matmul_operand coded_operand(const cf_matrix *stored, cf_axis axes[2], int64_t n,
-                                       int64_t length, cf_dtype wide, cf_isa isa) {
-    axes[0] = (cf_axis){n, length};
-    axes[1] = (cf_axis){length, 1};
-    cf_matrix matrix = {.data = stored->data,
-                        .dtype = wide == CF_I32 ? CF_I32 : stored->dtype,
-                        .outer = {n > 1, &axes[0]},
-                        .inner = {length > 1, &axes[1]},
-                        .weight = stored->weight};
-    return cf_matmul_operand_of(&matrix, n, length, wide, isa);
-}
-
-static void init_blocks(cf_product *product, const cf_matmul_call *matmul, cf_isa isa) {
-    product->bits = (int)matmul->attrs.at[CF_BLOCKS_BITS];
-    product->block_length = matmul->attrs.at[CF_BLOCKS_LENGTH];
-    int64_t n = matmul->n, blocks = cf_ceil_div(matmul->k, product->block_length);
-    int64_t words = blocks * product->block_length * product->bits / 32;
-    cf_axis(*axes)[2] = product->axes;
-    product->right = coded_operand(&matmul->b, axes[0], n, words, CF_I32, isa);
-    product->scales = coded_operand(&matmul->extras[0], axes[1], n, blocks, CF_F32, isa);
-    if (matmul->extras[1].data)
-        product->zeros = coded_operand(&matmul->extras[1], axes[1], n, blocks, CF_F32, isa);
-}
-
 static void init_zero_points(cf_product *product, const cf_matmul_call *matmul) {
     product->right_zero_count = matmul->attrs.at[CF_ZEROS_B_STEP] ? matmul->batch * matmul->n : 1;
     for (int i = 0; i < 2; i++) {
@@ -101,21 +76,18 @@ void cf_product_init(cf_product *product, const cf_matmul_call *matmul, bool swa
                             .mode = matmul->mode,
                             .windows = matmul->mode ? cf_windows_of(matmul->attrs) : NULL,
                             .on_bytes = is_of_bytes(matmul)};
-    if (matmul->op == CF_OP_MATMUL_BLOCKS) init_blocks(product, matmul, isa);
     if (matmul->op == CF_OP_MATMUL_INT) init_zero_points(product, matmul);
     /* A convolution reads each weight many times, and would only have to widen it. */
     product->right.may_halve =
         !product->windows && product->dtype == CF_F32 && product->right.matrix.dtype == CF_F32;
     product->kernel = choose_microkernel(product, true, context);
     bool in_twos = product->mode == CF_ON_CHANNELS && product->on_bytes;
-    if (product->kernel->narrows && !product->bits && !in_twos)
-        product->right.width = narrow_width(&product->right);
+    if (product->kernel->narrows && !in_twos) product->right.width = narrow_width(&product->right);
     product->line_bytes = product->right.width * cf_dtypes[product->dtype].size;
 }
 
 static void visit_stored_weights(const cf_product *product, void (*visit)(cf_buffer *, cf_pin)) {
-    const cf_matmul_operand *operands[] = {&product->left, &product->right, &product->scales,
-                                           &product->zeros};
+    const cf_matmul_operand *operands[] = {&product->left, &product->right};
     for (size_t i = 0; i < CF_COUNT(operands); i++)
         if (operands[i]->matrix.weight && !operands[i]->packed)
             visit(operands[i]->matrix.weight, CF_PIN_PRODUCT);
@@ -130,10 +102,6 @@ cf_status cf_product_begin(cf_product *product, const cf_blocking blockings[2],
                    : layout == CF_LAYOUT_PAIRS ? CF_FORM_PAIRS
                                                : CF_FORM_PANELS;
     CF_TRY(cf_use_packed_weights(&product->right, form, context));
-    if (product->bits) {
-        CF_TRY(cf_use_packed_weights(&product->scales, form, context));
-        CF_TRY(cf_use_packed_weights(&product->zeros, form, context));
-    }
     product->blocking = &blockings[product->right.packed != NULL];
     visit_stored_weights(product, cf_buffer_pin);
     if (product->on_bytes) cf_read_zero_points(product);
@@ -143,12 +111,10 @@ cf_status cf_product_begin(cf_product *product, const cf_blocking blockings[2],
 void cf_product_end(const cf_product *product) { visit_stored_weights(product, cf_buffer_unpin); }
 
 static const cf_microkernel *choose_streaming(const cf_product *product, cf_dtype stored,
-                                              int64_t rows, const cf_context *context) {
+                                              const cf_context *context) {
     const cf_dtype sum = product->dtype;
     if (product->line_bytes < cf_panel_bytes(context->isa)) return NULL;
-    if (!product->bits) return cf_find_microkernel(context, stored, sum, CF_LAYOUT_STORED);
-    cf_dtype codes = product->bits == 2 ? CF_U2 : product->bits == 4 ? CF_U4 : CF_U8;
-    return rows <= CF_TILE_ROWS ? cf_find_microkernel(context, codes, sum, CF_LAYOUT_BLOCKS) : NULL;
+    return cf_find_microkernel(context, stored, sum, CF_LAYOUT_STORED);
 }
 
 static const cf_block_method *method_for(cf_panel_layout layout) {
@@ -179,11 +145,8 @@ static void size_steps(const cf_product *product, int64_t task_rows, bool packed
     int64_t chunk_bytes = task_rows > FEW_ROWS ? LONG_CHUNK_BYTES : SHORT_CHUNK_BYTES;
     if (product->on_bytes) {
         slice = cf_min64(LONGEST_SLICE_OF_BYTES, cf_quotient(LEFT_BYTES_OF_BYTES, max_rows * size));
-    } else if (product->bits && blocking->streaming) { /* A chunk is then a whole slice. */
-        chunk_bytes = LONG_CHUNK_BYTES;
-        slice = cf_min64(slice, chunk_bytes / CF_MAX_PANEL_BYTES);
-    } else if (task_rows <= FEW_ROWS && !packed && !product->bits &&
-               cf_walk_step(right->matrix.outer) == 1 && right->extent > 4 * right->width) {
+    } else if (task_rows <= FEW_ROWS && !packed && cf_walk_step(right->matrix.outer) == 1 &&
+               right->extent > 4 * right->width) {
         /* The matrix comes from memory, which is fast only in the order that it is stored in. */
         slice = max_rows <= CF_TILE_ROWS ? SWEPT_LINES : 2 * SWEPT_LINES;
     }
@@ -201,11 +164,9 @@ size_t cf_product_fit(const cf_product *product, const cf_task_size *size,
         *blocking = (cf_blocking){
             .method = method_for(kernel->layout),
             .kernel = kernel,
-            .streaming =
-                choose_streaming(product, product->right.matrix.dtype, size->rows, context),
-            .streaming_halved = product->right.may_halve
-                                    ? choose_streaming(product, CF_BF16, size->rows, context)
-                                    : NULL,
+            .streaming = choose_streaming(product, product->right.matrix.dtype, context),
+            .streaming_halved =
+                product->right.may_halve ? choose_streaming(product, CF_BF16, context) : NULL,
             .max_rows = (int32_t)size->block_rows[packed]};
         size_steps(product, size->rows, packed, blocking);
         blocking->method->divide_scratch(product, size, packed, blocking);

@@ -166,7 +166,7 @@ static cf_task_size size_tasks(const cf_schedule *s, const cf_product *product) 
     /* A panel that has to be widened first is better shared by many rows. */
     bool as_packed = product->mode == CF_ON_CHANNELS ||
                      product->kernel->layout != CF_LAYOUT_PANEL ||
-                     (product->right.matrix.dtype == product->dtype && !product->bits);
+                     product->right.matrix.dtype == product->dtype;
     size.block_rows[true] = as_packed ? cf_min64(rows, fitting) : size.block_rows[false];
     return size;
 }
@@ -185,7 +185,7 @@ static int64_t longest_leg(const cf_matmul_call *matmul, const cf_blocking block
 static int64_t sums_stride(const cf_schedule *s, const cf_product *product, int64_t cols) {
     const int64_t bytes = s->cols.extent * cf_dtypes[product->dtype].size;
     bool dense = s->cols.parts == 1 && product->kernel->narrows && s->rows.extent > CF_BLOCK_ROWS &&
-                 !product->bits && bytes % CF_CACHE_LINE == 0 && bytes % CF_MAX_PANEL_BYTES;
+                 bytes % CF_CACHE_LINE == 0 && bytes % CF_MAX_PANEL_BYTES;
     return dense || product->kernel->layout == CF_LAYOUT_PLANES
                ? bytes
                : cf_line_stride(cols, product->dtype);
@@ -229,6 +229,9 @@ const cf_matmul_plan *cf_matmul_prepare(const cf_matmul_call *product, const cf_
                                         cf_arena *arena, size_t *scratch_bytes) {
     cf_matmul_plan *plan = CF_NEW(arena, cf_matmul_plan, 1);
     if (!plan) return NULL;
+    if (product->op == CF_OP_MATMUL_BLOCKS)
+        return (plan->blocks = cf_blocks_prepare(product, context, arena, scratch_bytes)) ? plan
+                                                                                          : NULL;
     plan->nanoseconds = cf_matmul_nanoseconds(product);
     if (product->producer) plan->nanoseconds += cf_matmul_nanoseconds(product->producer);
     if (cf_is_tiny_batch(product)) {

@@ -2,6 +2,7 @@
 #ifndef CF_EXEC_MATMUL_SCHEDULE_H
 #define CF_EXEC_MATMUL_SCHEDULE_H
 
+#include "exec/matmul/blocks/blocks.h"
 #include "exec/matmul/producer.h"
 
 /* An extent, cut at multiples of `unit` into `parts` that are as equal as can be. */
@@ -35,6 +36,7 @@ typedef struct {
 struct cf_matmul_plan {
     const cf_schedule *by_weights[2][2];
     int64_t nanoseconds;
+    const cf_blocks_plan *blocks; /* In place of the rest, for MATMUL_BLOCKS. */
 };
 
 #endif

@@ -15,9 +15,7 @@ typedef struct {
     bool alone; /* It is the only tile of its strip, and the panel comes from memory. */
 } tile_form;
 
-SPECIALISED bool streams(tile_form form) {
-    return form.alone || form.layout == CF_LAYOUT_STORED || form.layout == CF_LAYOUT_BLOCKS;
-}
+SPECIALISED bool streams(tile_form form) { return form.alone || form.layout == CF_LAYOUT_STORED; }
 
 /* The others have no load to spare, and small panels. */
 SPECIALISED bool looks_ahead(tile_form form) {
@@ -88,25 +86,6 @@ SPECIALISED void add_panel(tile_form form, tile_sums sums, const char *const *a,
     } while (++offset != end);
 }
 
-SPECIALISED void add_coded_panel(tile_form form, tile_sums sums, const char *const *a,
-                                 const cf_strip *strip, bool has_zeros) {
-    const int bits = form.b == CF_U2 ? 2 : form.b == CF_U4 ? 4 : 8, per_word = 32 / bits;
-    cf_coded_panel from = *strip->coded;
-    vec_u32 shift = {0};
-    for (int64_t k = 0; k < from.depth; k++) {
-        vec line[PANEL_VECTORS];
-        UNROLLED for (int j = 0; j < PANEL_VECTORS; j++) {
-            vec_u32 word = (vec_u32)load(from.words + j * VECTOR_BYTES);
-            line[j] = dequantized(bits, word >> shift, &from, has_zeros, j * VECTOR_BYTES);
-        }
-        add_line(form, sums, a, strip->a_offsets[k], line);
-        shift += bits;
-        if ((k + 1) % per_word) continue;
-        shift = (vec_u32){0};
-        next_words(&from, per_word, has_zeros);
-    }
-}
-
 SPECIALISED void multiply_tile(tile_form form, const cf_strip *strip, int64_t row, uintptr_t ahead,
                                int64_t ahead_step) {
     static const char zeros[PANEL_BYTES];
@@ -123,12 +102,7 @@ SPECIALISED void multiply_tile(tile_form form, const cf_strip *strip, int64_t ro
         }
     }
 
-    if (form.layout != CF_LAYOUT_BLOCKS)
-        add_panel(form, sums, a, strip, ahead, ahead_step);
-    else if (strip->coded->zeros)
-        add_coded_panel(form, sums, a, strip, true);
-    else
-        add_coded_panel(form, sums, a, strip, false);
+    add_panel(form, sums, a, strip, ahead, ahead_step);
 
     UNROLLED for (int i = 0; i < form.rows; i++) {
         UNROLLED for (int j = 0; j < form.vectors; j++) {

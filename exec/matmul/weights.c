@@ -139,6 +139,7 @@ static cf_status note_use(const view *v, bool *repeated) {
     bool granted = false;
     if (!*repeated) CF_TRY(take_share(weight, v->parts, &granted));
     if (!granted) return CF_OK;
+    *repeated = v->key.kind >= CF_FORM_BLOCKS;
     cf_buffer *mark = cf_buffer_new(NULL, 1);
     return mark && cf_buffer_add_derived(weight, &key, v->key_bytes, mark) ? CF_OK : CF_ERR_MEMORY;
 }

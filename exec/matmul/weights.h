@@ -10,7 +10,9 @@ typedef enum {
     /* Of i8: a panel has a line for every four of k, and then a line of column sums. */
     CF_FORM_VNNI,
     /* Of bf16: a line for every two of k, and then one whose first byte says if any is tiny. */
-    CF_FORM_PAIRS
+    CF_FORM_PAIRS,
+    /* Plus a cf_format_id. Of u8 rows of GGUF's blocks, as blocks/layout.h says. */
+    CF_FORM_BLOCKS
 } cf_form;
 
 /* What the VNNI layout adds to a value, to bring it into the range of i8. */
@@ -25,6 +27,7 @@ void cf_read_vnni(const cf_matmul_operand *right, cf_patch patch, char *to);
 
 /* Sets operand->packed if the operand is a weight that has been used before. The first use reads it
  * where it lies: packing costs several uses' time, and a model that runs once would never gain.
+ * (GGUF's blocks are packed at once, since any use has to interleave them.)
  * The packed form then replaces the weight (core/residence.h), so an operand that is left unpacked
  * has to be pinned. */
 cf_status cf_use_packed_weights(cf_matmul_operand *operand, cf_form form,

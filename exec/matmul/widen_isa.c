@@ -194,33 +194,4 @@ static void transpose(cf_target to, cf_lines from, int64_t lines, int64_t count)
     }
 }
 
-SPECIALISED void dequantize_bits(int bits, bool has_zeros, char *restrict to, cf_coded_panel from) {
-    const int per_word = 32 / bits;
-    for (int64_t k = 0; k < from.depth; k += per_word) {
-        for (int at = 0; at < PANEL_BYTES; at += VECTOR_BYTES) {
-            vec_u32 word = (vec_u32)load(from.words + at);
-            UNROLLED for (int i = 0; i < per_word; i++) {
-                store(to + (k + i) * PANEL_BYTES + at,
-                      dequantized(bits, word >> i * bits, &from, has_zeros, at));
-            }
-        }
-        next_words(&from, per_word, has_zeros);
-    }
-}
-
-SPECIALISED void dequantize_panel(int bits, char *to, const cf_coded_panel *from) {
-    if (from->zeros)
-        dequantize_bits(bits, true, to, *from);
-    else
-        dequantize_bits(bits, false, to, *from);
-}
-
-static void dequantize(char *to, const cf_coded_panel *from) {
-    switch (from->bits) {
-    case 2: dequantize_panel(2, to, from); break;
-    case 4: dequantize_panel(4, to, from); break;
-    default: dequantize_panel(8, to, from); break;
-    }
-}
-
-const cf_widen_kernels CF_ISA_NAME(cf_widening) = {widen, transpose, dequantize};
+const cf_widen_kernels CF_ISA_NAME(cf_widening) = {widen, transpose};

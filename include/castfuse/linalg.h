@@ -27,6 +27,34 @@ CF_API cf_tensor *cf_matmul_integer(cf_tensor *a, cf_tensor *a_zero, cf_tensor *
 CF_API cf_tensor *cf_matmul_blocks(cf_tensor *a, cf_tensor *packed, cf_tensor *scales,
                                    cf_tensor *zeros, int bits, int64_t block);
 
+/** The same, with `activations` as in cf_matmul_packed. CF_I8 needs a `block` that is a multiple of
+ *  32. */
+CF_API cf_tensor *cf_matmul_blocks_with(cf_tensor *a, cf_tensor *packed, cf_tensor *scales,
+                                        cf_tensor *zeros, int bits, int64_t block,
+                                        cf_dtype activations);
+
+/** a[..., k] times the transpose of n x k weights that stay in GGUF's blocks. `bytes` is u8 with a
+ *  row of blocks for each of n, as a file holds them. `format` is q4_0, q4_1, q5_0, q5_1, q8_0,
+ * q4_k, q5_k or q6_k, and any other is CF_ERR_UNSUPPORTED. The result has a's dtype, a float of 32
+ * bits or fewer.
+ *
+ *  With `activations` CF_F32, it has the bits of the product with cf_dequantize_packed's weights.
+ *  With CF_I8, each 32 elements of a row of `a` are first rounded to 8 bits and a scale, which is
+ *  faster. Any other dtype is CF_ERR_ARGUMENT. */
+CF_API cf_tensor *cf_matmul_packed(cf_tensor *a, cf_tensor *bytes, const char *format,
+                                   cf_dtype activations);
+
+/** The rows of such weights that the integers `indices` name, as f32 [indices..., k]: an embedding
+ *  lookup. It takes every format of cf_dequantize_packed, and indices as cf_select does. */
+CF_API cf_tensor *cf_select_packed(cf_tensor *bytes, cf_tensor *indices, const char *format);
+
+/** The name of the format that GGUF gives this number, or NULL unless cf_matmul_packed takes it. */
+CF_API const char *cf_packed_format_name(int gguf_type);
+
+/** The values and the bytes in a block of one of those formats; or CF_ERR_UNSUPPORTED. Either
+ *  pointer may be NULL. */
+CF_API cf_status cf_packed_format_size(const char *format, int64_t *length, int64_t *bytes);
+
 /** Multiplies each row of x by the matrices that it chooses, as a mixture of experts does, and
  * reads no other matrix. `groups` is integers of [rows, choices], and one that is negative or names
  * no matrix is CF_ERR_VALUE when it is evaluated. x is floats of [rows, k], or of [rows, choices,

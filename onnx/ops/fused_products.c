@@ -96,7 +96,12 @@ static cf_tensor *regrouped_weights(cf_import *node, cf_quantized w, int bits, i
                       w.zero ? cf_select(w.zero, 1, blocks) : cf_int(1 << (bits - 1))));
 }
 
-/* accuracy_level allows the activations to be rounded, and exact ones meet every level. */
+/* accuracy_level allows the activations to be rounded, and 4 allows bytes. Exact ones meet every
+ * level. */
+static cf_dtype nbits_activations(cf_import *node, int64_t block) {
+    return cf_attr_int(node, "accuracy_level", 0) == 4 && block % 32 == 0 ? CF_I8 : CF_F32;
+}
+
 static cf_tensor *import_matmul_nbits(cf_import *node) {
     int64_t k = count_attr(node, "K", 1), n = count_attr(node, "N", 1);
     int64_t block = count_attr(node, "block_size", 1);
@@ -122,7 +127,8 @@ static cf_tensor *import_matmul_nbits(cf_import *node) {
         cf_has_input(node, 4)
             ? cf_matmul(wide,
                         regrouped_weights(node, (cf_quantized){packed, scales, zeros}, bits, k))
-            : cf_matmul_blocks(wide, packed, scales, zeros, bits, block);
+            : cf_matmul_blocks_with(wide, packed, scales, zeros, bits, block,
+                                    nbits_activations(node, block));
     return cast_like(plus_optional(y, cf_input(node, 5)), a);
 }
 

@@ -4,19 +4,15 @@
  *
  * where a block is cut into equal parts, and a format has only some of those terms. Every tensor
  * here has a row for each block. */
+#include "exec/matmul/blocks/formats.h"
 #include "ops/composite.h"
 
 #include <math.h>
 #include <string.h>
 
-/* From the byte `at`, runs of `run` bytes: each gives its lowest fields first, then the next. */
-typedef struct {
-    int at, bits, run;
-} planes;
-
 /* A list of small numbers. */
 typedef struct {
-    planes low, high;
+    cf_planes low, high;
     int zero;                              /* Is taken off each. SIGNED for bytes with a sign. */
     float (*level)(int code);              /* Or else what each stands for. */
     cf_tensor *(*read)(cf_tensor *blocks); /* For a layout that is not one of planes. */
@@ -35,7 +31,7 @@ typedef struct {
     numbers part_scales; /* And then, with an offset, those of the parts. */
 } block_format;
 
-static cf_tensor *read_planes(cf_tensor *blocks, planes from, int count) {
+static cf_tensor *read_planes(cf_tensor *blocks, cf_planes from, int count) {
     int bytes = count * from.bits / 8;
     cf_tensor *runs =
         split_axis(part_of(blocks, 1, from.at, bytes), 1, CF_DIMS(bytes / from.run, 1, from.run));
@@ -50,7 +46,7 @@ static cf_tensor *with_high_bits(cf_tensor *low, int bits, cf_tensor *high) {
  * The rest have their high bits above those, and their low bits in the last four bytes. */
 static cf_tensor *read_sixes(cf_tensor *blocks) {
     cf_tensor *first = split_axis(part_of(blocks, 1, 4, 8), 1, CF_DIMS(2, 4));
-    cf_tensor *low = split_axis(read_planes(blocks, (planes){12, 4, 4}, 8), 1, CF_DIMS(2, 4));
+    cf_tensor *low = split_axis(read_planes(blocks, (cf_planes){12, 4, 4}, 8), 1, CF_DIMS(2, 4));
     cf_tensor *second = with_high_bits(low, 4, cf_shift_right(first, cf_int(6)));
     return merge_axes(joined(cf_bitwise_and(first, cf_int(63)), second, 2), 1, 3);
 }
@@ -101,21 +97,13 @@ static float e4m3_level(int code) {
     1, { .zero = 0 }
 
 // clang-format off
-static const block_format formats[] = {
+static const block_format other_formats[] = {
     /* name, length, bytes, scale and its place, offset, codes, parts and their scales */
     {"q1_0",   128,  18, CF_F16,    0,  0, LEVELS(2, 1, 1, sign_level),         WHOLE},
     {"q2_0",    64,  18, CF_F16,    0,  0, PLAIN({2, 2, 1},   {0},          1), WHOLE},
-    {"q4_0",    32,  18, CF_F16,    0,  0, PLAIN({2, 4, 16},  {0},          8), WHOLE},
-    {"q4_1",    32,  20, CF_F16,    0,  1, PLAIN({4, 4, 16},  {0},          0), WHOLE},
-    {"q5_0",    32,  22, CF_F16,    0,  0, PLAIN({6, 4, 16},  {2, 1, 1},   16), WHOLE},
-    {"q5_1",    32,  24, CF_F16,    0,  1, PLAIN({8, 4, 16},  {4, 1, 1},    0), WHOLE},
-    {"q8_0",    32,  34, CF_F16,    0,  0, PLAIN({2, 8, 1},   {0},     SIGNED), WHOLE},
     {"q8_1",    32,  36, CF_F16,    0,  0, PLAIN({4, 8, 1},   {0},     SIGNED), WHOLE},
     {"q2_k",   256,  84, CF_F16,   80, -1, PLAIN({16, 2, 32}, {0},          0), 16, PLAIN({0, 4, 16}, {0}, 0)},
     {"q3_k",   256, 110, CF_F16,  108,  0, PLAIN({32, 2, 32}, {0, 1, 32},   4), 16, PLAIN({96, 4, 8}, {104, 2, 4}, 32)},
-    {"q4_k",   256, 144, CF_F16,    0, -1, PLAIN({16, 4, 32}, {0},          0),  8, {.read = read_sixes}},
-    {"q5_k",   256, 176, CF_F16,    0, -1, PLAIN({48, 4, 32}, {16, 1, 32},  0),  8, {.read = read_sixes}},
-    {"q6_k",   256, 210, CF_F16,  208,  0, PLAIN({0, 4, 64}, {128, 2, 32}, 32), 16, PLAIN({192, 8, 1}, {0}, SIGNED)},
     {"q8_k",   256, 292, CF_F32,    0,  0, PLAIN({4, 8, 1},   {0},     SIGNED), WHOLE},
     {"iq4_nl",  32,  18, CF_F16,    0,  0, LEVELS(2, 4, 16, uneven_level),      WHOLE},
     {"iq4_xs", 256, 136, CF_F16,    0,  0, LEVELS(8, 4, 16, uneven_level),       8, PLAIN({4, 4, 1}, {2, 2, 1}, 32)},
@@ -125,6 +113,36 @@ static const block_format formats[] = {
     {"nvfp4",   64,  36, CF_BOOL,   0,  0, LEVELS(4, 4, 8, f4_level),            4, LEVELS(0, 8, 1, e4m3_level)},
 };
 // clang-format on
+
+/* One of the formats that products take. */
+static block_format describe(const cf_block_format *f) {
+    block_format format = {f->name,
+                           f->length,
+                           f->bytes,
+                           CF_F16,
+                           f->scale_at,
+                           0,
+                           PLAIN(f->low, f->high, f->is_signed ? SIGNED : f->zero),
+                           WHOLE};
+    if (f->scaling == CF_SCALED_OFFSET) format.offset_sign = 1;
+    if (f->scaling == CF_SCALED_SIXES) {
+        format.offset_sign = -1;
+        format.parts = 8;
+        format.part_scales.read = read_sixes;
+    } else if (f->scaling == CF_SCALED_BYTES) {
+        format.parts = 16;
+        format.part_scales = (numbers){.low = {f->scale_at - 16, 8, 1}, .zero = SIGNED};
+    }
+    return format;
+}
+
+/* It has no name if there is none. */
+static block_format find_format(const char *name) {
+    if (cf_gguf_format(name)) return describe(cf_gguf_format(name));
+    for (size_t i = 0; name && i < CF_COUNT(other_formats); i++)
+        if (strcmp(other_formats[i].name, name) == 0) return other_formats[i];
+    return (block_format){0};
+}
 
 /* As f32; NULL if the format has no such list. */
 static cf_tensor *read_numbers(cf_tensor *blocks, const numbers *list, int count) {
@@ -174,19 +192,18 @@ static cf_tensor *dequantize(cf_tensor *bytes, const char *format) {
     if (bytes->dtype != CF_U8)
         return cf_poison(CF_ERR_DTYPE, "%s: the bytes must be u8, not %s", name,
                          cf_describe(bytes).text);
-    for (const block_format *f = formats; format && f < formats + CF_COUNT(formats); f++) {
-        if (strcmp(f->name, format) != 0) continue;
-        if (extent_of(bytes, -1) % f->bytes)
-            return cf_poison(CF_ERR_SHAPE, "%s: the rows of %s are not whole blocks of %d bytes",
-                             name, cf_describe(bytes).text, f->bytes);
-        dim_list shape = {0};
-        append_all(&shape, extents_of(bytes, 0, rank_of(bytes) - 1));
-        append(&shape, cf_product_of(CF_DIMS(extent_of(bytes, -1) / f->bytes, f->length)));
-        cf_tensor *blocks = cf_reshape(bytes, CF_DIMS(bytes->size / f->bytes, f->bytes));
-        return cf_reshape(decode(blocks, f), as_dims(&shape));
-    }
-    return cf_poison(CF_ERR_UNSUPPORTED, "%s: the format '%.200s' is not implemented", name,
-                     format ? format : "");
+    const block_format f = find_format(format);
+    if (!f.name)
+        return cf_poison(CF_ERR_UNSUPPORTED, "%s: the format '%.200s' is not implemented", name,
+                         format ? format : "");
+    if (extent_of(bytes, -1) % f.bytes)
+        return cf_poison(CF_ERR_SHAPE, "%s: the rows of %s are not whole blocks of %d bytes", name,
+                         cf_describe(bytes).text, f.bytes);
+    dim_list shape = {0};
+    append_all(&shape, extents_of(bytes, 0, rank_of(bytes) - 1));
+    append(&shape, cf_product_of(CF_DIMS(extent_of(bytes, -1) / f.bytes, f.length)));
+    cf_tensor *blocks = cf_reshape(bytes, CF_DIMS(bytes->size / f.bytes, f.bytes));
+    return cf_reshape(decode(blocks, &f), as_dims(&shape));
 }
 
 cf_tensor *cf_dequantize_packed(cf_tensor *bytes, const char *format) {

@@ -1,8 +1,6 @@
-/* Matrix products: plain, of quantised integers, and with weights in blocks. */
+/* Matrix products: plain, and of quantised integers. */
 #include "exec/matmul/quantized.h"
 #include "ops/linalg/product.h"
-
-#include <inttypes.h>
 
 /* How NumPy's rules pair two operands. */
 typedef struct {
@@ -130,56 +128,4 @@ cf_tensor *cf_matmul_integer(cf_tensor *a, cf_tensor *a_zero, cf_tensor *b, cf_t
                                                   .attrs = cf_dims_of(attrs, CF_COUNT(attrs)),
                                                   .in = in,
                                                   .input_count = CF_COUNT(in)}));
-}
-
-static bool fits_f32(cf_dtype dtype) { return cf_is_float(dtype) && cf_dtype_holds(CF_F32, dtype); }
-
-static cf_status check_blocks(cf_tensor *const in[4], int bits, int64_t block) {
-    const cf_tensor *a = in[0], *packed = in[1], *scales = in[2], *zeros = in[3];
-    if (bits != 2 && bits != 4 && bits != 8)
-        return cf_fail(CF_ERR_ARGUMENT, "matmul_blocks: bits must be 2, 4 or 8, not %d", bits);
-    if (block <= 0 || block % CF_BLOCK_MULTIPLE || block > INT32_MAX)
-        return cf_fail(CF_ERR_ARGUMENT,
-                       "matmul_blocks: a block must be a multiple of %d below 2^31, not %" PRId64,
-                       CF_BLOCK_MULTIPLE, block);
-    if (!fits_f32(a->dtype) || !fits_f32(scales->dtype) || packed->dtype != CF_U8 ||
-        (zeros && zeros->dtype != CF_U8 && !fits_f32(zeros->dtype)))
-        return cf_fail(CF_ERR_DTYPE, "matmul_blocks: the weights must be u8, a and the scales "
-                                     "floats of up to 32 bits, and the zeros either");
-    if (a->shape.count == 0) return cf_fail(CF_ERR_SHAPE, "matmul_blocks: a scalar is no matrix");
-    int64_t blocks = cf_ceil_div(extent_at(a->shape, 1), block);
-    int64_t shape[] = {extent_at(packed->shape, 3), blocks, block * bits / 8};
-    for (int i = 1; i < 4; i++) {
-        cf_dims want = cf_dims_of(shape, i == 1 ? 3 : 2);
-        if (in[i] && !cf_dims_equal(in[i]->shape, want))
-            return cf_fail(CF_ERR_SHAPE, "matmul_blocks: beside %s, %s should be %s",
-                           cf_describe(a).text, cf_describe(in[i]).text,
-                           cf_describe_shape(in[i]->dtype, want).text);
-    }
-    return CF_OK;
-}
-
-cf_tensor *cf_matmul_blocks(cf_tensor *a, cf_tensor *packed, cf_tensor *scales, cf_tensor *zeros,
-                            int bits, int64_t block) {
-    cf_tensor *in[] = {a, packed, scales, zeros};
-    cf_tensor *failed = cf_unusable_of("matmul_blocks", in, 3, 4);
-    if (failed) return failed;
-    if (check_blocks(in, bits, block) != CF_OK) return cf_poison_last();
-    int64_t n = packed->shape.at[0], k = extent_at(a->shape, 1);
-    cf_extents shape = {0};
-    cf_extents_add_all(&shape, a->shape.at, a->shape.count - 1);
-    cf_extents_add(&shape, n);
-    if (a->size == 0 || n == 0)
-        return cf_empty_product(in, CF_COUNT(in), a->dtype, cf_extents_dims(&shape));
-    cf_scope *scope = cf_scope_open();
-    in[0] = cf_as(a, CF_F32);
-    int64_t attrs[] = {
-        1, a->size / k, n, k, [4 + CF_BLOCKS_BITS] = bits, [4 + CF_BLOCKS_LENGTH] = block};
-    cf_tensor *product = cf_record(&(cf_recipe){.op = CF_OP_MATMUL_BLOCKS,
-                                                .dtype = CF_F32,
-                                                .shape = cf_extents_dims(&shape),
-                                                .attrs = cf_dims_of(attrs, CF_COUNT(attrs)),
-                                                .in = in,
-                                                .input_count = zeros ? 4 : 3});
-    return cf_scope_return(scope, cf_as(product, a->dtype));
 }

@@ -1,4 +1,5 @@
 /* A mixture of experts: choosing them, and products that read only the chosen ones. */
+#include "exec/matmul/blocks/formats.h"
 #include "exec/matmul/quantized.h"
 #include "ops/composite.h"
 #include "ops/linalg/product.h"
@@ -115,7 +116,8 @@ static cf_status check_stacks(const grouping *g, int bits, int64_t block) {
 cf_tensor *cf_grouped_matmul_blocks(cf_tensor *x, cf_tensor *groups, cf_tensor *packed,
                                     cf_tensor *scales, cf_tensor *zeros, cf_tensor *bias, int bits,
                                     int64_t block) {
-    const int64_t attrs[] = {[CF_BLOCKS_BITS] = bits, [CF_BLOCKS_LENGTH] = block};
+    const int64_t attrs[CF_BLOCKS_ATTRS] = {
+        [CF_BLOCKS_FORMAT] = cf_format_of_bits(bits, zeros != NULL), [CF_BLOCKS_LENGTH] = block};
     grouping g = {
         x, groups, bias, {packed, scales, zeros}, true, cf_dims_of(attrs, CF_COUNT(attrs))};
     cf_composite op = cf_composite_begin();

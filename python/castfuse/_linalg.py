@@ -32,8 +32,8 @@ __all__ = [
     "Quantized", "attention", "attention_scores", "average_pool", "conv", "conv_integer",
     "conv_quantized", "conv_transpose", "dequantize", "dequantize_packed", "det", "dft", "einsum",
     "grouped_matmul", "grouped_matmul_blocks", "inverse", "lp_pool", "matmul", "matmul_blocks",
-    "matmul_integer", "max_pool", "max_pool_with_indices", "pack_codes", "quantize",
-    "quantize_dynamic", "requantize", "unpack_codes",
+    "matmul_integer", "matmul_packed", "max_pool", "max_pool_with_indices", "pack_codes",
+    "quantize", "quantize_dynamic", "requantize", "select_packed", "unpack_codes",
 ]  # fmt: skip
 
 PerAxis: TypeAlias = int | Sequence[int]
@@ -102,13 +102,33 @@ def matmul_blocks(
     *,
     bits: int,
     block: int,
+    activations: DTypeLike = np.float32,
 ) -> Tensor:
     """Return `a` times the transpose of n x k weights, (q - zero) * scale, that stay packed.
 
     `packed` is uint8 [n, blocks, block * bits / 8], low bits first. `scales` and `zeros` are
-    [n, blocks]; with no `zeros`, each is the middle of the range.
+    [n, blocks]; with no `zeros`, each is the middle of the range. `activations` is as in
+    `matmul_packed`, and int8 needs a `block` that is a multiple of 32.
     """
-    return record("matmul_blocks", [a, packed, scales, zeros], bits, block)
+    operands = [a, packed, scales, zeros]
+    return record("matmul_blocks_with", operands, bits, block, dtype_code(activations))
+
+
+def matmul_packed(
+    a: Operand, blocks: Operand, format: str, *, activations: DTypeLike = np.float32
+) -> Tensor:
+    """Return `a` times the transpose of n x k weights that stay in GGUF's blocks, such as "q4_k".
+
+    `blocks` is uint8, with a row for each of n. With float32 `activations`, the result has the bits
+    of the product with `dequantize_packed`'s weights. With int8, each 32 elements of a row of `a`
+    are first rounded to 8 bits and a scale, which is faster.
+    """
+    return record("matmul_packed", [a, blocks], format, dtype_code(activations))
+
+
+def select_packed(blocks: Operand, indices: Operand, format: str) -> Tensor:
+    """Return the float32 rows that `indices` name, of weights in GGUF's blocks."""
+    return record("select_packed", [blocks, indices], format)
 
 
 def grouped_matmul(

@@ -2,6 +2,7 @@
 #include "core/cpu.h"
 #include "core/dtype.h"
 #include "core/memory.h"
+#include "exec/matmul/blocks/formats.h"
 #include "exec/matmul/matmul.h"
 #include "exec/matmul/quantized.h"
 #include "tests/support/suite.h"
@@ -439,7 +440,8 @@ START_TEST(blocks_equal_their_dequantised_weights) {
                 without_walks(&codes),
                 CF_OP_MATMUL_BLOCKS,
                 {without_walks(&scales), zero_kind ? without_walks(&zeros) : (cf_matrix){0}},
-                CF_DIMS([CF_BLOCKS_BITS] = bits, [CF_BLOCKS_LENGTH] = block),
+                CF_DIMS([CF_BLOCKS_FORMAT] = cf_format_of_bits(bits, zero_kind),
+                        [CF_BLOCKS_LENGTH] = block, [CF_BLOCKS_ON_BYTES] = false),
                 .mode = CF_ON_MATRICES},
             &a, &b, _i);
         for (size_t which = 0; which < CF_COUNT(all); which++)
