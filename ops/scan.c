@@ -13,6 +13,9 @@ static const char name[] = "scan";
 
 enum { MOST_VALUES = 1 << 24 };
 
+/* Inlined, such a function's locals would be on the stack for each loop of a nest. */
+#define APART __attribute__((noinline))
+
 typedef struct {
     cf_device *device;
     cf_scan_spec spec;
@@ -34,7 +37,7 @@ static cf_status check_tensor(const loop *self, const char *what, size_t index, 
     return CF_OK;
 }
 
-static cf_status check_inputs(const loop *self) {
+static APART cf_status check_inputs(const loop *self) {
     const cf_scan_spec *spec = &self->spec;
     if (!self->device || !spec->body || (self->input_count && !self->inputs))
         return cf_fail(CF_ERR_ARGUMENT, "%s: the device, the body or the inputs are NULL", name);
@@ -55,7 +58,7 @@ static cf_status check_inputs(const loop *self) {
     return CF_OK;
 }
 
-static cf_status check_outputs(loop *self) {
+static APART cf_status check_outputs(loop *self) {
     while (self->output_count > self->spec.carried && !self->given[self->output_count - 1])
         self->output_count--;
     for (size_t i = 0; i < self->output_count; i++) {
@@ -178,16 +181,7 @@ static cf_tensor *result_of(const loop *self, cf_tensor *node, size_t index) {
                                   .input_count = 1});
 }
 
-static cf_status record_loop(loop *self) {
-    CF_TRY(check_inputs(self));
-    self->arguments = CF_NEW(&self->arena, cf_tensor *, self->input_count);
-    self->given = CF_NEW(&self->arena, cf_tensor *, self->output_count);
-    self->results = CF_NEW(&self->arena, cf_tensor *, self->output_count);
-    if (!self->arguments || !self->given || !self->results) return CF_ERR_MEMORY;
-    /* The body may set labels of its own. */
-    const cf_text *label = cf_scope_current_label();
-    CF_TRY(record_body(self));
-    if (label != cf_scope_current_label()) cf_scope_label(label ? label->chars : NULL);
+static APART cf_status record_results(loop *self) {
     cf_tensor *node = NULL;
     if (self->spec.count > 0 && !runs_once(self)) {
         cf_snapshot body;
@@ -199,6 +193,19 @@ static cf_status record_loop(loop *self) {
     for (size_t i = 0; i < self->output_count; i++)
         CF_TRY(cf_tensor_status(self->results[i] = result_of(self, node, i)));
     return CF_OK;
+}
+
+static cf_status record_loop(loop *self) {
+    CF_TRY(check_inputs(self));
+    self->arguments = CF_NEW(&self->arena, cf_tensor *, self->input_count);
+    self->given = CF_NEW(&self->arena, cf_tensor *, self->output_count);
+    self->results = CF_NEW(&self->arena, cf_tensor *, self->output_count);
+    if (!self->arguments || !self->given || !self->results) return CF_ERR_MEMORY;
+    /* The body may set labels of its own. */
+    const cf_text *label = cf_scope_current_label();
+    CF_TRY(record_body(self));
+    if (label != cf_scope_current_label()) cf_scope_label(label ? label->chars : NULL);
+    return record_results(self);
 }
 
 static cf_status read_spec(loop *self, const cf_scan_spec *given, cf_tensor **outputs) {
