@@ -4,6 +4,7 @@
 
 int cli_run(int argc, char **argv);
 int cli_dump(int argc, char **argv);
+int cli_profile(int argc, char **argv);
 int cli_drift(int argc, char **argv);
 int cli_bench(int argc, char **argv);
 

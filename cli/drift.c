@@ -64,6 +64,6 @@ static int examine(const cli_model *model, const void *values) {
 
 int cli_drift(int argc, char **argv) {
     drift_flags flags = {CF_DRIFT_OPTIONS_INIT, NULL, CLI_UNSET, CLI_UNSET, CLI_UNSET};
-    const cli_inspector inspector = {&help, {"Drift", options, &flags}, examine, true};
+    const cli_inspector inspector = {&help, {"Drift", options, &flags}, examine, true, NULL};
     return cli_inspect(argc, argv, &inspector);
 }

@@ -2,7 +2,7 @@
 #ifndef CF_CLI_INSPECT_H
 #define CF_CLI_INSPECT_H
 
-#include "cli/model.h"
+#include "cli/feeds.h"
 
 typedef struct {
     const cli_help *help;
@@ -10,6 +10,8 @@ typedef struct {
     /* Gets the values of `options`, and returns the exit status. */
     int (*inspect)(const cli_model *model, const void *values);
     bool needs_exact; /* The precision is exact, whatever the flag or the environment asks for. */
+    cli_feed_flags
+        *feeds; /* If not NULL, it gets the flags of the inputs, to feed another model. */
 } cli_inspector;
 
 /* Parses the arguments, opens and feeds the model, and inspects it. Returns the exit status. */

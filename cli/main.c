@@ -12,6 +12,7 @@ static const struct {
 } commands[] = {
     {"run", cli_run, "Run an ONNX model, and save its outputs or check them"},
     {"dump", cli_dump, "Show what became of each cast, and why each kernel ends where it does"},
+    {"profile", cli_profile, "Show where the time of a run goes, and what to do about it"},
     {"drift", cli_drift, "Find the nodes at which half precision overflows or loses accuracy"},
     {"bench", cli_bench, "Time models, and compare them with a baseline or with each other"},
 };

@@ -21,18 +21,18 @@ enum { MOST_FOLDER_DUMPS = 1000 };
 
 typedef struct {
     const char *name;
-    cf_renderer *render;
-    const char *ending; /* Of its file in CASTFUSE_DUMP's folder; NULL if it cannot go there. */
-    bool needs_profile;
+    cf_renderer *render; /* NULL if there is nothing to show without a profile. */
+    const char *ending;  /* Of its file in CASTFUSE_DUMP's folder; NULL if it cannot go there. */
+    bool shows_profile;  /* All of it, and not only a time for each kernel. */
 } format;
 
 static const format formats[] = {
     {"text", cf_render_text, "txt", false},
     {"json", cf_render_json, "json", false},
-    {"trace", cf_render_trace, NULL, true},
+    {"trace", NULL, NULL, true},
     {"dot", cf_render_dot, "dot", false},
     {"svg", cf_render_svg, "svg", false},
-    {"html", cf_render_html, "html", false},
+    {"html", cf_render_html, "html", true},
     {0},
 };
 
@@ -51,7 +51,7 @@ cf_status cf_dump_read_options(const cf_dump_options *given, cf_dump_options *op
         return cf_fail(CF_ERR_ARGUMENT, "dump: the options do not start from CF_DUMP_OPTIONS_INIT");
     const format *chosen = format_named(options->format);
     if (!chosen) return CF_ERR_ARGUMENT;
-    if (chosen->needs_profile && !(options->profile_seconds > 0))
+    if (!chosen->render && !(options->profile_seconds > 0))
         options->profile_seconds = DEFAULT_PROFILE_SECONDS;
     return CF_OK;
 }
@@ -65,8 +65,8 @@ static cf_status render(const json_t *report, const format *as, const cf_dump_op
     return *text || status != CF_OK ? status : cf_fail(CF_ERR_MEMORY, "dump: out of memory");
 }
 
-cf_status cf_dump_program(const cf_program *program, const cf_frame *frame,
-                          const cf_dump_options *options, char **text) {
+static cf_status dump_plan(const cf_program *program, const cf_frame *frame,
+                           const cf_dump_options *options, char **text) {
     bool profiles = options->profile_seconds > 0;
     double *seconds =
         profiles ? cf_calloc((size_t)program->plan->step_count + 1, sizeof *seconds) : NULL;
@@ -75,13 +75,53 @@ cf_status cf_dump_program(const cf_program *program, const cf_frame *frame,
     json_t *report = NULL;
     cf_watch outer = cf_watch_swap((cf_watch){options->cancelled, options->context});
     cf_status status =
-        profiles ? cf_profile(program, frame, options->profile_seconds, seconds) : CF_OK;
+        profiles ? cf_time_steps(program, *frame, options->profile_seconds, seconds) : CF_OK;
     if (status == CF_OK) status = cf_report_new(program, frame, seconds, options, &report);
     if (status == CF_OK) status = render(report, format_named(options->format), options, text);
     cf_watch_swap(outer);
     cf_float_mode_leave(saved);
     json_decref(report);
     cf_free(seconds);
+    return status;
+}
+
+typedef struct {
+    const cf_program *program;
+    cf_frame frame;
+} bound_program;
+
+static cf_status run_bound(void *argument) {
+    const bound_program *bound = argument;
+    return cf_program_run(bound->program, &bound->frame);
+}
+
+static cf_status dump_with_times(bound_program bound, const cf_dump_options *options, char **text) {
+    const format *as = format_named(options->format);
+    if (!as->render || (as->shows_profile && bound.program->plan->step_count))
+        return cf_profile_as_dump(run_bound, &bound, options, text);
+    return dump_plan(bound.program, &bound.frame, options, text);
+}
+
+cf_status cf_dump_program(const cf_program *program, const cf_frame *frame,
+                          const cf_dump_options *options, char **text) {
+    if (!(options->profile_seconds > 0)) return dump_plan(program, frame, options, text);
+    const cf_graph *graph = program->plan->recorded;
+    cf_arena arena = {0};
+    cf_buffer **buffers = CF_NEW(&arena, cf_buffer *, graph->output_count);
+    void **outputs = CF_NEW(&arena, void *, graph->output_count);
+    bool ready = buffers && outputs;
+    for (int i = 0; ready && i < graph->output_count; i++) {
+        buffers[i] =
+            cf_buffer_new(frame->device, (size_t)cf_node_bytes(&graph->nodes[graph->outputs[i]]));
+        ready = buffers[i] != NULL;
+        if (ready) outputs[i] = buffers[i]->data;
+    }
+    bound_program bound = {program, *frame};
+    bound.frame.outputs = outputs;
+    cf_status status = ready ? dump_with_times(bound, options, text) : CF_ERR_MEMORY;
+    for (int i = 0; buffers && i < graph->output_count; i++)
+        cf_buffer_release(buffers[i]);
+    cf_arena_free(&arena);
     return status;
 }
 

@@ -18,7 +18,10 @@ cf_status cf_dump_program(const cf_program *program, const cf_frame *frame,
 cf_status cf_dump_to_folder(const cf_program *program, const cf_frame *frame);
 
 /* The median time of each step, over runs that take about `budget` seconds in all. */
-cf_status cf_profile(const cf_program *program, const cf_frame *frame, double budget,
-                     double *seconds);
+cf_status cf_time_steps(const cf_program *program, cf_frame frame, double budget, double *seconds);
+
+/* cf_profile in the html or the trace format, with plans that are dumped as `options` say. */
+cf_status cf_profile_as_dump(cf_status (*run)(void *argument), void *argument,
+                             const cf_dump_options *options, char **text);
 
 #endif

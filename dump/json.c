@@ -1,8 +1,6 @@
-/* The two formats that are JSON: the report itself, and kernel times in Chrome's trace format. */
-#include "core/integers.h"
+/* The JSON format, which is the report itself. */
 #include "dump/report.h"
 
-#include <math.h>
 #include <string.h>
 
 static int append(const char *bytes, size_t size, void *out) {
@@ -39,36 +37,5 @@ cf_status cf_render_json(const json_t *report, const cf_dump_options *options, c
             cf_write_json(out, value);
     }
     cf_write(out, "\n}\n");
-    return CF_OK;
-}
-
-static void write_microseconds(cf_writer *out, const char *key, long long nanoseconds) {
-    cf_write(out, ", \"%s\": %lld.%03lld", key, nanoseconds / 1000, nanoseconds % 1000);
-}
-
-/* The median times, end to end. */
-cf_status cf_render_trace(const json_t *report, const cf_dump_options *options, cf_writer *out) {
-    static const char *const details[] = {"executor", "names",         "ops", "bytes",
-                                          "flops",    "gb_per_second", "why"};
-    (void)options;
-    const json_t *kernels = json_object_get(report, "kernels");
-    long long start = 0;
-    cf_write(out, "{\"displayTimeUnit\": \"ns\", \"traceEvents\": [");
-    for (size_t i = 0; i < json_array_size(kernels); i++) {
-        const json_t *kernel = json_array_get(kernels, i);
-        long long duration = llround(cf_member_number(kernel, "seconds") * 1e9);
-        cf_write(out, "%s\n{\"ph\": \"X\", \"pid\": 1, \"tid\": 1, \"cat\": \"%s\", \"name\": ",
-                 i ? "," : "", cf_member_text(kernel, "kind"));
-        cf_write_json(out, json_object_get(kernel, "name"));
-        write_microseconds(out, "ts", start);
-        write_microseconds(out, "dur", duration);
-        for (size_t d = 0; d < CF_COUNT(details); d++) {
-            cf_write(out, "%s\"%s\": ", d ? ", " : ", \"args\": {", details[d]);
-            cf_write_json(out, json_object_get(kernel, details[d]));
-        }
-        cf_write(out, "}}");
-        start += duration;
-    }
-    cf_write(out, "\n]}\n");
     return CF_OK;
 }

@@ -124,15 +124,15 @@ cf_status cf_report_new(const cf_program *program, const cf_frame *frame, const 
 }
 
 /* Entries are in the order of their ids. */
-const json_t *cf_report_find(const json_t *report, const char *list, const json_t *id) {
+const json_t *cf_report_entry(const json_t *report, const char *list, json_int_t id) {
     const json_t *entries = json_object_get(report, list);
-    size_t low = 0, high = json_is_integer(id) ? json_array_size(entries) : 0;
+    size_t low = 0, high = json_array_size(entries);
     while (low < high) {
         size_t middle = low + (high - low) / 2;
         const json_t *entry = json_array_get(entries, middle);
         json_int_t found = json_integer_value(json_object_get(entry, "id"));
-        if (found == json_integer_value(id)) return entry;
-        if (found < json_integer_value(id))
+        if (found == id) return entry;
+        if (found < id)
             low = middle + 1;
         else
             high = middle;

@@ -31,12 +31,19 @@ static inline const json_t *cf_last_of(const json_t *array) {
 
 /* The entry of "recorded", "planned", "casts" or "kernels" whose "id" this is. NULL if `node` in
  * the options left it out. */
-const json_t *cf_report_find(const json_t *report, const char *list, const json_t *id);
+const json_t *cf_report_entry(const json_t *report, const char *list, json_int_t id);
+
+static inline const json_t *cf_report_find(const json_t *report, const char *list,
+                                           const json_t *id) {
+    return json_is_integer(id) ? cf_report_entry(report, list, json_integer_value(id)) : NULL;
+}
 
 /* Writes one format. A failure of `out` need not be returned. */
 typedef cf_status cf_renderer(const json_t *report, const cf_dump_options *options, cf_writer *out);
-cf_renderer cf_render_text, cf_render_json, cf_render_trace, cf_render_dot, cf_render_svg,
-    cf_render_html;
+cf_renderer cf_render_text, cf_render_json, cf_render_dot, cf_render_svg, cf_render_html;
+
+/* The HTML page of an array of reports, and of their profile or NULL. */
+cf_status cf_write_page(const json_t *reports, const json_t *profile, cf_writer *out);
 
 /* In ASCII and with no "<", so that no name can steer a terminal or end a script element. */
 void cf_write_json(cf_writer *out, const json_t *value);

@@ -5,6 +5,7 @@
 #include "core/observer.h"
 #include "exec/iterate.h"
 #include "exec/team.h"
+#include "exec/tracer.h"
 
 #include <string.h>
 
@@ -68,6 +69,14 @@ void cf_program_free(cf_program *program) {
     *program = (cf_program){0};
 }
 
+static _Thread_local cf_tracer *current_tracer;
+
+cf_tracer *cf_tracer_swap(cf_tracer *tracer) {
+    cf_tracer *before = current_tracer;
+    current_tracer = tracer;
+    return before;
+}
+
 /* Tells the observer of a step that has just ended, by the labels of its nodes. */
 static void report_step(cf_observer observer, const cf_run *run, int index, int64_t start) {
     enum { MOST_NAMES = 32 };
@@ -125,12 +134,15 @@ cf_status cf_program_run_steps(const cf_program *program, const cf_frame *frame,
     cf_run_pin_constants(&run);
     cf_observer observer = cf_current_observer();
     cf_status status = CF_OK;
+    cf_tracer *tracer = frame->names_faults ? NULL : current_tracer;
+    const int number = tracer ? tracer->plan_starts(tracer, program, frame) : 0;
     const bool timed = frame->seconds || observer.kernel_ran;
     for (int s = 0, next; s < plan->step_count && status == CF_OK; s = next) {
-        int64_t start = timed ? cf_nanoseconds() : 0;
+        int64_t start = timed || tracer ? cf_nanoseconds() : 0;
         *failed_step = s;
         status = cf_step_run(&run, s);
         next = s + 1 + cf_steps_beside(program, s);
+        if (tracer) tracer->steps_ran(tracer, number, plan, s, next, start);
         if (timed) report_steps(observer, &run, s, next, start);
         if (status == CF_OK && next < plan->step_count) status = cf_check_cancelled();
     }

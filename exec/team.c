@@ -110,6 +110,11 @@ void cf_team_settle(int64_t saved, int64_t now) {
     caller.credit = 0;
 }
 
+void cf_team_resume(void) {
+    caller.alone_until = 0;
+    caller.doublings = 0;
+}
+
 /* libgomp's threads do not survive fork, and the child would wait for them for ever. A hard pause
  * hangs under LLVM's runtime. */
 static void retire_threads(void) {

@@ -20,4 +20,7 @@ bool cf_team_run(int wanted, int64_t now, cf_region_fn *work, void *shared);
 /* Reports the nanoseconds that a region saved over the calling thread alone, or lost. */
 void cf_team_settle(int64_t saved, int64_t now);
 
+/* Gives the team another chance at once, if stalls have made the calling thread work alone. */
+void cf_team_resume(void);
+
 #endif

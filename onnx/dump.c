@@ -33,13 +33,14 @@ static void note_host_casts(request *self, const cf_recorder *recorder) {
 }
 
 static void note_earlier_plans(request *self, const cf_recorder *recorder) {
-    char remark[256] = "this model is recorded at each run";
+    char remark[300] = "this model is recorded at each run";
     size_t used = strlen(remark);
     if (recorder->evaluations)
         snprintf(
             remark + used, sizeof remark - used,
             ", and this is the last plan alone; plans that ran before it for a shape, a branch "
-            "or a loop's iteration, and are neither shown nor counted: %zu",
+            "or a loop's iteration, and are neither shown nor counted: %zu; `castfuse profile` "
+            "covers them all",
             recorder->evaluations);
     add_note(self, remark);
 }

@@ -7,12 +7,11 @@ const DISRUPTIVE = /[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]/g
 
 const byId = (id) => document.getElementById(id);
 const indexed = (entries) => new Map(entries.map((entry) => [entry.id, entry]));
-const report = JSON.parse(byId("report").textContent);
-const picture = JSON.parse(byId("picture").textContent);
-const nodes = { recorded: indexed(report.recorded), planned: indexed(report.planned) };
-const casts = indexed(report.casts), kernels = indexed(report.kernels);
-const widened = new Set(report.dropped_roundings);
-const targets = []; // What can be found and clicked: every box and every kernel.
+const plans = JSON.parse(byId("plans").textContent);
+const profile = JSON.parse(byId("profile").textContent); // Or null. profile.js shows it.
+for (const plan of plans) plan.kernels = indexed(plan.report.kernels);
+let report, picture, nodes, casts, kernels, widened; // Of the plan that is shown.
+let targets; // What can be found and clicked: every box and every kernel.
 
 // Words
 
@@ -145,17 +144,21 @@ function drawEdges(side) {
   for (const box of boxes) addShape(canvas, "circle", { cx: box.x, cy: box.y, r: 3.5 });
 }
 
+// A kernel's heading wraps, so the rows move when the width changes.
+const resizing = new ResizeObserver((changes) => changes.forEach(({ target }) => drawEdges(target.id)));
+
 function drawSide(side) {
   const pane = byId(side);
   let cluster;
+  pane.replaceChildren();
   for (const box of picture[side]) {
     const kernel = kernels.get(box.kernel);
     if (kernel && !kernel.element) cluster = addKernel(pane, kernel);
     kernel?.boxes.push(box);
     addBox(kernel ? cluster : pane, side, box);
   }
-  // A kernel's heading wraps, so the rows move when the width changes.
-  new ResizeObserver(() => drawEdges(side)).observe(pane, { box: "border-box" });
+  resizing.unobserve(pane);
+  resizing.observe(pane, { box: "border-box" });
 }
 
 // The reason
@@ -175,10 +178,9 @@ function explainNode(panel, node) {
 }
 
 function explainKernel(panel, kernel) {
-  add(panel, "h3", "", `Kernel ${kernel.name}`);
+  add(panel, "h3", "", `Kernel ${kernel.row?.name ?? kernel.name}`);
   add(panel, "p", "", `${kernelTitle(kernel)}, ${kernel.executor}`);
-  for (const [key, unit] of [["gflop_per_second", "GFLOP/s"], ["gb_per_second", "GB/s"]])
-    if (key in kernel) add(panel, "p", "", scaled(kernel[key], Infinity, [unit]));
+  if (kernel.row) explainSpeed(panel, kernel);
   add(panel, "p", "", `Ops: ${kernel.ops.join(", ")}`);
   add(add(panel, "p"), "b", "", `It ends here because ${kernel.why}`);
   for (const loop of kernel.loops) {
@@ -219,6 +221,7 @@ function select(target) {
   for (const element of document.querySelectorAll(".selected")) element.classList.remove("selected");
   for (const { element, edges = [] } of [target, ...twins])
     for (const part of [element, ...edges]) part.classList.add("selected");
+  if (target.row) markKernel(target);
   const pane = byId(target.side), top = target.element.offsetTop - pane.scrollTop;
   if (top < 0 || top + target.element.offsetHeight > pane.clientHeight)
     pane.scrollTop = target.element.offsetTop - pane.clientHeight / 2;
@@ -242,12 +245,19 @@ function goToMatch(index) {
   select(matches[current]);
 }
 
-function search() {
-  const terms = byId("search").value.toLowerCase().split(" ").filter(Boolean);
+const searchTerms = () => byId("search").value.toLowerCase().split(" ").filter(Boolean);
+
+function markMatches() {
+  const terms = searchTerms();
   const isMatch = (target) => terms.length > 0 && terms.every((term) => target.words.includes(term));
   matches = targets.filter((target) => target.element.classList.toggle("match", isMatch(target)));
   document.body.classList.toggle("searching", terms.length > 0);
-  byId("found").textContent = terms.length ? "no match" : "";
+  byId("found").textContent = terms.length && !matches.length ? "no match" : "";
+}
+
+function search() {
+  if (profile) fillTable();
+  markMatches();
   goToMatch(0);
 }
 
@@ -259,8 +269,9 @@ function addRanking(panel, title, entries) {
 }
 
 function showOverview() {
-  const panel = byId("details"), cost = (kernel) => kernel.seconds ?? kernel.bytes;
+  const panel = byId("details");
   panel.replaceChildren();
+  if (profile) addAdvice(panel);
   add(panel, "h3", "", "Click a node or a kernel for the reason");
   add(panel, "p", "", "Values flow down the lines on the left, and a heavy line goes through " +
     "memory. Constants and shape arithmetic are not drawn. Enter goes to the next match, and " +
@@ -270,14 +281,21 @@ function showOverview() {
   addRanking(panel, "Casts that stand alone", picture.recorded
     .filter((box) => box.members.some((node) => castOf(node)?.fate === "standalone"))
     .map((box) => [box.label, box]));
+  if (profile) return;
   addRanking(panel, "The costliest kernels", report.kernels.filter((kernel) => kernel.element)
-    .sort((a, b) => cost(b) - cost(a)).slice(0, 8)
-    .map((kernel) => [`${size(kernel.bytes)}${timeOf(kernel)}: ${kernel.name}`, kernel]));
+    .sort((a, b) => b.bytes - a.bytes).slice(0, 8)
+    .map((kernel) => [`${size(kernel.bytes)}: ${kernel.name}`, kernel]));
 }
 
-function start() {
+function showPlan(index) {
+  ({ report, picture, kernels } = plans[index]);
+  nodes = { recorded: indexed(report.recorded), planned: indexed(report.planned) };
+  casts = indexed(report.casts);
+  widened = new Set(report.dropped_roundings);
+  targets = [];
+  for (const kernel of report.kernels) delete kernel.element;
   const { settings, summary } = report;
-  if (report.title) document.title = byId("title").textContent = plain(report.title);
+  byId("plan").selectedIndex = index;
   byId("summary").textContent = `${counted(summary.ops, "op")}, ${counted(summary.casts, "cast")}; ` +
     `fusion ${settings.fusion}, precision ${settings.precision}, ${settings.executor}, ${settings.isa}`;
   byId("note").textContent =
@@ -286,7 +304,14 @@ function start() {
   byId("planned-costs").textContent = costs(summary);
   drawSide("recorded");
   drawSide("planned");
+  if (profile) paintHeat();
+  markMatches();
   showOverview();
+}
+
+function start() {
+  showPlan(profile ? startProfile() : 0);
+  if (report.title) document.title = byId("title").textContent = plain(report.title);
   byId("search").oninput = search;
   document.onkeydown = (event) => {
     const isTyping = event.target === byId("search");
@@ -298,5 +323,3 @@ function start() {
     }
   };
 }
-
-start();

@@ -14,6 +14,7 @@
 #include "castfuse/linalg.h"
 #include "castfuse/nn.h"
 #include "castfuse/ops.h"
+#include "castfuse/profile.h"
 #include "castfuse/scalar.h"
 #include "castfuse/scan.h"
 #include "castfuse/session.h"

@@ -12,7 +12,7 @@ CF_BEGIN_DECLS
 /** Start from CF_DUMP_OPTIONS_INIT. */
 typedef struct cf_dump_options {
     size_t size; /**< sizeof(cf_dump_options), so that later releases can add fields. */
-    /** "text" (or NULL), "json", "html", "dot", "svg", or "trace": kernel times for Perfetto.
+    /** "text" (or NULL), "json", "html", "dot", "svg", or "trace": a timeline for Perfetto.
      *  "svg" runs Graphviz's `dot` from the PATH, and is CF_ERR_UNSUPPORTED without it. */
     const char *format;
     /** Shows only the nodes of this name, their neighbours and their kernels. CF_ERR_ARGUMENT if

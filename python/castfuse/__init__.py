@@ -21,6 +21,7 @@ from castfuse._linalg import *
 from castfuse._nn import *
 from castfuse._onnxruntime import *
 from castfuse._options import *
+from castfuse._profile import *
 from castfuse._reductions import *
 from castfuse._scan import *
 from castfuse._session import *

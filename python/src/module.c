@@ -3,8 +3,9 @@
 #include "module.h"
 
 static PyMethodDef *const function_tables[] = {
-    bench_functions,    device_functions, dlpack_functions, drift_functions,  dump_functions,
-    function_functions, record_functions, scan_functions,   tensor_functions, weights_functions};
+    bench_functions, device_functions,   dlpack_functions,  drift_functions,
+    dump_functions,  function_functions, profile_functions, record_functions,
+    scan_functions,  tensor_functions,   weights_functions};
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,

@@ -115,7 +115,7 @@ int as_function(PyObject *handle, void *function);
 
 /* The module's functions, file by file. */
 extern PyMethodDef bench_functions[], device_functions[], dlpack_functions[], drift_functions[],
-    dump_functions[], function_functions[], record_functions[], scan_functions[],
-    tensor_functions[], weights_functions[];
+    dump_functions[], function_functions[], profile_functions[], record_functions[],
+    scan_functions[], tensor_functions[], weights_functions[];
 
 #endif

@@ -123,6 +123,32 @@ START_TEST(a_long_graph_of_small_tensors_is_compiled_only_as_a_function) {
 }
 END_TEST
 
+static bool counts_down(void *left) { return --*(int *)left < 0; }
+
+START_TEST(a_function_is_profiled_until_it_is_cancelled) {
+    cf_tensor *x = cf_placeholder(device, CF_F16, CF_DIMS(64)), *y = chain(x),
+              *values = data(CF_F16);
+    cf_function *function;
+    ck_assert_ok(cf_function_new(&x, 1, &y, 1, &function));
+    cf_profile_options options = CF_PROFILE_OPTIONS_INIT, unset = {0};
+    char *text;
+    ck_assert_ok(cf_function_profile(function, &values, NULL, &text));
+    assert_holds(text, "1 kernel in 1 plan");
+    assert_holds(text, "elementwise   y\n");
+    cf_free(text);
+    options.cancelled = counts_down;
+    options.context = &(int){4};
+    ck_assert_int_eq(cf_function_profile(function, &values, &options, &text), CF_ERR_CANCELLED);
+    ck_assert_ptr_null(text);
+    ck_assert_int_eq(cf_function_profile(function, &values, &unset, &text), CF_ERR_ARGUMENT);
+    ck_assert_int_eq(cf_function_profile(function, NULL, NULL, &text), CF_ERR_ARGUMENT);
+    ck_assert_int_eq(cf_function_profile(NULL, NULL, NULL, &text), CF_ERR_ARGUMENT);
+    ck_assert_int_eq(cf_session_profile(NULL, NULL, NULL, &text), CF_ERR_ARGUMENT);
+    ck_assert_int_eq(cf_profile(NULL, NULL, NULL, &text), CF_ERR_ARGUMENT);
+    cf_function_release(function);
+}
+END_TEST
+
 START_TEST(bad_arguments_are_errors) {
     cf_tensor *x = data(CF_F32), *poisoned = cf_reshape(x, CF_DIMS(5));
     cf_dump_options unset = {0};
@@ -168,6 +194,7 @@ Suite *test_suite(void) {
                         sizeof witnesses / sizeof *witnesses);
     tcase_add_test(tests, a_profile_needs_values_for_placeholders);
     tcase_add_test(tests, a_long_graph_of_small_tensors_is_compiled_only_as_a_function);
+    tcase_add_test(tests, a_function_is_profiled_until_it_is_cancelled);
     tcase_add_test(tests, bad_arguments_are_errors);
     tcase_add_loop_test(tests, any_allocation_may_fail, 0, 4);
     return suite;

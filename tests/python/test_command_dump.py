@@ -150,7 +150,7 @@ def test_profile_and_trace(tmp_path, layers):
     castfuse("dump", layers, "-o", tmp_path / "times.trace.json")
     first, second = json.loads((tmp_path / "times.trace.json").read_text())["traceEvents"]
     assert (first["ph"], first["name"], second["name"]) == ("X", "active", "y")
-    assert second["ts"] == first["dur"] > 0
+    assert second["ts"] > first["ts"] + first["dur"] > 0
 
 
 def test_wide_precision_lists_the_roundings_it_drops(tmp_path):

@@ -66,8 +66,8 @@ def chromium(tmp_path_factory):
 
 @pytest.fixture
 def open_page(chromium, tmp_path):
-    def dump_and_open(model, *options):
-        castfuse("dump", model, *options, "-o", tmp_path / "plan.html", env={"PATH": ""})
+    def dump_and_open(model, *options, command="dump"):
+        castfuse(command, model, *options, "-o", tmp_path / "plan.html", env={"PATH": ""})
         chromium.open(tmp_path / "plan.html")
         return chromium
 
@@ -181,12 +181,21 @@ def test_python_draws_sessions_and_lazy_tensors(layers):
     assert "tripled" in svg_texts(y._repr_mimebundle_()["image/svg+xml"])
 
 
+def backgrounds(page, selector):
+    found = f"[...document.querySelectorAll('{selector}')]"
+    return page.evaluate(f"{found}.map(each => getComputedStyle(each).backgroundColor)")
+
+
+def test_each_kernel_has_a_colour(open_page, layers):
+    page = open_page(layers)
+    assert len(set(backgrounds(page, ".kernel"))) == len(page.texts(".kernel")) > 1
+    assert page.texts("td, #strip div") == []
+
+
 def test_a_click_gives_the_reason(open_page, layers):
     page = open_page(layers, "--profile", "--ir")
     assert page.texts("#recorded .box b") == DRAWN
     assert page.texts("#planned .kernel .box b")[:3] == ["wide", "first", "active"]
-    colors = "[...document.querySelectorAll('.kernel')].map(k => getComputedStyle(k).background)"
-    assert len(set(page.evaluate(colors))) == len(page.texts(".kernel")) > 1
     assert len(page.texts("#recorded path")) == 10
     page.click("#recorded .box", DRAWN.index("same"))
     assert "eliminated: its operand already has this dtype" in page.texts("#details")[0]
@@ -196,6 +205,63 @@ def test_a_click_gives_the_reason(open_page, layers):
     page.click("#planned .heading")
     assert page.texts("#recorded .selected b") == ["wide", "first", "active"]
     assert "GFLOP/s" in page.texts("#details")[0] and page.texts("#details pre")
+
+
+def test_hostile_names_stay_text_in_a_profile(open_page, tmp_path):
+    names = [name for name in HOSTILE if "UTF8" not in name]
+    nodes = " ".join(f"v{i + 1} = Neg(v{i})" for i in range(len(names)))
+    graph = f"(float[64] v0) => (float[64] v{len(names)}) {{ {nodes} }}"
+    model = save_model(tmp_path / "m.onnx", graph, {f"v{i + 1}": n for i, n in enumerate(names)})
+    page = open_page(model, "--fusion=off", "--time=1ms", command="profile")
+    assert sorted(page.texts("td .name")) == sorted(HOSTILE[name] or name for name in names)
+    assert len(page.texts("script")) == 3 and page.texts("img, i") == []
+
+
+def test_a_profile_of_2000_nodes_in_two_plans(open_page, tmp_path):
+    nodes = " ".join(
+        f"p{i} = MatMul(v{i}, w)  a{i} = Abs(p{i})  b{i} = Sqrt(a{i})  v{i + 1} = Neg(b{i})"
+        for i in range(500)
+    )
+    graph = f"""(float[4, 16] v0, float[16, 16] w) => (float[2, n] y) {{
+        {nodes}  found = NonZero(v500)  real = Cast<to=1>(found)  y = Exp(real) }}"""
+    page = open_page(save_model(tmp_path / "m.onnx", graph), "--time=1ms", command="profile")
+    profile = json.loads(page.texts("#profile")[0])
+    kernels = profile["kernels"]
+    assert page.texts("td .name") == [kernel["name"] for kernel in kernels] and len(kernels) > 500
+
+    # The table sorts, in both directions, and a row leads to its kernel in whichever plan.
+    page.click("th button", page.texts("th").index("Name"))
+    products = [name for name in page.texts("td .name") if name.startswith("p")]
+    assert products == [f"p{i}" for i in range(500)]
+    page.click("th button", page.texts("th").index("Name"))
+    page.click("tbody tr")
+    assert page.texts("tr.selected .name") == ["y"] == page.texts("#recorded .selected b")[-1:]
+    assert len(page.texts(".box")) < 100
+    page.type("#search", "p499")
+    page.click("tbody tr")
+    assert page.texts("#recorded .selected b")[:2] == ["p499", "a499"]
+    assert len(page.texts("#recorded .box")) > 2000 and "of the run" in page.texts("#details")[0]
+
+    # The slower that a kernel is, the less blue its colour has.
+    plan = next(kernel["plan"] for kernel in kernels if kernel["name"] == "p0")
+    blues = [int(re.findall(r"\d+", color)[2]) for color in backgrounds(page, ".kernel")]
+    by_time = [blues[kernel["id"]] for kernel in kernels if kernel["plan"] == plan]
+    assert by_time == sorted(by_time) and by_time[0] < by_time[-1]
+    assert backgrounds(page, "#strip div") == backgrounds(page, ".kernel")
+
+    # The plot has a dot for each kernel that computes, further right for more work on each byte.
+    plotted = [kernel for kernel in reversed(kernels) if kernel["arithmetic"]]
+    xs = page.evaluate(
+        "[...document.querySelectorAll('#roofline circle')].map(c => c.cx.baseVal.value)"
+    )
+    intensities = np.log([kernel["arithmetic"] / kernel["bytes"] for kernel in plotted])
+    assert np.corrcoef(xs, intensities)[0, 1] == pytest.approx(1)
+    page.click("#roofline circle", len(plotted) - 1)
+    assert page.texts("#roofline .selected")[0].startswith(plotted[-1]["name"] + ":")
+
+    page.type("#search", " ")
+    page.evaluate("grouping.value = 'ops', grouping.onchange()")
+    assert sorted(page.texts("td .name")) == sorted(op["name"] for op in profile["ops"])
 
 
 def test_hostile_names_can_be_searched_and_clicked(open_page, hostile):
