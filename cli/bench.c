@@ -1,6 +1,7 @@
 /* castfuse bench */
 #include "castfuse/bench.h"
 
+#include "cli/clock.h"
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/other_build.h"
@@ -10,7 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 typedef struct {
@@ -82,12 +82,6 @@ static void show_progress(void *context, const char *name, double share) {
     if (share < 1) fprintf(stderr, "[%s] %3.0f%% %.44s", bar, share * 100, name);
 }
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 /* `line` scans one of /proc/self/status. 0 where there is none. */
 static int64_t status_bytes(const char *line) {
     FILE *file = fopen("/proc/self/status", "re");
@@ -111,18 +105,18 @@ static void reset_peak_memory(void) {
 static bool load(const bench *b, const char *path, cli_model *model, cf_bench_subject *subject) {
     reset_peak_memory();
     int64_t resident = status_bytes("VmRSS: %lld");
-    double start = now();
+    double start = cli_now();
     if (!cli_model_open(b->device, path, model)) return false;
-    subject->load_seconds = now() - start;
+    subject->load_seconds = cli_now() - start;
     if (!cli_feed(model, &b->feeds)) return false;
     subject->session = model->session;
     subject->inputs = model->inputs;
     if (b->asked.plan_only) return true;
     cf_scope *scope = cf_scope_open();
-    start = now();
+    start = cli_now();
     bool ok = cli_model_run(model);
     cf_scope_close(scope);
-    subject->first_run_seconds = now() - start;
+    subject->first_run_seconds = cli_now() - start;
     int64_t peak = status_bytes("VmHWM: %lld");
     subject->peak_memory_bytes = peak > resident ? peak - resident : 0;
     return ok;

@@ -3,6 +3,7 @@
 #define CF_CLI_COMMANDS_H
 
 int cli_run(int argc, char **argv);
+int cli_generate(int argc, char **argv);
 int cli_dump(int argc, char **argv);
 int cli_profile(int argc, char **argv);
 int cli_drift(int argc, char **argv);

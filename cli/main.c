@@ -11,6 +11,7 @@ static const struct {
     const char *about;
 } commands[] = {
     {"run", cli_run, "Run an ONNX model, and save its outputs or check them"},
+    {"generate", cli_generate, "Continue a prompt with a GGUF language model"},
     {"dump", cli_dump, "Show what became of each cast, and why each kernel ends where it does"},
     {"profile", cli_profile, "Show where the time of a run goes, and what to do about it"},
     {"drift", cli_drift, "Find the nodes at which half precision overflows or loses accuracy"},
@@ -19,10 +20,10 @@ static const struct {
 
 static void print_usage(FILE *out) {
     fputs("Usage: castfuse COMMAND [ARGUMENTS]\n\n"
-          "Runs ONNX models on the CPU, with their casts removed or fused.\n\nCommands:\n",
+          "Runs ONNX and GGUF models on the CPU, with their casts removed or fused.\n\nCommands:\n",
           out);
     for (size_t i = 0; i < CLI_COUNT(commands); i++)
-        fprintf(out, "  %-7s %s\n", commands[i].name, commands[i].about);
+        fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].about);
     fputs("\n`castfuse COMMAND --help` lists a command's options, and `castfuse --version` "
           "describes this build.\n"
           "Exit status: 0 success, 1 a finding (mismatch, overflow, regression), 2 bad usage or "

@@ -6,8 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool cli_model_open_once(cf_device *device, const char *path, cli_model *model) {
+void cli_prefer_mapping(cf_device *device) {
     if (!getenv("CASTFUSE_MAP_FILES")) cf_device_set(device, CF_SETTING_MAP_FILES, 1);
+}
+
+bool cli_model_open_once(cf_device *device, const char *path, cli_model *model) {
+    cli_prefer_mapping(device);
     return cli_model_open(device, path, model);
 }
 

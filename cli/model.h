@@ -14,6 +14,9 @@ typedef struct {
     char **sources; /* Where each input came from: a file, or "seeded". */
 } cli_model;
 
+/* Has files mapped, unless the environment says otherwise. */
+void cli_prefer_mapping(cf_device *device);
+
 /* `path` is an ONNX file, or a folder that holds model.onnx. Close it even if this fails. */
 bool cli_model_open(cf_device *device, const char *path, cli_model *model);
 /* For a verb that ends after a run or a few. It maps the files, and so reads only what it needs. */

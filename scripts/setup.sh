@@ -1,7 +1,7 @@
 # Sourced by scripts/demo, scripts/test and .ci/run, from the top of the checkout.
 
 build_packages=(build-essential cmake ninja-build pkg-config libjansson-dev libjemalloc-dev
-                libsleef-dev libxxhash-dev)
+                libpcre2-dev libsleef-dev libxxhash-dev)
 if [[ $(uname -m) == x86_64 ]]; then build_packages+=(libzydis-dev); fi
 python_packages=(libdlpack-dev python3-dev python3-venv)
 test_packages=("${python_packages[@]}" check chromium graphviz)

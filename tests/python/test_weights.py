@@ -3,12 +3,13 @@
 import json
 import struct
 
-import castfuse as cf
 import gguf
 import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
+
+import castfuse as cf
 from castfuse.errors import Error, FormatError, LimitError, UnsupportedError
 from gguf_files import SCALES_AT, Kind, finish, stored_as
 
