@@ -12,7 +12,7 @@ MAY_INCLUDE = {folder: ENGINE[:level] for level, folder in enumerate(ENGINE)} | 
     "onnx": ["include", "core"],
     "drift": ["include", "core", "dump", "onnx"],
     "weights": ["include", "core", "graph", "onnx"],
-    "gate": ENGINE,
+    "gate": [*ENGINE, "onnx"],
     "generate": ["include"],
     "cli": ["include", "generate"],
     "python": ["include"],

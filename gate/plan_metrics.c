@@ -184,6 +184,10 @@ static void name_losses(const json_t *groups_now, const json_t *groups_before, j
 bool cf_plan_metrics_compare(const json_t *now, const json_t *before, bool same_sizes,
                              json_t *notes, json_t *lost) {
     bool worse = false;
+    if (json_is_true(cf_tree_at(now, "varies")) || json_is_true(cf_tree_at(before, "varies"))) {
+        cf_tree_note(notes, "its work differs from run to run, so bytes and arithmetic are not gated");
+        same_sizes = false;
+    }
     for (size_t i = 0; i < CF_COUNT(metrics); i++) {
         double is = cf_tree_number(now, metrics[i].key),
                was = cf_tree_number(before, metrics[i].key);

@@ -3,9 +3,12 @@
 #include "castfuse/dump.h"
 #include "core/memory.h"
 #include "core/sized.h"
+#include "dump/arithmetic.h"
+#include "exec/tracer.h"
 #include "gate/baseline.h"
 #include "gate/plan_metrics.h"
 #include "gate/report.h"
+#include "onnx/session.h"
 #include "ops/function.h"
 
 #include <inttypes.h>
@@ -181,6 +184,42 @@ void cf_subject_make_runner(cf_subject *s, cf_runner *runner) {
         runner->call = s->given.call ? call_given : run_and_discard;
 }
 
+typedef struct {
+    cf_tracer tracer;
+    double arithmetic;
+} tally;
+
+static int ignore_plan(cf_tracer *self, const cf_program *program, const cf_frame *frame) {
+    (void)self, (void)program, (void)frame;
+    return 0;
+}
+
+static void count_steps(cf_tracer *self, int number, const cf_plan *plan, int first, int end, int64_t start) {
+    (void)number, (void)start;
+    for (int i = first; i < end; i++)
+        ((tally *)self)->arithmetic += (double)cf_step_arithmetic(plan, &plan->steps[i]);
+}
+
+/* The first run also computes constants. Several follow, since two random draws may agree. */
+static cf_status count_whole_runs(cf_subject *s, const cf_bench_options *options) {
+    enum { RUNS = 3 };
+    json_t *plan = cf_tree_at(s->row, "plan");
+    CF_TRY(run_and_discard(s));
+    for (int run = 0; run < RUNS; run++) {
+        CF_TRY(cf_bench_poll(options));
+        tally count = {{ignore_plan, count_steps}, 0};
+        cf_tracer *outer = cf_tracer_swap(&count.tracer);
+        cf_status status = run_and_discard(s);
+        cf_tracer_swap(outer);
+        CF_TRY(status);
+        double total = fmin(count.arithmetic, 1e18);
+        if (run && total != cf_tree_number(plan, "arithmetic"))
+            return cf_tree_put(plan, "varies", json_true());
+        CF_TRY(cf_tree_put(plan, "arithmetic", json_integer((json_int_t)total)));
+    }
+    return CF_OK;
+}
+
 cf_status cf_subject_add_plan(cf_subject *s, const cf_bench_options *options,
                               double profile_seconds) {
     const cf_bench_subject *given = &s->given;
@@ -196,6 +235,7 @@ cf_status cf_subject_add_plan(cf_subject *s, const cf_bench_options *options,
                            : cf_session_dump(given->session, given->inputs, &asked, &dump);
     if (status != CF_OK) return cf_fail(status, "%s: %s", given->name, cf_last_error());
     status = cf_plan_metrics_set(s->row, dump);
+    bool has_more_plans = given->session && strstr(dump, "\"" CF_RECORDED_AT_EACH_RUN);
     cf_free(dump);
-    return status;
+    return status == CF_OK && has_more_plans ? count_whole_runs(s, options) : status;
 }

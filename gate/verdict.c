@@ -10,6 +10,7 @@
 #define CORRECTION_DOUBT (1.0 / 3)
 /* Rounds of one process share a layout of memory, so they cannot show what another would change. */
 #define PROCESS_DOUBT 0.02
+enum { FASTEST_PERCENT = 10 };
 
 static cf_rounds quiet_rounds(const cf_rounds *all) {
     cf_rounds quiet = {0};
@@ -83,6 +84,14 @@ static cf_stats_estimate corrected(cf_stats_estimate ratio, double drift) {
                                ratio.high / drift * exp(PROCESS_DOUBT + doubt)};
 }
 
+/* A neighbour on the host can slow a model by a quarter for seconds, and no loop with it. But noise
+ * only adds time, so a subject is no slower than its fastest rounds say. Sorts the times. */
+static double ratio_at_best(cf_rounds *now, cf_rounds *before) {
+    cf_stats_middle(now->series[ROUND_SECONDS], now->count);
+    return cf_stats_percentile(now->series[ROUND_SECONDS], now->count, FASTEST_PERCENT) /
+           cf_stats_middle(before->series[ROUND_SECONDS], before->count);
+}
+
 cf_time_finding cf_verdict_calibrated(const cf_rounds *now, const cf_rounds *before,
                                       double threshold) {
     if (!cf_verdict_is_quiet(before)) return too_noisy(before, true);
@@ -96,6 +105,7 @@ cf_time_finding cf_verdict_calibrated(const cf_rounds *now, const cf_rounds *bef
                       memory = corrected(raw, memory_drift);
     cf_stats_estimate ratio = {sqrt(compute.value * memory.value), fmin(compute.low, memory.low),
                                fmax(compute.high, memory.high)};
+    ratio.low = fmin(ratio.low, ratio_at_best(&is, &was) / fmin(1, fmax(compute_drift, memory_drift)));
     cf_time_finding finding = judge(ratio, threshold);
     if (finding.verdict == CF_VERDICT_INCONCLUSIVE)
         cf_line_add(&finding.reason,

@@ -33,7 +33,7 @@ static void note_host_casts(request *self, const cf_recorder *recorder) {
 }
 
 static void note_earlier_plans(request *self, const cf_recorder *recorder) {
-    char remark[300] = "this model is recorded at each run";
+    char remark[300] = CF_RECORDED_AT_EACH_RUN;
     size_t used = strlen(remark);
     if (recorder->evaluations)
         snprintf(

@@ -39,4 +39,7 @@ cf_status cf_record_on_tensors(cf_recorder *recorder, cf_tensor *const *inputs,
 cf_status cf_session_plan(cf_session *session, cf_recorder *recorder, cf_tensor *const *inputs,
                           cf_function **function);
 
+/* In the note of a dump that shows only the last of a run's plans. */
+#define CF_RECORDED_AT_EACH_RUN "this model is recorded at each run"
+
 #endif

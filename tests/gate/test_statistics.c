@@ -149,6 +149,14 @@ START_TEST(disturbed_rounds_are_dropped) {
 }
 END_TEST
 
+START_TEST(a_slow_spell_that_the_loops_miss_is_no_regression) {
+    cf_rounds before = simulate(&scenarios[0], 0.005), now = simulate(&scenarios[0], 0.005);
+    for (int i = 0; i < ROUNDS; i++)
+        now.series[ROUND_SECONDS][i] *= i < 4 ? 1 : 1.3;
+    ck_assert_int_eq(cf_verdict_calibrated(&now, &before, THRESHOLD).verdict, CF_VERDICT_INCONCLUSIVE);
+}
+END_TEST
+
 START_TEST(a_baseline_is_precise_if_it_is_quiet_and_steady) {
     cf_rounds steady = simulate(&scenarios[0], 0.005), wild = simulate(&scenarios[0], 0.2);
     ck_assert(cf_verdict_is_precise(&steady, THRESHOLD));
@@ -179,6 +187,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, calibrated_verdicts, 0, CF_COUNT(scenarios));
     tcase_add_test(tests, disturbed_rounds_are_dropped);
     tcase_add_test(tests, a_baseline_is_precise_if_it_is_quiet_and_steady);
+    tcase_add_test(tests, a_slow_spell_that_the_loops_miss_is_no_regression);
     tcase_add_test(tests, pairing_cancels_noise_that_both_sides_meet);
     return suite;
 }

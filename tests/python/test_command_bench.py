@@ -149,6 +149,27 @@ def test_more_arithmetic_is_a_regression_on_any_cpu(tmp_path, model, report):
     assert comparison(model, "--plan-only", "-b", tmp_path / "more.json")["verdict"] == "ok"
 
 
+PICKS = """(float[64, 64] x) => (float[2, N] y) {
+    before = %s  zero = Constant<value_float=0.0>()  kept = Greater(before, zero)
+    places = NonZero(kept)  y = Cast<to=1>(places) }"""
+
+
+def test_arithmetic_counts_in_every_plan_of_a_run(tmp_path):
+    first = save_model(tmp_path / "a.onnx", PICKS % "Neg(x)")
+    second = save_model(tmp_path / "b.onnx", (PICKS % "Neg(same)").replace("before =", "same = Tanh(x) before ="))
+    castfuse("bench", first, *BRIEF, "--save", tmp_path / "a.json")
+    assert comparison(first, "--plan-only", "-b", tmp_path / "a.json")["notes"] == []
+    found = comparison(second, "--plan-only", "-b", tmp_path / "a.json", status=1)
+    assert f"(+{64 * 64} operations)" in found["notes"][0]
+
+
+def test_work_that_is_random_is_not_gated(tmp_path):
+    model = save_model(tmp_path / "a.onnx", PICKS % "RandomNormalLike(x)")
+    castfuse("bench", model, "--plan-only", "--save", tmp_path / "a.json")
+    found = comparison(model, "--plan-only", "-b", tmp_path / "a.json")
+    assert found["verdict"] == "ok" and "differs from run to run" in found["notes"][0]
+
+
 def test_a_lost_fusion_is_named_even_on_another_cpu(model, report):
     arguments = model, *BRIEF, "--baseline", report("before.json", cpu="Abacus")
     assert comparison(*arguments)["plan"] == "ok"
