@@ -2,34 +2,45 @@
 #include "castfuse/drift.h"
 
 #include "cli/commands.h"
+#include "cli/device.h"
 #include "cli/files.h"
-#include "cli/inspect.h"
+#include "cli/samples.h"
 #include "cli/text.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { FORMAT_TEXT, FORMAT_JSON };
 
 typedef struct {
     cf_drift_options options;
-    const char *output_path;
+    const char *reference_path, *output_path;
     int64_t as, format, top;
+    double tolerance;
 } drift_flags;
 
 static const cli_help help = {
-    "castfuse drift MODEL [OPTIONS]",
+    "castfuse drift MODEL [--against REFERENCE] [OPTIONS]",
     "Finds where half precision breaks a model. It runs the model in exact and in wide precision,\n"
     "names the first node that overflows or turns NaN, ranks the nodes by the error that each\n"
-    "adds, and suggests those to keep in f32. Exits with 1 if there is a finding.",
+    "adds, and suggests those to keep in f32. With --against, it compares a quantised or "
+    "converted\n"
+    "model with its original instead, and ranks the layers by the error that each adds to the\n"
+    "outputs. Exits with 1 if there is a finding, and with 2 if there was nothing to check.",
+    "  castfuse drift model_int8.onnx --against model_f32.onnx --data samples/\n"
     "  castfuse drift model_f16.onnx -i input_ids=ids.npy\n"
     "  castfuse drift model_f32.onnx --as f16 --data samples/\n"
     "  castfuse drift model_f16.onnx --tolerance 1% --format json\n"};
 
 static const cli_option options[] = {
+    {"against", 0, "REFERENCE", cli_as_text, offsetof(drift_flags, reference_path),
+     "The model that MODEL was made from. --data may then hold a folder for each sample, or for a "
+     "model of one input a file for each."},
     {"as", 0, "f16|bf16", cli_as_choice, offsetof(drift_flags, as),
      "Treat every f32 tensor as if the model had been converted to this dtype."},
-    {"tolerance", 0, "PERCENT", cli_as_percent, offsetof(drift_flags, options.tolerance),
-     "The relative error that one node may add. Default: 5%."},
+    {"tolerance", 0, "PERCENT", cli_as_percent, offsetof(drift_flags, tolerance),
+     "The relative error that one node may add (default: 5%); or with --against, that an output "
+     "may have (default: 10%)."},
     {"top", 0, "N", cli_as_count, offsetof(drift_flags, top),
      "How many nodes the text's ranking shows. Default: 10."},
     {"format", 'f', "text|json", cli_as_choice, offsetof(drift_flags, format),
@@ -49,21 +60,75 @@ static bool write_report(const cf_drift *report, const drift_flags *flags) {
     return ok;
 }
 
-static int examine(const cli_model *model, const void *values) {
-    const drift_flags *flags = values;
-    cf_drift_options asked = flags->options;
-    if (flags->as != CLI_UNSET) asked.as_dtype = flags->as ? CF_BF16 : CF_F16;
-    if (flags->top != CLI_UNSET) asked.top = (size_t)flags->top;
-    cf_drift *report;
-    bool ok = cli_ok(cf_session_drift(model->session, model->inputs, &asked, &report)) &&
-              write_report(report, flags);
+/* Takes over the report, which is NULL if it could not be made. */
+static int conclude(cf_drift *report, const drift_flags *flags) {
+    bool checked = cf_drift_checked_count(report) > 0;
+    bool is_wanted = checked || flags->output_path || flags->format == FORMAT_JSON;
+    bool ok = report && (!is_wanted || write_report(report, flags));
     int verdict = cf_drift_finding_count(report) ? CLI_FINDING : CLI_SUCCESS;
     cf_drift_free(report);
+    if (ok && !checked)
+        ok = cli_fail(
+            "no node computes in f16 or bf16, so nothing was checked. To compare a "
+            "quantised model with its original, use --against ORIGINAL.%s",
+            flags->as == CLI_UNSET ? " To try an f32 model in half precision, use --as f16." : "");
     return ok ? verdict : CLI_BAD_INPUT;
 }
 
+/* These two give NULL on failure. */
+
+static cf_drift *examine(cli_model *model, const cli_feed_flags *feeds, const drift_flags *flags) {
+    cf_drift *report = NULL;
+    if (cli_feed(model, feeds))
+        cli_ok(cf_session_drift(model->session, model->inputs, &flags->options, &report));
+    return report;
+}
+
+static cf_drift *compare(cli_model *model, const cli_feed_flags *feeds, const drift_flags *flags) {
+    cli_model reference = {0};
+    cli_samples samples = {0};
+    cf_drift *report = NULL;
+    if (cli_model_open_once(cf_session_device(model->session), flags->reference_path, &reference) &&
+        cli_read_samples(model, feeds, &samples))
+        cli_ok(cf_session_drift_against(model->session, reference.session, samples.inputs,
+                                        samples.count, &flags->options, &report));
+    free(samples.inputs);
+    cli_model_close(&reference);
+    return report;
+}
+
+static bool settle(drift_flags *flags, cli_list operands) {
+    static const cf_drift_options alone = CF_DRIFT_OPTIONS_INIT, against = CF_DRIFT_AGAINST_INIT;
+    flags->options = flags->reference_path ? against : alone;
+    if (flags->tolerance != CLI_UNSET) flags->options.tolerance = flags->tolerance;
+    if (flags->as != CLI_UNSET) flags->options.as_dtype = flags->as ? CF_BF16 : CF_F16;
+    if (flags->top != CLI_UNSET) flags->options.top = (size_t)flags->top;
+    if (flags->as != CLI_UNSET && flags->reference_path)
+        return cli_fail("--against takes the model as it is, so --as cannot go with it");
+    return operands.count == 1 || cli_fail("drift needs one MODEL; see `castfuse drift --help`");
+}
+
 int cli_drift(int argc, char **argv) {
-    drift_flags flags = {CF_DRIFT_OPTIONS_INIT, NULL, CLI_UNSET, CLI_UNSET, CLI_UNSET};
-    const cli_inspector inspector = {&help, {"Drift", options, &flags}, examine, true, NULL};
-    return cli_inspect(argc, argv, &inspector);
+    drift_flags flags = {
+        .as = CLI_UNSET, .format = CLI_UNSET, .top = CLI_UNSET, .tolerance = CLI_UNSET};
+    cli_feed_flags feeds;
+    cli_device_flags device_flags;
+    const cli_group groups[] = {
+        {"Drift", options, &flags}, cli_feed_group(&feeds), cli_device_group(&device_flags), {0}};
+    cli_list operands;
+    bool ok = cli_parse(argc, argv, &help, groups, &operands) && settle(&flags, operands);
+    device_flags.values[CF_SETTING_PRECISION] = CF_PRECISION_EXACT;
+
+    cf_device *device = NULL;
+    cli_model model = {0};
+    cf_scope *scope = cf_scope_open();
+    ok = ok && cli_device_new(&device_flags, &device) &&
+         cli_model_open_once(device, operands.at[0], &model);
+    cf_drift *report =
+        ok ? (flags.reference_path ? compare : examine)(&model, &feeds, &flags) : NULL;
+    cf_scope_close(scope);
+    cli_model_close(&model);
+    cf_device_release(device);
+    cli_feed_flags_free(&feeds);
+    return conclude(report, &flags);
 }

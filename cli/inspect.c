@@ -13,7 +13,6 @@ int cli_inspect(int argc, char **argv, const cli_inspector *inspector) {
     bool ok = cli_parse(argc, argv, inspector->help, groups, &operands) &&
               (operands.count == 1 ||
                cli_fail("%s needs one MODEL; see `castfuse %s --help`", command, command));
-    if (inspector->needs_exact) device_flags.values[CF_SETTING_PRECISION] = CF_PRECISION_EXACT;
 
     cf_device *device = NULL;
     cli_model model = {0};

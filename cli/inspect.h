@@ -1,4 +1,4 @@
-/* The course of a command that looks at one model on its inputs, as dump and drift do. */
+/* The course of a command that looks at one model on its inputs, as dump and profile do. */
 #ifndef CF_CLI_INSPECT_H
 #define CF_CLI_INSPECT_H
 
@@ -9,9 +9,8 @@ typedef struct {
     cli_group options; /* Its own. Those of the inputs and the device are added. */
     /* Gets the values of `options`, and returns the exit status. */
     int (*inspect)(const cli_model *model, const void *values);
-    bool needs_exact; /* The precision is exact, whatever the flag or the environment asks for. */
-    cli_feed_flags
-        *feeds; /* If not NULL, it gets the flags of the inputs, to feed another model. */
+    /* If not NULL, it gets the flags of the inputs, to feed another model. */
+    cli_feed_flags *feeds;
 } cli_inspector;
 
 /* Parses the arguments, opens and feeds the model, and inspects it. Returns the exit status. */

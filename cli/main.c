@@ -14,7 +14,7 @@ static const struct {
     {"generate", cli_generate, "Continue a prompt with a GGUF language model"},
     {"dump", cli_dump, "Show what became of each cast, and why each kernel ends where it does"},
     {"profile", cli_profile, "Show where the time of a run goes, and what to do about it"},
-    {"drift", cli_drift, "Find the nodes at which half precision overflows or loses accuracy"},
+    {"drift", cli_drift, "Find the layers at which half precision or quantisation loses accuracy"},
     {"bench", cli_bench, "Time models, and compare them with a baseline or with each other"},
 };
 

@@ -10,19 +10,16 @@ void cli_prefer_mapping(cf_device *device) {
     if (!getenv("CASTFUSE_MAP_FILES")) cf_device_set(device, CF_SETTING_MAP_FILES, 1);
 }
 
-bool cli_model_open_once(cf_device *device, const char *path, cli_model *model) {
-    cli_prefer_mapping(device);
-    return cli_model_open(device, path, model);
-}
-
-bool cli_model_open(cf_device *device, const char *path, cli_model *model) {
+static bool open_model(cf_device *device, const char *path, cli_list fetched, cli_model *model) {
     *model = (cli_model){0};
     cli_text inside = cli_join_path(path, "model.onnx");
     model->path = cli_format("%s", cli_is_folder(path) ? inside.text : path);
     const char *slash = strrchr(model->path, '/');
     model->folder =
         slash ? cli_format("%.*s", (int)(slash - model->path), model->path) : cli_format(".");
-    if (!cli_ok(cf_session_open(device, model->path, &model->session))) {
+    cf_open_options options = {sizeof options, .path = model->path, .extra_outputs = fetched.at,
+                               .extra_output_count = fetched.count};
+    if (!cli_ok(cf_session_open_with(device, &options, &model->session))) {
         model->session = NULL;
         if (!strstr(cli_error(), model->path)) cli_fail("%s: %s", model->path, cli_error());
         return false;
@@ -33,6 +30,20 @@ bool cli_model_open(cf_device *device, const char *path, cli_model *model) {
     model->sources = cli_alloc(model->input_count, sizeof *model->sources);
     model->outputs = cli_alloc(model->output_count, sizeof *model->outputs);
     return true;
+}
+
+bool cli_model_open(cf_device *device, const char *path, cli_model *model) {
+    return open_model(device, path, (cli_list){0}, model);
+}
+
+bool cli_model_open_fetching(cf_device *device, const char *path, cli_list names,
+                             cli_model *model) {
+    cli_prefer_mapping(device);
+    return open_model(device, path, names, model);
+}
+
+bool cli_model_open_once(cf_device *device, const char *path, cli_model *model) {
+    return cli_model_open_fetching(device, path, (cli_list){0}, model);
 }
 
 void cli_model_close(cli_model *model) {

@@ -21,6 +21,8 @@ void cli_prefer_mapping(cf_device *device);
 bool cli_model_open(cf_device *device, const char *path, cli_model *model);
 /* For a verb that ends after a run or a few. It maps the files, and so reads only what it needs. */
 bool cli_model_open_once(cf_device *device, const char *path, cli_model *model);
+/* The same, with the values of these names as further outputs. */
+bool cli_model_open_fetching(cf_device *device, const char *path, cli_list names, cli_model *model);
 void cli_model_close(cli_model *model);
 
 /* Runs it on its inputs, which sets its outputs. */

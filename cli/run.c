@@ -18,7 +18,7 @@ typedef struct {
     cli_device_flags device_flags;
     cli_feed_flags feeds;
     cli_tolerance tolerance;
-    cli_list targets, expectations;
+    cli_list targets, expectations, fetched;
     const char *check_folder;
     int64_t format;
 
@@ -37,6 +37,7 @@ static const cli_help help = {
     "  castfuse run model.onnx --shape batch=1,seq=16\n"
     "  castfuse run model.onnx -i input_ids=ids.npy -i attention_mask=mask.npy -o hidden.npy\n"
     "  castfuse run model.onnx x.npy --expect y.npy --cosine 0.9999\n"
+    "  castfuse run model.onnx x.npy --fetch scores -o scores=scores.npy\n"
     "  castfuse run tests/my_model/\n"};
 
 static const cli_option options[] = {
@@ -44,6 +45,8 @@ static const cli_option options[] = {
      "A .npy or .pb file for an output (without a name, the next in the model's order); a folder "
      "(end a new one with /) for all of them, as output_0.npy and so on; or any other file for "
      "what would be printed."},
+    {"fetch", 0, "NAME", cli_as_list, offsetof(run_state, fetched),
+     "Make an intermediate value one more output, after the model's own."},
     {"format", 'f', "text|json|npy|pb", cli_as_choice, offsetof(run_state, format),
      "text shows the first few values, and json all of them. npy and pb choose the files in a "
      "folder, or write a model's only output to standard output."},
@@ -269,7 +272,7 @@ int cli_run(int argc, char **argv) {
     cf_device *device = NULL;
     bool ok = cli_parse(argc, argv, &help, groups, &operands) && take_operands(&r, operands) &&
               cli_device_new(&r.device_flags, &device) &&
-              cli_model_open_once(device, operands.at[0], &r.model) &&
+              cli_model_open_fetching(device, operands.at[0], r.fetched, &r.model) &&
               cli_settle_tolerance(&r.tolerance, checks(&r) ? r.model.folder : NULL) &&
               assign_files(&r) &&
               (r.check_folder ? run_data_sets(&r, r.check_folder) : run_once(&r, NULL)) &&
@@ -281,6 +284,7 @@ int cli_run(int argc, char **argv) {
     free(r.saved);
     free(r.expected);
     free(r.targets.at);
+    free(r.fetched.at);
     free(r.expectations.at);
     return !ok ? CLI_BAD_INPUT : r.mismatches ? CLI_FINDING : CLI_SUCCESS;
 }

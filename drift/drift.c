@@ -3,6 +3,7 @@
 #include "core/float_mode.h"
 #include "core/memory.h"
 #include "core/sized.h"
+#include "drift/against/report.h"
 #include "drift/measure.h"
 #include "drift/twins.h"
 #include "onnx/session.h"
@@ -109,9 +110,9 @@ static cf_status run_both(const cf_model *model, cf_tensor *const *inputs, cf_ar
     return status;
 }
 
+/* `options` holds the defaults. */
 static cf_status read_request(const cf_session *session, const cf_drift_options *given,
                               cf_drift_options *options) {
-    *options = (cf_drift_options)CF_DRIFT_OPTIONS_INIT;
     if (!cf_read_sized(options, given, CF_SIZE_THROUGH(cf_drift_options, context)))
         return cf_fail(CF_ERR_ARGUMENT,
                        "drift: the options do not start from CF_DRIFT_OPTIONS_INIT");
@@ -126,30 +127,66 @@ static cf_status read_request(const cf_session *session, const cf_drift_options 
     return CF_OK;
 }
 
-cf_status cf_session_drift(cf_session *session, cf_tensor *const *inputs,
-                           const cf_drift_options *given, cf_drift **report) {
-    if (report) *report = NULL;
-    if (!session || !report || (!inputs && cf_session_input_count(session)))
-        return cf_fail(CF_ERR_ARGUMENT, "drift: an argument is NULL");
-    cf_drift_options options;
-    CF_TRY(read_request(session, given, &options));
+static cf_status examine(const cf_model *model, cf_tensor *const *inputs, cf_drift *report) {
+    cf_arena arena = {0};
+    cf_status status = run_both(model, inputs, &arena, report);
+    cf_arena_free(&arena);
+    return status == CF_OK ? cf_drift_judge(report) : status;
+}
+
+/* Without a reference there is one sample. */
+static cf_status make_report(cf_session *session, cf_session *reference, cf_tensor *const *samples,
+                             size_t sample_count, const cf_drift_options *options,
+                             cf_drift **report) {
     CF_TRY(cf_check_files(session->model.files));
     cf_drift *made = cf_calloc(1, sizeof *made);
     if (!made) return CF_ERR_MEMORY;
-    made->options = options;
-    cf_arena arena = {0};
-    cf_watch outer = cf_watch_swap((cf_watch){options.cancelled, options.context});
+    made->options = *options;
+    cf_watch outer = cf_watch_swap((cf_watch){options->cancelled, options->context});
     cf_float_mode saved = cf_float_mode_enter();
-    cf_status status = run_both(&session->model, inputs, &arena, made);
-    if (status == CF_OK) status = cf_drift_judge(made);
+    cf_status status =
+        reference ? cf_survey(&session->model, &reference->model, samples, sample_count, made)
+                  : examine(&session->model, samples, made);
     cf_float_mode_leave(saved);
     cf_watch_swap(outer);
-    cf_arena_free(&arena);
     if (status == CF_OK)
         *report = made;
     else
         cf_drift_free(made);
     return status;
+}
+
+cf_status cf_session_drift(cf_session *session, cf_tensor *const *inputs,
+                           const cf_drift_options *given, cf_drift **report) {
+    if (report) *report = NULL;
+    if (!session || !report || (!inputs && cf_session_input_count(session)))
+        return cf_fail(CF_ERR_ARGUMENT, "drift: an argument is NULL");
+    cf_drift_options options = CF_DRIFT_OPTIONS_INIT;
+    CF_TRY(read_request(session, given, &options));
+    return make_report(session, NULL, inputs, 1, &options, report);
+}
+
+cf_status cf_session_drift_against(cf_session *session, cf_session *reference,
+                                   cf_tensor *const *samples, size_t sample_count,
+                                   const cf_drift_options *given, cf_drift **report) {
+    if (report) *report = NULL;
+    if (!session || !reference || !report || (!samples && cf_session_input_count(session)))
+        return cf_fail(CF_ERR_ARGUMENT, "drift: an argument is NULL");
+    if (sample_count == 0 || sample_count > INT_MAX)
+        return cf_fail(CF_ERR_ARGUMENT, "drift: there must be from 1 to %d samples, not %zu",
+                       INT_MAX, sample_count);
+    cf_drift_options options = CF_DRIFT_AGAINST_INIT;
+    CF_TRY(read_request(session, given, &options));
+    if (options.as_dtype != CF_F32)
+        return cf_fail(CF_ERR_ARGUMENT, "drift: a model that is compared with a reference is taken "
+                                        "as it is, and not as another dtype");
+    CF_TRY(cf_check_files(reference->model.files));
+    return make_report(session, reference, samples, sample_count, &options, report);
+}
+
+size_t cf_drift_checked_count(const cf_drift *report) {
+    if (!report || !report->against) return report ? report->node_count : 0;
+    return report->against->layer_count + report->against->output_count;
 }
 
 size_t cf_drift_finding_count(const cf_drift *report) { return report ? report->finding_count : 0; }

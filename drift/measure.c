@@ -6,7 +6,6 @@
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
 /* A masked score is a lowest value plus a score, and f16's is the highest of those. */
 static double masked_below(void) { return -cf_dtypes[CF_F16].largest / 2; }
@@ -59,14 +58,8 @@ static double relative(distance sum) {
     return sum.error > 0 ? 1 : 0;
 }
 
-static cf_status floats_of(cf_tensor *x, const void **floats) {
+cf_status cf_floats_of(cf_tensor *x, const void **floats) {
     return cf_data(cf_tensor_dtype(x) == CF_F32 ? x : cf_cast(x, CF_F32), floats);
-}
-
-static double float_at(const void *floats, int64_t index) {
-    float value;
-    memcpy(&value, (const char *)floats + (size_t)index * sizeof value, sizeof value);
-    return value;
 }
 
 static void note_breakage(cf_breakage *breakage, int64_t index, double exact, double wide) {
@@ -82,16 +75,17 @@ static void note_breakage(cf_breakage *breakage, int64_t index, double exact, do
 cf_status cf_measure(const cf_versions *versions, cf_dtype dtype, bool reads_mask,
                      cf_measures *measures) {
     const void *exacts, *locals, *wides, *probes;
-    CF_TRY(floats_of(versions->exact, &exacts));
-    CF_TRY(floats_of(versions->local, &locals));
-    CF_TRY(floats_of(versions->wide, &wides));
-    CF_TRY(floats_of(versions->probe, &probes));
+    CF_TRY(cf_floats_of(versions->exact, &exacts));
+    CF_TRY(cf_floats_of(versions->local, &locals));
+    CF_TRY(cf_floats_of(versions->wide, &wides));
+    CF_TRY(cf_floats_of(versions->probe, &probes));
     int64_t size = cf_tensor_size(versions->exact), counted = 0;
     double least_normal = ldexp(1, cf_dtypes[dtype].min_exponent), mask = masked_below();
     distance drift = {0}, rounding = {0}, underflow = {0}, response = {0};
     cf_measures found = {.breakage.size = size};
     for (int64_t i = 0; i < size; i++) {
-        double exact = float_at(exacts, i), local = float_at(locals, i), wide = float_at(wides, i);
+        double exact = cf_float_at(exacts, i), local = cf_float_at(locals, i),
+               wide = cf_float_at(wides, i);
         if (wide < mask && !isnan(exact) && (reads_mask || isinf(wide))) {
             found.has_mask = true;
             continue;
@@ -100,7 +94,7 @@ cf_status cf_measure(const cf_versions *versions, cf_dtype dtype, bool reads_mas
         if (isfinite(wide) && fabs(wide) > found.largest) found.largest = fabs(wide);
         add_pair(&drift, exact, wide);
         add_pair(&rounding, exact, local);
-        add_pair(&response, float_at(probes, i), wide);
+        add_pair(&response, cf_float_at(probes, i), wide);
         if (fabs(local) < least_normal) {
             add_pair(&underflow, exact, local);
             found.flushed += exact == 0 && local != 0;
@@ -118,13 +112,13 @@ cf_status cf_measure(const cf_versions *versions, cf_dtype dtype, bool reads_mas
 
 cf_status cf_measure_digits(cf_tensor *x, cf_dtype half, bool has_mask, double *error) {
     const void *values, *rounded;
-    CF_TRY(floats_of(x, &values));
-    CF_TRY(floats_of(cf_with_digits_of(x, half), &rounded));
+    CF_TRY(cf_floats_of(x, &values));
+    CF_TRY(cf_floats_of(cf_with_digits_of(x, half), &rounded));
     distance sum = {0};
     double lowest = has_mask ? masked_below() : -HUGE_VAL;
     for (int64_t i = 0, size = cf_tensor_size(x); i < size; i++)
-        if (float_at(values, i) >= lowest)
-            add_pair(&sum, float_at(rounded, i), float_at(values, i));
+        if (cf_float_at(values, i) >= lowest)
+            add_pair(&sum, cf_float_at(rounded, i), cf_float_at(values, i));
     *error = relative(sum);
     return CF_OK;
 }

@@ -4,6 +4,8 @@
 
 #include "drift/report.h"
 
+#include <string.h>
+
 static inline bool cf_is_half(cf_dtype dtype) { return dtype == CF_F16 || dtype == CF_BF16; }
 
 /* f16 and bf16 as f32, and any other dtype as it is. */
@@ -22,6 +24,15 @@ cf_status cf_find_mask(cf_tensor *x, bool *found);
 /* `wide`, with the exact run's value wherever both are masked. In a row that is masked from end to
  * end the wide run would keep scores that are meant to be lost, and softmax would seem to err. */
 cf_tensor *cf_with_masks_of(cf_tensor *wide, cf_tensor *exact);
+
+/* Evaluates `x` as f32. The elements may be unaligned. */
+cf_status cf_floats_of(cf_tensor *x, const void **floats);
+
+static inline double cf_float_at(const void *floats, int64_t index) {
+    float value;
+    memcpy(&value, (const char *)floats + (size_t)index * sizeof value, sizeof value);
+    return value;
+}
 
 /* One output of one node, computed in four ways. */
 typedef struct {

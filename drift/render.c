@@ -1,12 +1,12 @@
 /* A report as text or as JSON. */
 #include "core/dtype.h"
 #include "core/error.h"
-#include "drift/report.h"
+#include "drift/against/report.h"
+#include "drift/spell.h"
 #include "dump/report.h"
 
 #include <fenv.h>
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 /* Fields may be added within a version. Removing one, or changing its meaning, needs a new one. */
@@ -23,38 +23,7 @@ static int64_t broken_count(const cf_drift_node *node) {
     return node->fault == CF_DRIFT_NAN ? node->breakage.nans : node->breakage.infinities;
 }
 
-static const char *name_of_non_finite(double value) {
-    return isnan(value) ? "NaN" : value < 0 ? "-Infinity" : "Infinity";
-}
-
 /* Text */
-
-/* Jansson writes a point whatever the host's locale says. */
-static void write_number(cf_writer *out, double value) {
-    if (!isfinite(value)) {
-        cf_write(out, "%s", name_of_non_finite(value));
-        return;
-    }
-    char digits[32];
-    json_t *real = json_real(value);
-    size_t size = json_dumpb(real, digits, sizeof digits, JSON_ENCODE_ANY | JSON_REAL_PRECISION(6));
-    json_decref(real);
-    out->failed |= size == 0;
-    cf_write_bytes(out, digits, size > 2 && !memcmp(digits + size - 2, ".0", 2) ? size - 2 : size);
-}
-
-/* Padded on the right to `width`. */
-static void write_percent(cf_writer *out, double share, int width) {
-    size_t start = out->size;
-    if (share >= 100)
-        cf_write(out, ">9999%%");
-    else if (share > 0 && share < 5e-5)
-        cf_write(out, "<0.01%%");
-    else
-        cf_write_figure(out, 100 * share, "%");
-    int used = (int)(out->size - start);
-    if (used < width) cf_write(out, "%*s", width - used, "");
-}
 
 static void write_node(cf_writer *out, const cf_drift_node *node) {
     cf_write_plain(out, node->name);
@@ -68,17 +37,17 @@ static void write_breakage(cf_writer *out, const cf_drift_node *node) {
     cf_write(out, "%" PRId64 " of %" PRId64 " values become %s. Element %" PRId64 " is ",
              broken_count(node), breakage->size, node->fault == CF_DRIFT_NAN ? "NaN" : "infinite",
              breakage->index);
-    write_number(out, breakage->wide);
+    cf_write_number(out, breakage->wide, 6);
     cf_write(out, " in wide precision");
     if (node->overflows) {
         cf_write(out, ", and %s ends at ", cf_dtype_name(node->dtype));
-        write_number(out, cf_dtypes[node->dtype].largest);
+        cf_write_number(out, cf_dtypes[node->dtype].largest, 6);
     }
 }
 
 static void write_loss(cf_writer *out, const cf_drift_node *node) {
     cf_write(out, "It adds an error of ");
-    write_percent(out, node->added, 0);
+    cf_write_percent(out, node->added, 0);
     cf_write(out, " by %s", cause_names[node->cause]);
     if (node->cause >= CF_BY_CANCELLATION && node->gain >= 2)
         cf_write(out, ": it magnifies the rounding of its inputs %.0f times", node->gain);
@@ -112,8 +81,8 @@ static void write_ranking(cf_writer *out, const cf_drift *report) {
                      "  adds    drift   by            node\n",
                      report->node_count);
         cf_write(out, "  ");
-        write_percent(out, node->added, 8);
-        write_percent(out, node->drift, 8);
+        cf_write_percent(out, node->added, 8);
+        cf_write_percent(out, node->drift, 8);
         cf_write(out, "%-14s", cause_names[node->cause]);
         write_node(out, node);
         cf_write(out, "\n");
@@ -130,7 +99,7 @@ static void write_outputs(cf_writer *out, const cf_drift *report) {
         if (output->broken)
             cf_write(out, "broken  ");
         else
-            write_percent(out, output->drift, 8);
+            cf_write_percent(out, output->drift, 8);
         cf_write_plain(out, output->name);
         if (output->broken) cf_write(out, ": %" PRId64 " infinite or NaN", output->broken);
         cf_write(out, "\n");
@@ -149,10 +118,12 @@ static void write_advice(cf_writer *out, const cf_drift *report) {
 
 static void write_text(cf_writer *out, const cf_drift *report) {
     if (!report->node_count) {
-        cf_write(out, "No node computes in f16 or bf16.%s\n",
-                 report->options.as_dtype == CF_F32
-                     ? " To try an f32 model as one of those, use --as (in Python, as_dtype)."
-                     : "");
+        cf_write(out, "No node computes in f16 or bf16, so nothing was checked.\n"
+                      "To compare a quantised model with its original, use --against (in Python, "
+                      "drift_against).\n");
+        if (report->options.as_dtype == CF_F32)
+            cf_write(out,
+                     "To try an f32 model in half precision, use --as (in Python, as_dtype).\n");
         return;
     }
     write_findings(out, report);
@@ -163,28 +134,9 @@ static void write_text(cf_writer *out, const cf_drift *report) {
 
 /* JSON. json_pack fails on a NULL, and releases the rest, so only the root needs a check. */
 
-static json_t *name_json(const char *name) {
-    cf_writer words = {0};
-    cf_write_utf8(&words, name);
-    char *text = cf_writer_finish(&words);
-    json_t *string = text ? json_string(text) : NULL;
-    cf_free(text);
-    return string;
-}
-
-static json_t *number_json(double value) {
-    return isfinite(value) ? json_real(value) : json_string(name_of_non_finite(value));
-}
-
-static json_t *appended(json_t *list, json_t *item) {
-    if (json_array_append_new(list, item) == 0) return list;
-    json_decref(list);
-    return NULL;
-}
-
 static json_t *node_json(const cf_drift_node *node) {
-    return json_pack("{so so ss sf sf ss sf sI}", "node", name_json(node->name), "op",
-                     name_json(node->op), "dtype", cf_dtype_name(node->dtype), "added_error",
+    return json_pack("{so so ss sf sf ss sf sI}", "node", cf_name_json(node->name), "op",
+                     cf_name_json(node->op), "dtype", cf_dtype_name(node->dtype), "added_error",
                      node->added, "drift", node->drift, "cause", cause_names[node->cause],
                      "largest", node->largest, "flushed", (json_int_t)node->flushed);
 }
@@ -197,14 +149,14 @@ static json_t *finding_json(const cf_drift_node *node) {
             ? json_pack("{ss}", "kind", kind)
             : json_pack("{ss sI sI sI so}", "kind", kind, "count", (json_int_t)broken_count(node),
                         "size", (json_int_t)breakage->size, "index", (json_int_t)breakage->index,
-                        "value", number_json(breakage->wide));
+                        "value", cf_number_json(breakage->wide));
     if (json_object_update_new(finding, node_json(node)) == 0) return finding;
     json_decref(finding);
     return NULL;
 }
 
 static json_t *output_json(const cf_drift_output *output) {
-    return json_pack("{so so sI}", "name", name_json(output->name), "drift",
+    return json_pack("{so so sI}", "name", cf_name_json(output->name), "drift",
                      output->compared ? json_real(output->drift) : json_null(), "broken",
                      (json_int_t)output->broken);
 }
@@ -213,12 +165,12 @@ static void write_json(cf_writer *out, const cf_drift *report) {
     json_t *findings = json_array(), *keep = json_array();
     json_t *outputs = json_array(), *nodes = json_array();
     for (size_t i = 0; i < report->finding_count; i++)
-        findings = appended(findings, finding_json(report->findings[i]));
+        findings = cf_appended(findings, finding_json(report->findings[i]));
     for (size_t i = 0; i < report->output_count; i++)
-        outputs = appended(outputs, output_json(&report->outputs[i]));
+        outputs = cf_appended(outputs, output_json(&report->outputs[i]));
     for (size_t i = 0; i < report->node_count; i++) {
-        nodes = appended(nodes, node_json(report->ranking[i]));
-        if (report->nodes[i]->keep) keep = appended(keep, name_json(report->nodes[i]->name));
+        nodes = cf_appended(nodes, node_json(report->ranking[i]));
+        if (report->nodes[i]->keep) keep = cf_appended(keep, cf_name_json(report->nodes[i]->name));
     }
     cf_dtype as_dtype = report->options.as_dtype;
     json_t *root = json_pack(
@@ -240,7 +192,10 @@ cf_status cf_drift_render(const cf_drift *report, const char *format, char **tex
     fenv_t saved;
     fegetenv(&saved);
     fesetenv(FE_DFL_ENV);
-    (is_json ? write_json : write_text)(&out, report);
+    if (report->against)
+        (is_json ? cf_write_against_json : cf_write_against_text)(&out, report);
+    else
+        (is_json ? write_json : write_text)(&out, report);
     fesetenv(&saved);
     *text = cf_writer_finish(&out);
     return *text ? CF_OK : cf_fail(CF_ERR_MEMORY, "drift: out of memory for the report");

@@ -67,6 +67,9 @@ struct cf_drift {
     cf_drift_node **ranking;  /* Every node, by the error that it adds. */
     cf_drift_node **findings; /* Breakages in the order of time, and then losses as ranked. */
     size_t finding_count;
+
+    /* Of a comparison with a reference, which has no other list. NULL otherwise. */
+    struct cf_against *against;
 };
 
 /* Fills in the ranking, the findings and the nodes to keep. */

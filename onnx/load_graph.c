@@ -210,6 +210,51 @@ static void drop_listed_initializers(cf_loader *loader, cf_onnx_graph *graph) {
                           graph->inputs[i].name);
 }
 
+static void keep_names(building *b) {
+    cf_arena *arena = &b->loader->model->arena;
+    b->graph->names = CF_NEW(arena, const char *, b->graph->slot_count);
+    for (int i = 0; i < b->graph->slot_count; i++)
+        b->graph->names[i] = cf_copy_text(&b->loader->parser, arena, b->definitions[i].name);
+}
+
+/* Dumps and reports name nodes, so that is the likely mistake. */
+static _Noreturn void refuse_extra_output(building *b, const char *name) {
+    const cf_onnx_graph *graph = b->graph;
+    for (const cf_onnx_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        if (strcmp(node->label, name) == 0 && node->output_count && node->outputs[0] != CF_NO_SLOT)
+            cf_parse_fail(&b->loader->parser, CF_ERR_ARGUMENT,
+                          "'%.200s' is a node, not a value; its first output is '%.200s'", name,
+                          graph->names[node->outputs[0] - graph->first_slot]);
+    cf_parse_fail(&b->loader->parser, CF_ERR_ARGUMENT, "the main graph has no value '%.200s'",
+                  name);
+}
+
+static void add_extra_outputs(building *b) {
+    const cf_open_options *options = b->loader->options;
+    cf_parser *parser = &b->loader->parser;
+    cf_onnx_graph *graph = b->graph;
+    if (!options->extra_output_count) return;
+    bool *is_output = CF_NEW(&parser->scratch, bool, graph->slot_count);
+    cf_port *ports =
+        CF_NEW(&b->loader->model->arena, cf_port, graph->output_count + graph->slot_count);
+    for (int i = 0; i < graph->output_count; i++) {
+        ports[i] = graph->outputs[i];
+        is_output[ports[i].slot - graph->first_slot] = true;
+    }
+    graph->outputs = ports;
+    for (size_t i = 0; i < options->extra_output_count; i++) {
+        const char *name = options->extra_outputs ? options->extra_outputs[i] : NULL;
+        if (!name) cf_parse_fail(parser, CF_ERR_ARGUMENT, "extra output %zu has no name", i);
+        const cf_definition *value = cf_names_find(&b->scope->definitions, cf_bytes_of(name));
+        if (!value) refuse_extra_output(b, name);
+        int own = value->slot - graph->first_slot;
+        if (!is_output[own])
+            ports[graph->output_count++] =
+                (cf_port){.name = graph->names[own], .type = "", .slot = value->slot};
+        is_output[own] = true;
+    }
+}
+
 cf_onnx_graph *cf_load_graph(cf_loader *loader, cf_name_scope *scope, cf_bytes proto) {
     cf_parser *parser = &loader->parser;
     building b = begin(loader, scope,
@@ -228,6 +273,10 @@ cf_onnx_graph *cf_load_graph(cf_loader *loader, cf_name_scope *scope, cf_bytes p
     graph->outputs = load_ports(&b, proto, GRAPH_OUTPUT, &graph->output_count);
     for (int i = 0; i < graph->output_count; i++)
         graph->outputs[i].slot = resolve_output(&b, graph->outputs[i].name);
+    if (!scope->outer) {
+        keep_names(&b);
+        add_extra_outputs(&b);
+    }
     return finish(&b);
 }
 

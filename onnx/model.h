@@ -1,4 +1,4 @@
-/* A loaded model. Names are gone: every value, in every subgraph, has a slot of its own. Nothing
+/* A loaded model. Every value, in every subgraph, has a slot of its own and goes by that. Nothing
  * here changes after loading, so any number of threads may record it. */
 #ifndef CF_ONNX_MODEL_H
 #define CF_ONNX_MODEL_H
@@ -60,6 +60,7 @@ struct cf_onnx_graph {
     /* For each of those, the position of the last node that is needed and reads it: node_count for
      * an output, or CF_UNREAD. */
     int *last_read;
+    const char **names; /* Of those too, in the main graph. NULL in any other. */
 };
 
 typedef struct {

@@ -224,3 +224,22 @@ cf_status cf_record_model(cf_recorder *recorder, cf_onnx_value *const *inputs,
     recorder->message = NULL;
     return status;
 }
+
+cf_status cf_record_again(cf_recorder *recorder, int position) {
+    const cf_onnx_graph *graph = recorder->model->graph;
+    cf_onnx_frame frame = {NULL, graph, graph->last_read, position, position};
+    char message[CF_ERROR_BYTES];
+    recorder->message = message;
+    recorder->frame = &frame;
+    recorder->status = CF_OK;
+    cf_author author = cf_author_swap(recorder->exact ? CF_BY_EXACT : CF_BY_MODEL);
+    cf_nest nest = cf_nest_swap((cf_nest){0});
+    bool recorded = record_node(recorder, &graph->nodes[position]);
+    cf_nest_swap(nest);
+    cf_author_swap(author);
+    cf_scope_label(NULL);
+    recorder->frame = NULL;
+    recorder->labelled = NULL;
+    recorder->message = NULL;
+    return recorded ? CF_OK : cf_fail(recorder->status, "%s", message);
+}

@@ -89,6 +89,9 @@ cf_status cf_record_constants(cf_model *model);
  * or the model; NULL if not wanted, or an absent optional. */
 cf_status cf_record_model(cf_recorder *recorder, cf_onnx_value *const *inputs, cf_tensor **outputs);
 
+/* Records one node of the main graph again, after cf_record_model, on what the slots now hold. */
+cf_status cf_record_again(cf_recorder *recorder, int position);
+
 /* Records a subgraph whose inputs are in their slots. */
 bool cf_record_subgraph(cf_import *node, const cf_onnx_graph *graph);
 

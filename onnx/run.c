@@ -44,8 +44,9 @@ static bool has_gap(cf_tensor *const *inputs, int count) {
 
 /* By recording */
 
-static cf_status record_on_tensors(cf_recorder *recorder, cf_tensor *const *inputs,
-                                   cf_tensor **outputs) {
+cf_status cf_record_in_arena(cf_recorder *recorder, cf_tensor *const *inputs, cf_tensor **outputs) {
+    CF_TRY(cf_check_feeds(recorder->model, inputs));
+    recorder->mode = CF_RECORD_ONCE;
     const cf_onnx_graph *graph = recorder->model->graph;
     cf_onnx_value **values = CF_NEW(recorder->arena, cf_onnx_value *, graph->input_count);
     if (!values) return CF_ERR_MEMORY;
@@ -63,11 +64,9 @@ static cf_status record_on_tensors(cf_recorder *recorder, cf_tensor *const *inpu
 
 cf_status cf_record_on_tensors(cf_recorder *recorder, cf_tensor *const *inputs,
                                cf_tensor **outputs) {
-    CF_TRY(cf_check_feeds(recorder->model, inputs));
     cf_arena arena = {0};
-    recorder->mode = CF_RECORD_ONCE;
     recorder->arena = &arena;
-    cf_status status = record_on_tensors(recorder, inputs, outputs);
+    cf_status status = cf_record_in_arena(recorder, inputs, outputs);
     cf_arena_free(&arena);
     recorder->arena = NULL;
     return status;

@@ -32,6 +32,9 @@ cf_status cf_check_feeds(const cf_model *model, cf_tensor *const *inputs);
 cf_status cf_record_on_tensors(cf_recorder *recorder, cf_tensor *const *inputs,
                                cf_tensor **outputs);
 
+/* The same in the recorder's own arena, so that its slots can be read afterwards. */
+cf_status cf_record_in_arena(cf_recorder *recorder, cf_tensor *const *inputs, cf_tensor **outputs);
+
 /* Makes the function for inputs like these, without keeping it. It takes the inputs that are given,
  * pinned ones too, and gives the outputs that are wanted. The caller sets the recorder as above,
  * and can read its counts afterwards. CF_ERR_PLACEHOLDER means that the model cannot be planned

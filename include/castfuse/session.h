@@ -70,13 +70,17 @@ typedef struct cf_open_options {
     /** Where to write the model with those extents and initializers in it, or NULL. External data
      *  goes to one file, whose path is this with ".data" added. */
     const char *save_path;
+    /** Names of values in the main graph, which become outputs after the model's own and declare no
+     *  type. One that is an output already is not added again. `save_path` does not get them. */
+    const char *const *extra_outputs;
+    size_t extra_output_count;
 } cf_open_options;
 
 #define CF_OPEN_OPTIONS_INIT                                                                       \
-    { sizeof(cf_open_options), NULL, NULL, 0, NULL, NULL, NULL, 0, NULL, 0, NULL, NULL }
+    { sizeof(cf_open_options), NULL, NULL, 0, NULL, NULL, NULL, 0, NULL, 0, NULL, NULL, NULL, 0 }
 
 /** Opens a model with options. Errors: those of cf_session_open; CF_ERR_ARGUMENT, CF_ERR_DTYPE,
- *  CF_ERR_SHAPE or CF_ERR_DEVICE for an extent or an initializer that does not fit. */
+ *  CF_ERR_SHAPE or CF_ERR_DEVICE for an extent, initializer or extra output that does not fit. */
 CF_API cf_status cf_session_open_with(cf_device *device, const cf_open_options *options,
                                       cf_session **session);
 

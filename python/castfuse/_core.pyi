@@ -62,6 +62,15 @@ def bench(
     reference: _Contender | None,
     /,
 ) -> tuple[bool, str, str, str, str]: ...
+def session_drift_against(
+    session: Session,
+    reference: Session,
+    samples: _Handles,
+    sample_count: int,
+    tolerance: float,
+    top: int,
+    /,
+) -> tuple[str, str]: ...
 def dlpack_code(capsule: object, /) -> int: ...
 def dlpack_set_code(capsule: object, code: int, /) -> None: ...
 
@@ -78,6 +87,7 @@ class Session:
         initializers: tuple[tuple[str, TensorHandle, bool], ...],
         seed: int | None,
         save_path: bytes,
+        extra_outputs: tuple[str, ...],
         /,
     ) -> None: ...
     def _inferred_ports(self) -> list[tuple[Any, ...]]: ...

@@ -1,8 +1,8 @@
-"""Finding where half precision breaks a model."""
+"""Finding where half precision or quantisation breaks a model."""
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
@@ -15,9 +15,21 @@ from castfuse._options import SessionOptions
 from castfuse._session import InferenceSession
 from castfuse._tensor import Tensor
 
-__all__ = ["DriftFinding", "DriftNode", "DriftOutput", "DriftReport", "drift"]
+__all__ = [
+    "ComparedLayer",
+    "ComparedOutput",
+    "Comparison",
+    "DriftFinding",
+    "DriftNode",
+    "DriftOutput",
+    "DriftReport",
+    "drift",
+    "drift_against",
+]
 
-_Entry = TypeVar("_Entry", "DriftNode", "DriftFinding", "DriftOutput")
+_Entry = TypeVar(
+    "_Entry", "DriftNode", "DriftFinding", "DriftOutput", "ComparedLayer", "ComparedOutput"
+)
 
 
 @dataclass(frozen=True)
@@ -94,6 +106,67 @@ class DriftReport:
         return self._text.rstrip("\n")
 
 
+@dataclass(frozen=True)
+class ComparedLayer:
+    """A layer's figures against the reference. An error is infinite if a value breaks.
+
+    Attributes:
+        node: The reference's node, which gives `value`. For an input, `op` is None.
+        part: "node" for its weights and arithmetic, or "value" for the quantising of its result.
+        added_error: The error of the outputs when this layer alone is the model's.
+        local_error: The error of its own result, on the reference's inputs.
+        drift: The error of its result in a run of the whole model.
+        range: The reference's least and greatest values.
+        step: The scale that its result is quantised with, and `limits` what that can hold.
+    """
+
+    node: str
+    op: str | None
+    value: str
+    part: Literal["node", "value"]
+    added_error: float
+    local_error: float
+    drift: float
+    cause: Literal["clipping", "coarse steps", "overflow", "rounding", "difference"]
+    range: list[float]
+    step: float | None
+    limits: list[float] | None
+
+
+@dataclass(frozen=True)
+class ComparedOutput:
+    """An output's relative error against the reference's, and their cosine, over all samples."""
+
+    name: str
+    drift: float
+    cosine: float
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """What `drift_against` found. It prints as `castfuse drift --against` does.
+
+    Attributes:
+        layers: Every layer, by the error that it adds to the outputs.
+        keep_in_f32: For ONNX Runtime's `nodes_to_exclude` or `node_block_list`.
+        kept_weights: The share of the reference's weights that those nodes read.
+        expected_drift: That of the worst output, once they are left in f32.
+        json: The report as the command's `--format json` writes it.
+    """
+
+    within_tolerance: bool
+    outputs: list[ComparedOutput]
+    layers: list[ComparedLayer]
+    keep_in_f32: list[str]
+    kept_weights: float
+    expected_drift: float
+    json: str
+    _text: str = field(compare=False)
+
+    def __repr__(self) -> str:
+        return self._text.rstrip("\n")
+
+
 def _entries(kind: type[_Entry], items: list[dict[str, Any]]) -> list[_Entry]:
     names = {member.name for member in fields(kind)}
     return [kind(**{key: item[key] for key in names & item.keys()}) for item in items]
@@ -110,6 +183,14 @@ def _exact_session(
         model = model._source
     options.precision = "exact"
     return InferenceSession(model, options)
+
+
+def _handles(
+    session: InferenceSession, input_feed: Mapping[str, Any]
+) -> "tuple[_core.TensorHandle | None, ...]":
+    # A tensor may be on another device than the session that runs.
+    feeds = {k: np.asarray(v) if isinstance(v, Tensor) else v for k, v in input_feed.items()}
+    return session._as_handles(feeds)
 
 
 def _short_name(dtype: DTypeLike | None) -> str:
@@ -137,9 +218,7 @@ def drift(
         top: How many nodes the printed ranking shows.
     """
     session = _exact_session(model)
-    # A tensor may be on another device than the session that runs.
-    feeds = {k: np.asarray(v) if isinstance(v, Tensor) else v for k, v in input_feed.items()}
-    handles = session._as_handles(feeds)
+    handles = _handles(session, input_feed)
     text, document = _core.session_drift(session, handles, _short_name(as_dtype), tolerance, top)
     report = json.loads(document)
     for finding in report["findings"]:
@@ -150,6 +229,49 @@ def drift(
         _entries(DriftNode, report["nodes"]),
         _entries(DriftOutput, report["outputs"]),
         report["keep_in_f32"],
+        document,
+        text,
+    )
+
+
+def _with_numbers(entry: dict[str, Any]) -> dict[str, Any]:
+    """JSON spells an infinity as a string."""
+    errors = entry.keys() & {"added_error", "local_error", "drift", "expected_drift"}
+    return entry | {key: float(entry[key]) for key in errors}
+
+
+def drift_against(
+    model: InferenceSession | str | os.PathLike[str] | bytes,
+    reference: InferenceSession | str | os.PathLike[str] | bytes,
+    samples: Mapping[str, Any] | Iterable[Mapping[str, Any]],
+    *,
+    tolerance: float = 0.1,
+    top: int = 10,
+) -> Comparison:
+    """Compare a quantised or converted model with its original, layer by layer.
+
+    Args:
+        model: A session, or a model's path or bytes.
+        reference: The same, for the model that it was made from.
+        samples: One feed or several, as for `InferenceSession.run` but with no sequence. Floats
+            are cast to the dtype that each model declares.
+        tolerance: The relative error that an output may have.
+        top: How many layers the printed ranking shows.
+    """
+    session, original = _exact_session(model), _exact_session(reference)
+    feeds = [samples] if isinstance(samples, Mapping) else list(samples)
+    handles = tuple(handle for feed in feeds for handle in _handles(session, feed))
+    text, document = _core.session_drift_against(
+        session, original, handles, len(feeds), tolerance, top
+    )
+    report = json.loads(document, object_hook=_with_numbers)
+    return Comparison(
+        report["within_tolerance"],
+        _entries(ComparedOutput, report["outputs"]),
+        _entries(ComparedLayer, report["layers"]),
+        report["keep_in_f32"],
+        report["kept_weights"],
+        report["expected_drift"],
         document,
         text,
     )

@@ -57,7 +57,7 @@ def _config_entry(entries: dict[str, str], key: str) -> str:
 
 @dataclass(slots=True, kw_only=True, eq=False)
 class SessionOptions:
-    """ONNX Runtime's session options, and castfuse's own, which are those of a `Device`.
+    """ONNX Runtime's session options, and castfuse's own, most of which are a `Device`'s.
 
     Of ONNX Runtime's fields, those in the first group take effect. Those in the last tune parts
     that castfuse does not have and change no result, so they are only kept.
@@ -76,6 +76,7 @@ class SessionOptions:
     memory_limit: int | None = None
     spinning: bool | None = None
     map_files: bool | None = None
+    extra_outputs: Sequence[str] = ()
 
     inter_op_num_threads: int = 0
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
@@ -150,6 +151,8 @@ class SessionOptions:
         twin = copy.copy(self)
         twin._entries, twin._extents = dict(self._entries), dict(self._extents)
         twin._initializers = dict(self._initializers)
+        names = self.extra_outputs
+        twin.extra_outputs = (names,) if isinstance(names, str) else tuple(names)
         return twin
 
     def _save_path(self) -> bytes:

@@ -139,7 +139,8 @@ class InferenceSession(_core.Session):
             (name, _core.from_array(device, array, True), required)
             for name, (array, required) in options._initializers.items()
         )
-        self._open(device, source, is_path, extents, initializers, _seed, options._save_path())
+        save_path, extra = options._save_path(), tuple(options.extra_outputs)
+        self._open(device, source, is_path, extents, initializers, _seed, save_path, extra)
 
     def get_inputs(self) -> list[NodeArg]:
         """Return the inputs, leaving out those that an initializer stands in for."""

@@ -55,6 +55,48 @@ START_TEST(any_allocation_may_fail) {
 }
 END_TEST
 
+/* The reference is another session, on another device. */
+START_TEST(any_allocation_may_fail_against_a_reference) {
+    static const float x[WIDTH] = {1, 2, 3, 4, 5, 6};
+    static const int64_t n = 2;
+    message model = test_models[_i].write();
+    cf_device *devices[] = {test_device(0), test_device(0)};
+    cf_session *sessions[2];
+    for (int i = 0; i < 2; i++)
+        ck_assert_ok(
+            cf_session_open_memory(devices[i], model.bytes, model.size, NULL, NULL, &sessions[i]));
+    cf_scope *scope = cf_scope_open();
+    cf_tensor *inputs[] = {cf_from_data(devices[0], CF_F32, CF_DIMS(1, WIDTH), x),
+                           cf_from_data(devices[0], CF_I64, CF_NO_DIMS, &n)};
+    cf_drift *report;
+    ck_assert_int_eq(cf_session_drift_against(sessions[0], NULL, inputs, 1, NULL, &report),
+                     CF_ERR_ARGUMENT);
+    for (int64_t nth = 1, unreached = 0; unreached == 0; nth++) {
+        char *text = NULL;
+        cf_fail_allocation(nth);
+        cf_status status =
+            cf_session_drift_against(sessions[0], sessions[1], inputs, 1, NULL, &report);
+        if (status == CF_OK) status = cf_drift_render(report, "json", &text);
+        unreached = cf_fail_allocation(0);
+        ck_assert_msg(status == CF_OK || (status == CF_ERR_MEMORY && unreached == 0),
+                      "allocation %d: status %d, %s", (int)nth, status, cf_last_error());
+        if (text) {
+            ck_assert_uint_gt(cf_drift_checked_count(report), 1);
+            ck_assert_uint_eq(cf_drift_finding_count(report), 0);
+            ck_assert_msg(!strstr(text, "Infinity"), "allocation %d: %s", (int)nth, text);
+        }
+        cf_free(text);
+        cf_drift_free(report);
+    }
+    cf_scope_close(scope);
+    for (int i = 0; i < 2; i++) {
+        cf_session_close(sessions[i]);
+        ck_assert_int_eq(devices[i]->refs, 1);
+        cf_device_release(devices[i]);
+    }
+}
+END_TEST
+
 static char *json_of(cf_session *session) {
     cf_drift_options options = CF_DRIFT_OPTIONS_INIT;
     options.as_dtype = CF_BF16;
@@ -110,6 +152,8 @@ Suite *test_suite(void) {
     TCase *tests;
     Suite *suite = test_suite_of("drift", &tests);
     tcase_add_loop_test(tests, any_allocation_may_fail, 0, CF_COUNT(test_models));
+    tcase_add_loop_test(tests, any_allocation_may_fail_against_a_reference, 0,
+                        CF_COUNT(test_models));
     tcase_add_test(tests, the_callers_rounding_mode_changes_no_figure);
     tcase_add_test(tests, bad_requests_are_refused);
     return suite;

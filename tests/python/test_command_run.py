@@ -344,7 +344,7 @@ def test_an_output_is_checked_before_it_replaces_what_was_expected():
     np.testing.assert_array_equal(np.load("y.npy"), 2 * X)
 
 
-@pytest.mark.parametrize("command", ["run", "dump", "drift", "bench --plan-only"])
+@pytest.mark.parametrize("command", ["run", "dump", "drift --as f16", "bench --plan-only"])
 def test_every_command_writes_versioned_json_unless_told_otherwise(tmp_path, command):
     arguments = *command.split(), "twice.onnx", "-o", "report.json"
     castfuse(*arguments)
@@ -367,7 +367,7 @@ def test_integers_are_compared_exactly():
         "run twice.onnx",
         "run twice.onnx -f npy",
         "dump twice.onnx",
-        "drift twice.onnx",
+        "drift twice.onnx --as f16",
         "bench twice.onnx --plan-only",
     ],
 )

@@ -297,7 +297,7 @@ def test_the_command_reports_as_the_module_does(tmp_path):
 
 def test_the_commands_options(tmp_path):
     arguments = saved(tmp_path, CANCELLATION, "f32", k=2000)
-    assert "--as" in command("drift", *arguments).stdout
+    assert "--as" in refusal("drift", *arguments)
     report = as_json("drift", *arguments, "--as", "f16", status=1)
     assert (report["as"], report["findings"][0]["node"]) == ("f16", "planted")
     text = command("drift", *arguments, "--as", "f16", "--tolerance", "90%", "--top", 1).stdout
