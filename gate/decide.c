@@ -16,7 +16,7 @@ typedef enum {
 } measurement;
 
 static cf_status measure(cf_timer *timer, cf_judge_fn *judge, void *context, measurement kind,
- cf_time_finding *finding) {
+                         cf_time_finding *finding) {
     const cf_bench_options *options = timer->options;
     double start = cf_host_now();
     cf_timer_clear(timer);
@@ -27,9 +27,9 @@ static cf_status measure(cf_timer *timer, cf_judge_fn *judge, void *context, mea
     for (int stretches = 1;; stretches++) {
         *finding = judge(timer, context);
         double left = end - cf_host_now();
-        bool goes_on = finding->wants_more || (kind == CONFIRMING && finding->verdict == CF_VERDICT_REGRESSION);
-        if (!goes_on || left < first / 2 || stretches == CF_MOST_STRETCHES)
-            return CF_OK;
+        bool goes_on = finding->wants_more ||
+                       (kind == CONFIRMING && finding->verdict == CF_VERDICT_REGRESSION);
+        if (!goes_on || left < first / 2 || stretches == CF_MOST_STRETCHES) return CF_OK;
         /* Whatever disturbed these rounds may have ended, and they would outvote the quiet ones. */
         if (kind != PAIRED && !cf_verdict_is_quiet(&timer->runners->rounds)) cf_timer_clear(timer);
         double next = fmin(left, fmax(first, left / (CF_MOST_STRETCHES - stretches)));

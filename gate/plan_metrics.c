@@ -185,7 +185,8 @@ bool cf_plan_metrics_compare(const json_t *now, const json_t *before, bool same_
                              json_t *notes, json_t *lost) {
     bool worse = false;
     if (json_is_true(cf_tree_at(now, "varies")) || json_is_true(cf_tree_at(before, "varies"))) {
-        cf_tree_note(notes, "its work differs from run to run, so bytes and arithmetic are not gated");
+        cf_tree_note(notes,
+                     "its work differs from run to run, so bytes and arithmetic are not gated");
         same_sizes = false;
     }
     for (size_t i = 0; i < CF_COUNT(metrics); i++) {

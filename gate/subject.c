@@ -194,7 +194,8 @@ static int ignore_plan(cf_tracer *self, const cf_program *program, const cf_fram
     return 0;
 }
 
-static void count_steps(cf_tracer *self, int number, const cf_plan *plan, int first, int end, int64_t start) {
+static void count_steps(cf_tracer *self, int number, const cf_plan *plan, int first, int end,
+                        int64_t start) {
     (void)number, (void)start;
     for (int i = first; i < end; i++)
         ((tally *)self)->arithmetic += (double)cf_step_arithmetic(plan, &plan->steps[i]);

@@ -105,7 +105,8 @@ cf_time_finding cf_verdict_calibrated(const cf_rounds *now, const cf_rounds *bef
                       memory = corrected(raw, memory_drift);
     cf_stats_estimate ratio = {sqrt(compute.value * memory.value), fmin(compute.low, memory.low),
                                fmax(compute.high, memory.high)};
-    ratio.low = fmin(ratio.low, ratio_at_best(&is, &was) / fmin(1, fmax(compute_drift, memory_drift)));
+    ratio.low =
+        fmin(ratio.low, ratio_at_best(&is, &was) / fmin(1, fmax(compute_drift, memory_drift)));
     cf_time_finding finding = judge(ratio, threshold);
     if (finding.verdict == CF_VERDICT_INCONCLUSIVE)
         cf_line_add(&finding.reason,

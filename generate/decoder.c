@@ -67,8 +67,8 @@ void decoder_free(decoder *d) {
 
 /* The next step when `left` tokens are still to be fed. One plan serves every position. */
 static const step *step_for(decoder *d, int64_t left, which_logits which) {
-    step_kind kind = {left < d->options.chunk ? left : d->options.chunk, which,
-                      d->options.capacity, d->options.activations};
+    step_kind kind = {left < d->options.chunk ? left : d->options.chunk, which, d->options.capacity,
+                      d->options.activations};
     if (which == LOGITS_OF_LAST && kind.tokens < left) kind.logits = LOGITS_OF_NONE;
     for (const step *known = d->steps; known; known = known->next)
         if (known->kind.tokens == kind.tokens && known->kind.logits == kind.logits) return known;

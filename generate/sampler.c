@@ -22,7 +22,7 @@ static bool find_likeliest(const float *logits, int64_t count, int32_t *token) {
     float best = -INFINITY;
     for (int32_t i = 0; i < count; i++) {
         if (logits[i] <= best) continue;
-        best = logits[*token = i];
+        best = logits[ *token = i];
         if (isnan(best)) break;
     }
     return isfinite(best) || gen_fail("the model gives a logit of %g", best);

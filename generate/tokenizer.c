@@ -21,7 +21,7 @@ enum { MOST_TEXT_BYTES = 1 << 28 };
 #define SPACES "[" SPACE "]+(?![^" SPACE "])|[" SPACE "]+"
 #define GPT2_WORDS ENDINGS "| ?\\p{L}+| ?\\p{N}+|" OTHERS "|" SPACES
 #define GPT4_WORDS(digits)                                                                         \
-    "(?i:" ENDINGS ")|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|" digits "|" OTHERS "[\\r\\n]*|[" SPACE       \
+    "(?i:" ENDINGS ")|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|" digits "|" OTHERS "[\\r\\n]*|[" SPACE        \
     "]*[\\r\\n]+|" SPACES
 
 /* Each pattern cuts the pieces that the one before it leaves. */

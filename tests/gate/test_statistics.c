@@ -153,7 +153,8 @@ START_TEST(a_slow_spell_that_the_loops_miss_is_no_regression) {
     cf_rounds before = simulate(&scenarios[0], 0.005), now = simulate(&scenarios[0], 0.005);
     for (int i = 0; i < ROUNDS; i++)
         now.series[ROUND_SECONDS][i] *= i < 4 ? 1 : 1.3;
-    ck_assert_int_eq(cf_verdict_calibrated(&now, &before, THRESHOLD).verdict, CF_VERDICT_INCONCLUSIVE);
+    ck_assert_int_eq(cf_verdict_calibrated(&now, &before, THRESHOLD).verdict,
+                     CF_VERDICT_INCONCLUSIVE);
 }
 END_TEST
 

@@ -156,7 +156,9 @@ PICKS = """(float[64, 64] x) => (float[2, N] y) {
 
 def test_arithmetic_counts_in_every_plan_of_a_run(tmp_path):
     first = save_model(tmp_path / "a.onnx", PICKS % "Neg(x)")
-    second = save_model(tmp_path / "b.onnx", (PICKS % "Neg(same)").replace("before =", "same = Tanh(x) before ="))
+    second = save_model(
+        tmp_path / "b.onnx", (PICKS % "Neg(same)").replace("before =", "same = Tanh(x) before =")
+    )
     castfuse("bench", first, *BRIEF, "--save", tmp_path / "a.json")
     assert comparison(first, "--plan-only", "-b", tmp_path / "a.json")["notes"] == []
     found = comparison(second, "--plan-only", "-b", tmp_path / "a.json", status=1)
