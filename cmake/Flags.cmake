@@ -9,6 +9,9 @@ function(castfuse_configure target)
   target_compile_options(${target} PRIVATE -ffp-contract=off -fno-fast-math -fno-math-errno
     -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wno-psabi
     $<$<BOOL:${CASTFUSE_WERROR}>:-Werror>)
+  # GCC 12 may rebase a loop's addresses on 0, take that for a read of NULL, conclude that the
+  # function has no effect, and drop the calls to it.
+  target_compile_options(${target} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-delete-null-pointer-checks>)
   if(CASTFUSE_SANITIZE)
     target_compile_options(${target} PRIVATE
       -fsanitize=${CASTFUSE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
