@@ -20,6 +20,10 @@ COUNT_UP = """(int64 turns, float start) => (float total) {
     total = Loop(turns, , start) <body = turn (int64 i, bool go, float sum)
         => (bool on, float next) {
         on = Identity(go)  one = Constant<value = float {1}>()  next = Add(sum, one) }> }"""
+# A shape depends on the loop, so even recording has to run it.
+COUNT_OUT = COUNT_UP.replace("(float total)", "(float[N] steps)").removesuffix("}") + (
+    "step = Constant<value = float {1}>()  steps = Range(start, total, step) }"
+)
 FOR_EVER = {"turns": 2**62, "start": 0}
 
 
@@ -54,16 +58,18 @@ def record(session, feeds):
     ids=["run", "dump", "drift", "record"],
 )
 def test_ctrl_c_ends_a_loop(call):
-    session = load(COUNT_UP)
+    session = load(COUNT_OUT)
+    timer = threading.Timer(0.05, signal.raise_signal, (signal.SIGINT,))
     # A shell that starts its job in the background has told it to ignore the signal.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.05, signal.raise_signal, (signal.SIGINT,)).start()
+            timer.start()
             call(session, FOR_EVER)
     finally:
+        timer.cancel()
         signal.signal(signal.SIGINT, previous)
-    assert session.run(None, {"turns": 3, "start": 1}) == [4]
+    assert session.run(None, {"turns": 3, "start": 1})[0].tolist() == [1, 2, 3]
 
 
 def run_script(script):
