@@ -108,8 +108,8 @@ static int64_t guess_nanoseconds(const cf_plan *body) {
     enum { PER_STEP = 50, BYTES_PER_NANOSECOND = 64, FLOPS_PER_NANOSECOND = 64 };
     double total = PER_STEP;
     for (const cf_step *step = body->steps; step < body->steps + body->step_count; step++) {
-        total += PER_STEP +
-                 (double)(step->bytes / BYTES_PER_NANOSECOND + step->flops / FLOPS_PER_NANOSECOND);
+        total += PER_STEP + (double)step->bytes / BYTES_PER_NANOSECOND +
+                 (double)step->flops / FLOPS_PER_NANOSECOND;
         if (step->kernel) total += (double)step->kernel->nanoseconds;
         if (step->loop) total += (double)step->loop->head->count * (double)step->loop->nanoseconds;
     }

@@ -37,7 +37,7 @@ def one_node(op: str, inputs: list[NDArray[Any]], fed: int = 1, **attributes: An
         [onnx.helper.make_tensor_value_info("y", dtype, None)],
         [onnx.numpy_helper.from_array(x, name) for name, x in named.items() if name not in feeds],
     )
-    opsets = [onnx.helper.make_opsetid("", 21)]
+    opsets = [onnx.helper.make_opsetid("", 21), onnx.helper.make_opsetid("com.microsoft", 1)]
     model = onnx.helper.make_model(graph, ir_version=10, opset_imports=opsets)
     return model.SerializeToString(), feeds
 
@@ -45,6 +45,15 @@ def one_node(op: str, inputs: list[NDArray[Any]], fed: int = 1, **attributes: An
 def matmul(m: int, n: int, k: int) -> Layer:
     """A square product has two inputs. In any other, the right operand is a weight."""
     return one_node("MatMul", [normal(m, k), normal(k, n)], fed=2 if m == n == k else 1)
+
+
+def matmul_4bit(m: int, n: int, k: int) -> Layer:
+    """In blocks of 32, with the activations rounded to 8 bits."""
+    codes = random.integers(0, 256, (n, k // 32, 16), np.uint8)
+    inputs = [normal(m, k), codes, normal(n, k // 32) / k]
+    return one_node(
+        "MatMulNBits", inputs, domain="com.microsoft", K=k, N=n, block_size=32, accuracy_level=4
+    )
 
 
 def depthwise(channels: int, side: int, stride: int) -> Layer:
@@ -71,6 +80,7 @@ SIZES: dict[Callable[..., Layer], list[tuple[int, ...]]] = {
         *((side, side, side) for side in (128, 512, 1024)),
         *((1, 4096, 4096), (16, 3072, 768), (128, 768, 3072), (197, 768, 192), (1024, 1536, 384)),
     ],
+    matmul_4bit: [(1, 8192, 2048), (512, 8192, 2048)],
     depthwise: [(32, 112, 1), (144, 56, 2), (384, 14, 1)],
     quantized_conv: [(64, 56), (256, 14)],
     lstm: [(64, 128), (64, 512)],
@@ -94,14 +104,14 @@ def main() -> None:
     parser.add_argument("--time", type=float, default=0.1, help="seconds for a case in a round")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
-    print(f"{'microseconds':24}", *(f"{engine:>12}" for engine in ENGINES), " speed-up")
+    print(f"{'microseconds':26}", *(f"{engine:>12}" for engine in ENGINES), " speed-up")
     for name in filter(re.compile(options.pattern).search, LAYERS):
         model, feeds = LAYERS[name]()
         calls = [partial(open_session(e, model, options.threads).run, None, feeds) for e in ENGINES]
         if not agree(calls[0]()[0], calls[1]()[0]):
             sys.exit(f"{name}: the engines disagree")
         ours, theirs, speedup = time_by_turns(calls, options.rounds, options.time)
-        print(f"{name:24} {ours * 1e6:12.1f} {theirs * 1e6:12.1f} {speedup:9.2f}", flush=True)
+        print(f"{name:26} {ours * 1e6:12.1f} {theirs * 1e6:12.1f} {speedup:9.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -137,9 +137,8 @@ static int by_time(const void *left, const void *right) {
 static void choose_typical(cf_timings *all, cf_timed_run *unwatched) {
     size_t count = all->run_count;
     qsort(unwatched, count, sizeof *unwatched, by_time);
-    all->seconds =
-        (double)(unwatched[(count - 1) / 2].nanoseconds + unwatched[count / 2].nanoseconds) *
-        0.5e-9;
+    const cf_timed_run *lower = &unwatched[(count - 1) / 2], *upper = &unwatched[count / 2];
+    all->seconds = (double)(lower->nanoseconds + upper->nanoseconds) * 0.5e-9;
     qsort(all->runs, count, sizeof *all->runs, by_time);
     while (!all->runs[0].paused && all->runs[count - 1].paused)
         count--;

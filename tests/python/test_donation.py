@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from single_node import Node, floats, halves
 
 import castfuse as cf
 from castfuse.errors import ArgumentError, BadValueError
+from single_node import Node, floats, halves
 
 
 def test_a_cache_gains_rows_in_place():
