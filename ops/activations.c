@@ -123,7 +123,7 @@ static cf_tensor *softmax(cf_tensor *x, cf_tensor *largest, unsigned axes) {
 }
 
 /* The largest weight is 1, which would swallow the others if they are tiny, so the ones are counted
- * apart. They are counted on x, so that a row too long for one kernel stores no weights. */
+ * apart. Each pass starts from x, so that a row too long for one kernel stores nothing between. */
 static cf_tensor *log_softmax(cf_tensor *x, cf_tensor *largest, unsigned axes) {
     cf_tensor *zero = cf_int_like(x, 0), *one = cf_int_like(x, 1), *shifted = minus(x, largest);
     cf_tensor *others = cf_apply3(CF_OP_WHERE, cf_apply2(CF_OP_EQUAL, shifted, zero), zero,
@@ -131,7 +131,8 @@ static cf_tensor *log_softmax(cf_tensor *x, cf_tensor *largest, unsigned axes) {
     cf_tensor *rest = cf_reduce(CF_OP_ADD, others, axes, true);
     cf_tensor *ones = cf_apply3(CF_OP_WHERE, cf_apply2(CF_OP_EQUAL, x, largest), one, zero);
     cf_tensor *ties = minus(cf_reduce(CF_OP_ADD, ones, axes, true), one);
-    return minus(shifted, cf_apply1(CF_OP_LOG1P, cf_apply2(CF_OP_ADD, rest, ties)));
+    cf_tensor *shifted_again = cf_apply2(CF_OP_ADD, x, cf_apply1(CF_OP_NEG, largest));
+    return minus(shifted_again, cf_apply1(CF_OP_LOG1P, cf_apply2(CF_OP_ADD, rest, ties)));
 }
 
 static cf_tensor *along(const char *name, row_formula compute, cf_tensor *x, int axis) {
