@@ -12,6 +12,10 @@ function(castfuse_configure target)
   # GCC 12 may rebase a loop's addresses on 0, take that for a read of NULL, conclude that the
   # function has no effect, and drop the calls to it.
   target_compile_options(${target} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-delete-null-pointer-checks>)
+  # Otherwise it clears and copies a struct with a string instruction, which is slow to start.
+  if(castfuse_x86)
+    target_compile_options(${target} PRIVATE $<$<C_COMPILER_ID:GNU>:-mstringop-strategy=libcall>)
+  endif()
   if(CASTFUSE_SANITIZE)
     target_compile_options(${target} PRIVATE
       -fsanitize=${CASTFUSE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
