@@ -54,11 +54,14 @@ SPECIALISED void multiply_strip(const cf_attend_tile *t, cf_dtype dtype, int row
         }
         /* The shorter side is the one that is held in registers. */
         const bool by_rows = vectors <= rows;
-        UNROLLED for (int i = 0; i < rows * vectors; i++) {
-            const int r = by_rows ? i / vectors : i % rows, v = by_rows ? i % vectors : i / rows;
-            const vec right =
-                vectors == 1 ? load_up_to(dtype, b, t->cols - col) : load_as(dtype, b + v * bytes);
-            sums[r][v] = multiply_add_f32(splat_f32(a + r * t->a_pitch), right, sums[r][v]);
+        const int longer = by_rows ? rows : vectors, shorter = by_rows ? vectors : rows;
+        UNROLLED for (int i = 0; i < longer; i++) {
+            UNROLLED for (int j = 0; j < shorter; j++) {
+                const int r = by_rows ? i : j, v = by_rows ? j : i;
+                const vec right = vectors == 1 ? load_up_to(dtype, b, t->cols - col)
+                                               : load_as(dtype, b + v * bytes);
+                sums[r][v] = multiply_add_f32(splat_f32(a + r * t->a_pitch), right, sums[r][v]);
+            }
         }
     }
     UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++) {
