@@ -139,18 +139,24 @@ static which_logits logits_of_prompt(const generation *g) {
     return g->flags.logits_path ? LOGITS_OF_ALL : LOGITS_OF_LAST;
 }
 
-/* The first step lays the weights out for the products, which is part of loading. */
+/* Products have laid their weights out by the second step, and that is part of loading. */
+static bool warm_up(generation *g) {
+    for (int step = 0; step < 2; step++) {
+        if (!decoder_feed(g->decoder, g->prompt, 1, LOGITS_OF_LAST, g->logits)) return false;
+        decoder_rewind(g->decoder, 0);
+    }
+    return true;
+}
+
 static bool start_decoder(generation *g) {
     int64_t rows = g->flags.logits_path ? g->prompt_length : 1;
     g->logits = cli_alloc(rows * g->model.vocabulary, sizeof *g->logits);
     g->last_logits = g->logits + (rows - 1) * g->model.vocabulary;
     decoder_options how = {g->prompt_length + g->most_steps, g->flags.chunk,
                            cli_activations(g->flags.activations)};
-    if (!(g->decoder = decoder_new(&g->model, how)) ||
-        !decoder_feed(g->decoder, g->prompt, 1, LOGITS_OF_LAST, g->logits) ||
+    if (!(g->decoder = decoder_new(&g->model, how)) || !warm_up(g) ||
         !decoder_prepare(g->decoder, g->prompt_length, logits_of_prompt(g)))
         return cli_fail("%s", gen_error());
-    decoder_rewind(g->decoder, 0);
     return true;
 }
 
