@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/other_build.h"
+#include "cli/step.h"
 #include "cli/text.h"
 
 #include <math.h>
@@ -111,6 +112,12 @@ static bool load(const bench *b, const char *path, cli_model *model, cf_bench_su
     if (!cli_feed(model, &b->feeds)) return false;
     subject->session = model->session;
     subject->inputs = model->inputs;
+    if (model->step) {
+        if (b->streams) return cli_fail("--streams takes ONNX models, not %s", path);
+        subject->function = cli_step_function(model->step);
+        subject->call = cli_step_run;
+        subject->context = model->step;
+    }
     if (b->asked.plan_only) return true;
     cf_scope *scope = cf_scope_open();
     start = cli_now();

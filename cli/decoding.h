@@ -5,6 +5,9 @@
 #include "cli/model.h"
 #include "generate/decoder.h"
 
+/* The most tokens of a prompt in one step, unless the user says otherwise. */
+enum { CLI_CHUNK = 256 };
+
 /* The choices of --activations, and the dtype of each. */
 #define CLI_ACTIVATIONS "f32|int8"
 static inline cf_dtype cli_activations(int64_t choice) { return choice == 1 ? CF_I8 : CF_F32; }

@@ -88,7 +88,7 @@ static cf_drift *compare(cli_model *model, const cli_feed_flags *feeds, const dr
     cli_model reference = {0};
     cli_samples samples = {0};
     cf_drift *report = NULL;
-    if (cli_model_open_once(cf_session_device(model->session), flags->reference_path, &reference) &&
+    if (cli_model_open_fetching(model->device, flags->reference_path, (cli_list){0}, &reference) &&
         cli_read_samples(model, feeds, &samples))
         cli_ok(cf_session_drift_against(model->session, reference.session, samples.inputs,
                                         samples.count, &flags->options, &report));
@@ -123,7 +123,7 @@ int cli_drift(int argc, char **argv) {
     cli_model model = {0};
     cf_scope *scope = cf_scope_open();
     ok = ok && cli_device_new(&device_flags, &device) &&
-         cli_model_open_once(device, operands.at[0], &model);
+         cli_model_open_fetching(device, operands.at[0], (cli_list){0}, &model);
     cf_drift *report =
         ok ? (flags.reference_path ? compare : examine)(&model, &feeds, &flags) : NULL;
     cf_scope_close(scope);

@@ -6,6 +6,7 @@
 #include "cli/inspect.h"
 #include "cli/plan_diff.h"
 #include "cli/show.h"
+#include "cli/step.h"
 #include "cli/text.h"
 
 #include <stdlib.h>
@@ -51,12 +52,17 @@ static const cli_option options[] = {
     {0},
 };
 
+static cf_status dump_model(const cli_model *model, const cf_dump_options *asked, char **text) {
+    return model->step ? cf_function_dump(cli_step_function(model->step), NULL, asked, text)
+                       : cf_session_dump(model->session, model->inputs, asked, text);
+}
+
 static json_t *dump_as_json(const cli_model *model) {
     cf_dump_options asked = CF_DUMP_OPTIONS_INIT;
     asked.format = "json";
     asked.title = cli_title_of(model->path);
     char *text;
-    if (!cli_ok(cf_session_dump(model->session, model->inputs, &asked, &text))) return NULL;
+    if (!cli_ok(dump_model(model, &asked, &text))) return NULL;
     json_t *dump = cli_need(json_loads(text, 0, NULL));
     cf_free(text);
     return dump;
@@ -86,7 +92,7 @@ static json_t *read_dump(const char *path) {
 static json_t *dump_other(const cli_model *model, const dump_flags *flags) {
     if (cli_ends_with(flags->against, ".json")) return read_dump(flags->against);
     cli_model other;
-    bool ready = cli_model_open_once(cf_session_device(model->session), flags->against, &other) &&
+    bool ready = cli_model_open_once(model->device, flags->against, &other) &&
                  (cli_feed(&other, &flags->feeds) || cli_fail("%s: %s", other.path, cli_error()));
     json_t *dump = ready ? dump_as_json(&other) : NULL;
     cli_model_close(&other);
@@ -125,8 +131,12 @@ static int write_dump(const cli_model *model, const void *values) {
     asked.color = cli_wants_color(flags->color, flags->output_path);
     asked.profile_seconds = flags->profile ? PROFILE_SECONDS : 0;
     if (!asked.format) asked.format = cli_format_for(flags->output_path);
+    if (model->step && (flags->profile || (asked.format && strcmp(asked.format, "trace") == 0))) {
+        cli_fail("the kernels of a GGUF model are timed by `castfuse profile`");
+        return CLI_BAD_INPUT;
+    }
     char *text;
-    cf_status status = cf_session_dump(model->session, model->inputs, &asked, &text);
+    cf_status status = dump_model(model, &asked, &text);
     return cli_show(status, text, flags->output_path);
 }
 

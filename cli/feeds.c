@@ -1,7 +1,9 @@
 #include "cli/feeds.h"
 
 #include "castfuse/ops.h"
+#include "cli/decoding.h"
 #include "cli/files.h"
+#include "cli/step.h"
 #include "cli/text.h"
 #include "cli/value_file.h"
 
@@ -21,11 +23,13 @@ static const cli_option options[] = {
     {"seed", 0, "N", cli_as_count, offsetof(cli_feed_flags, seed),
      "Seed the inputs that are not given, even beside a test_data_set_0. Floats are normal, and "
      "integers are 0 or 1."},
+    {"activations", 0, CLI_ACTIVATIONS, cli_as_choice, offsetof(cli_feed_flags, activations),
+     "For a GGUF model, as in generate. Its sizes are --shape tokens=1,past=0."},
     {0},
 };
 
 cli_group cli_feed_group(cli_feed_flags *flags) {
-    *flags = (cli_feed_flags){.seed = CLI_UNSET};
+    *flags = (cli_feed_flags){.seed = CLI_UNSET, .activations = CLI_UNSET};
     return (cli_group){"Inputs", options, flags};
 }
 
@@ -230,7 +234,9 @@ static bool feed_all(feeder *f, const cli_feed_flags *flags) {
 }
 
 bool cli_feed(cli_model *model, const cli_feed_flags *flags) {
-    feeder f = {model, cf_session_device(model->session), json_object(),
+    if (model->step) return cli_step_feed(model->step, flags);
+    if (flags->activations != CLI_UNSET) return cli_fail("--activations is for GGUF models");
+    feeder f = {model, model->device, json_object(),
                 cli_alloc(model->input_count, sizeof *f.asked)};
     for (size_t i = 0; i < model->input_count; i++) {
         free(model->sources[i]);

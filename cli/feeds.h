@@ -7,7 +7,7 @@
 typedef struct {
     cli_list files, shapes;
     const char *data_set;
-    int64_t seed; /* Negative unless it was given. */
+    int64_t seed, activations; /* Negative unless they were given. */
 } cli_feed_flags;
 
 /* Clears `flags`, and returns the group of options that fills them. */

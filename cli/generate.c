@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 enum { FORMAT_TEXT, FORMAT_JSON };
-enum { REPORT_VERSION = 1, DEFAULT_CHUNK = 256 };
+enum { REPORT_VERSION = 1 };
 
 static const char *const end_keys[] = {"eos_token_id", "eot_token_id", "eom_token_id"};
 
@@ -254,7 +254,7 @@ static int64_t new_seed(void) {
 int cli_generate(int argc, char **argv) {
     generation g = {.flags = {.count = CLI_UNSET,
                               .limit = CLI_UNSET,
-                              .chunk = DEFAULT_CHUNK,
+                              .chunk = CLI_CHUNK,
                               .seed = CLI_UNSET,
                               .top_p = 1}};
     cli_device_flags device_flags;

@@ -1,6 +1,7 @@
 #include "cli/model.h"
 
 #include "cli/files.h"
+#include "cli/step.h"
 #include "cli/text.h"
 
 #include <stdlib.h>
@@ -10,8 +11,8 @@ void cli_prefer_mapping(cf_device *device) {
     if (!getenv("CASTFUSE_MAP_FILES")) cf_device_set(device, CF_SETTING_MAP_FILES, 1);
 }
 
-static bool open_model(cf_device *device, const char *path, cli_list fetched, cli_model *model) {
-    *model = (cli_model){0};
+static bool open_session(cf_device *device, const char *path, cli_list fetched, cli_model *model) {
+    *model = (cli_model){.device = device};
     cli_text inside = cli_join_path(path, "model.onnx");
     model->path = cli_format("%s", cli_is_folder(path) ? inside.text : path);
     const char *slash = strrchr(model->path, '/');
@@ -33,17 +34,20 @@ static bool open_model(cf_device *device, const char *path, cli_list fetched, cl
 }
 
 bool cli_model_open(cf_device *device, const char *path, cli_model *model) {
-    return open_model(device, path, (cli_list){0}, model);
+    if (!cli_ends_with(path, ".gguf")) return open_session(device, path, (cli_list){0}, model);
+    *model = (cli_model){.path = cli_format("%s", path), .device = device};
+    return cli_step_open(device, path, &model->step);
 }
 
 bool cli_model_open_fetching(cf_device *device, const char *path, cli_list names,
                              cli_model *model) {
     cli_prefer_mapping(device);
-    return open_model(device, path, names, model);
+    return open_session(device, path, names, model);
 }
 
 bool cli_model_open_once(cf_device *device, const char *path, cli_model *model) {
-    return cli_model_open_fetching(device, path, (cli_list){0}, model);
+    cli_prefer_mapping(device);
+    return cli_model_open(device, path, model);
 }
 
 void cli_model_close(cli_model *model) {
@@ -55,12 +59,15 @@ void cli_model_close(cli_model *model) {
     free(model->folder);
     free(model->path);
     cf_session_close(model->session);
+    cli_step_close(model->step);
     *model = (cli_model){0};
 }
 
 bool cli_model_run(cli_model *model) {
-    return cf_session_run(model->session, model->inputs, model->outputs, NULL) == CF_OK ||
-           cli_fail("%s: %s", model->path, cf_last_error());
+    cf_status status = model->step
+                           ? cli_step_run(model->step)
+                           : cf_session_run(model->session, model->inputs, model->outputs, NULL);
+    return status == CF_OK || cli_fail("%s: %s", model->path, cf_last_error());
 }
 
 static cli_text port_names(const cli_model *model, cli_port_fn *port_at) {

@@ -5,10 +5,14 @@
 #include "castfuse/session.h"
 #include "cli/options.h"
 
+typedef struct cli_step cli_step;
+
 /* The tensors belong to the scope that was open when they were made. */
 typedef struct {
     char *path, *folder;
+    cf_device *device;
     cf_session *session;
+    cli_step *step; /* In place of the session and the tensors, for a GGUF file. */
     size_t input_count, output_count;
     cf_tensor **inputs, **outputs;
     char **sources; /* Where each input came from: a file, or "seeded". */
@@ -17,11 +21,12 @@ typedef struct {
 /* Has files mapped, unless the environment says otherwise. */
 void cli_prefer_mapping(cf_device *device);
 
-/* `path` is an ONNX file, or a folder that holds model.onnx. Close it even if this fails. */
+/* `path` is an ONNX file, a folder that holds model.onnx, or a .gguf file. Close the model even if
+ * this fails. */
 bool cli_model_open(cf_device *device, const char *path, cli_model *model);
 /* For a verb that ends after a run or a few. It maps the files, and so reads only what it needs. */
 bool cli_model_open_once(cf_device *device, const char *path, cli_model *model);
-/* The same, with the values of these names as further outputs. */
+/* The same for ONNX alone, with the values of these names as further outputs. */
 bool cli_model_open_fetching(cf_device *device, const char *path, cli_list names, cli_model *model);
 void cli_model_close(cli_model *model);
 

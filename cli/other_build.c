@@ -28,6 +28,8 @@ static void add_feeds(words *list, const cli_feed_flags *feeds) {
         add(list, cli_format("--shape=%s", feeds->shapes.at[i]));
     if (feeds->data_set) add(list, cli_format("--data=%s", feeds->data_set));
     if (feeds->seed >= 0) add(list, cli_format("--seed=%" PRId64, feeds->seed));
+    if (feeds->activations >= 0)
+        add(list, cli_format("--activations=%s", feeds->activations ? "int8" : "f32"));
 }
 
 static void add_settings(words *list, const cli_device_flags *given) {

@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/inspect.h"
 #include "cli/show.h"
+#include "cli/step.h"
 
 #include <limits.h>
 
@@ -42,7 +43,9 @@ static int write_profile(const cli_model *model, const void *values) {
     asked.rows = flags->rows < INT_MAX ? (int)flags->rows : INT_MAX;
     if (!asked.format) asked.format = cli_format_for(flags->output_path);
     char *text;
-    cf_status status = cf_session_profile(model->session, model->inputs, &asked, &text);
+    cf_status status = model->step
+                           ? cf_profile(cli_step_run, model->step, &asked, &text)
+                           : cf_session_profile(model->session, model->inputs, &asked, &text);
     return cli_show(status, text, flags->output_path);
 }
 

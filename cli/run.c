@@ -251,8 +251,8 @@ static bool take_operands(run_state *r, cli_list operands) {
             return cli_fail("an input's file name is empty");
     }
     const cli_feed_flags *feeds = &r->feeds;
-    bool chooses_inputs =
-        feeds->files.count || feeds->shapes.count || feeds->data_set || feeds->seed >= 0;
+    bool chooses_inputs = feeds->files.count || feeds->shapes.count || feeds->data_set ||
+                          feeds->seed >= 0 || feeds->activations >= 0;
     if (r->check_folder && chooses_inputs)
         return cli_fail("a folder to check against has its own inputs; for others, use --expect");
     if (!chooses_inputs && !checks(r) &&

@@ -88,6 +88,11 @@ bool decoder_prepare(decoder *d, int64_t count, which_logits which) {
     return true;
 }
 
+const cf_function *decoder_function(decoder *d, int64_t count, which_logits which) {
+    const step *first = step_for(d, count, which);
+    return first ? first->function : NULL;
+}
+
 static bool check_tokens(const decoder *d, const int32_t *tokens, int64_t count) {
     if (count > d->options.capacity - d->length)
         return gen_fail("the sequence would pass its %" PRId64 " tokens", d->options.capacity);

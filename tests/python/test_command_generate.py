@@ -146,3 +146,31 @@ def test_bad_flags(small, flags, words):
 def test_bad_models(tmp_path, changes, words):
     model = Decoder(**changes).write(tmp_path / "m.gguf")
     assert words in refusal("generate", model.path, "--tokens", 1, "-n", 1)
+
+
+def test_a_step_can_be_dumped_profiled_and_gated(tmp_path):
+    path = Decoder(kind="q4_0", hidden=256, head=64, layers=1).write(tmp_path / "m.gguf").path
+    one, five = (as_json("dump", path, "--shape", f"tokens={n},past=9") for n in (1, 5))
+    assert one["summary"]["arithmetic"] < five["summary"]["arithmetic"]
+    assert "blk.0.ffn" in castfuse("profile", path, "--time", "10ms").stdout
+    saved, brief = tmp_path / "baseline.json", ["--activations", "int8", "--plan-only"]
+    assert as_json("bench", path, "--time", "10ms", "--budget", "20ms")["rows"][0]["plan"]
+    castfuse("bench", path, *brief, "--save", saved)
+    castfuse("bench", path, *brief, "--baseline", saved)
+    castfuse("bench", path, *brief, "--baseline", saved, "--fusion", "off", status=1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["dump", "--shape", "batch=2"], "tokens=N and past=N"),
+        (["dump", "--shape", "past=9999999"], "context"),
+        (["dump", "--shape", "tokens=0"], "1 or more"),
+        (["dump", "--seed", "1"], "--seed"),
+        (["dump", "--profile"], "castfuse profile"),
+        (["bench", "--streams", "2"], "--streams"),
+        (["run"], "GGUF"),
+    ],
+)
+def test_what_a_step_does_not_take_is_refused(tmp_path, arguments, cause):
+    assert cause in refusal(*arguments, Decoder().write(tmp_path / "m.gguf").path)
