@@ -1,5 +1,6 @@
 /* What sort of work a kernel is, for the totals by op and the choice of a limit. */
 #include "dump/profile/timings.h"
+#include "exec/matmul/quantized.h"
 
 static cf_peak peak_of(const cf_plan *plan, const cf_step *step) {
     const cf_node *nodes = plan->graph.nodes;
@@ -14,6 +15,8 @@ static cf_peak peak_of(const cf_plan *plan, const cf_step *step) {
     if (step->call && cf_op_is(leader->op, CF_PRODUCT)) {
         cf_dtype a = nodes[step->call->in[0].node].dtype, b = nodes[step->call->in[1].node].dtype;
         if (leader->op != CF_OP_MATMUL && cf_is_int(nodes[leader->in[0]].dtype))
+            return CF_PEAK_INT8;
+        if (leader->op == CF_OP_MATMUL_BLOCKS && leader->attrs.at[CF_BLOCKS_ON_BYTES])
             return CF_PEAK_INT8;
         if (a == CF_BF16 && b == CF_BF16) return CF_PEAK_BF16;
     }

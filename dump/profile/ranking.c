@@ -75,12 +75,13 @@ static void take_means(cf_ranking *self) {
     qsort(self->rows, self->row_count, sizeof *self->rows, slowest_first);
 }
 
-/* Nothing says where a kernel's operands were, except that it may be too fast for memory. */
+/* Nothing says where a kernel's operands were, except that it may be far too fast for memory,
+ * whose measured limit is noisy. */
 static void set_against_limits(const cf_ranking *self, cf_ranked *row) {
     const double *peaks = self->peaks;
     cf_peak source =
-        row->bytes / row->seconds > peaks[CF_PEAK_MEMORY] ? CF_PEAK_CACHE : CF_PEAK_MEMORY;
-    double moving = row->bytes / peaks[source];
+        row->bytes / row->seconds > 1.5 * peaks[CF_PEAK_MEMORY] ? CF_PEAK_CACHE : CF_PEAK_MEMORY;
+    double moving = fmin(row->bytes / peaks[source], row->seconds);
     double computing = row->arithmetic / peaks[row->kernel->peak];
     row->bound = computing > moving ? row->kernel->peak : source;
     row->least_seconds = fmax(computing, moving);
