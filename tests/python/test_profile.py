@@ -46,8 +46,11 @@ def test_every_plan_is_ranked_and_the_totals_agree(tmp_path):
     for key in ("kernels", "ops", "layers", "plans"):
         assert total(profile[key]) == pytest.approx(profile["summary"]["kernel_seconds"], 1e-4)
     for kernel in kernels:
-        work = kernel["bytes" if kernel["bound"] in ("memory", "cache") else "arithmetic"]
-        assert kernel["least_seconds"] == pytest.approx(work / limits[kernel["bound"]], 1e-4)
+        if kernel["bound"] in ("memory", "cache"):
+            least = min(kernel["bytes"] / limits[kernel["bound"]], kernel["seconds"])
+        else:
+            least = kernel["arithmetic"] / limits[kernel["bound"]]
+        assert kernel["least_seconds"] == pytest.approx(least, 1e-4)
 
 
 def test_the_trace_is_a_timeline_with_its_gaps(tmp_path):
