@@ -18,7 +18,8 @@ def findings(database: str, source: str) -> str:
 
 
 def main() -> int:
-    commands = json.loads(Path(sys.argv[1], "compile_commands.json").read_text())
+    listed = Path(sys.argv[1], "compile_commands.json").read_text()
+    commands = json.loads(listed.replace(" -mstringop-strategy=libcall", ""))  # It is gcc's alone.
     # A file that is built for each instruction set is read once, as the widest one.
     by_file = {command["file"]: command for command in commands}
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(os.cpu_count()) as pool:
