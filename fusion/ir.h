@@ -75,7 +75,7 @@ enum {
     X(FMA,       3, CF_IR_FLOAT_OP)  /* a * b + c, rounded once. */                                \
     X(SQRT,      1, CF_IR_FLOAT_OP)                                                                \
     X(ROUND,     1, CF_IR_FLOAT_OP)  /* To a whole number; `variant` is a cf_ir_rounding. */       \
-    /* F32: a * 2^b, rounded once, for a whole F32 b in [-252, 252] and an a in [0.5, 2]; or */    \
+    /* F32: a * 2^b, rounded once, for a whole F32 b in [-254, 252] and an a in [0.5, 2]; or */    \
     /* NaN, if both are. */                                                                        \
     X(SCALE,     2, CF_IR_FLOAT_OP)                                                                \
     X(AND,       2, CF_IR_BITWISE_OP)                                                              \

@@ -20,7 +20,7 @@ INLINE quad polynomial(quad x, const float *c, int count) {
 INLINE quad exponential(quad x) {
     static const float c[] = {
         1, 1, 0.49999994, 0.166665211, 0.0416682623, 0.0083686756, 0.00138210668};
-    x = at_least(x, -170);
+    x = at_least(x, -176);
     quad n = sub(mul_add(x, all(M_LOG2E), all(SHIFTER)), all(SHIFTER));
     quad r = mul_add(n, all((float)M_LN2 - M_LN2), mul_add(n, all(-M_LN2), x));
     return scale(polynomial(r, c, 7), n);

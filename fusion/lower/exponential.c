@@ -24,10 +24,10 @@ static cf_val scaled_exp(cf_ir_builder *b, cf_val x, int exponent) {
                         cf_ir_with(b, CF_IR_SUB, sum, SHIFTER - exponent));
 }
 
-/* e^min(x, limit). The lower bound lies far past where the result is 0, because a product that only
- * just underflows costs a microcode assist, and a masked softmax is full of them. */
+/* e^min(x, limit). The lower bound scales by 2^-254, whose two halves are both 0. A product that
+ * underflows is slow, and a masked softmax would be full of them. */
 static cf_val exp_f32(cf_ir_builder *b, cf_val x, double limit) {
-    return scaled_exp(b, cf_ir_at_least(b, cf_ir_at_most(b, x, limit), -170), 0);
+    return scaled_exp(b, cf_ir_at_least(b, cf_ir_at_most(b, x, limit), -176), 0);
 }
 
 cf_val cf_exp_f32(cf_ir_builder *b, cf_val x) { return exp_f32(b, x, 89); }

@@ -83,7 +83,7 @@ static void add_scale(void) {
     int whole =
         apply(CF_IR_CONVERT, CF_IR_F32,
               apply(CF_IR_SHR, CF_IR_I32, pick(CF_IR_I32), literal(CF_IR_I32, 23), 0), 0, 0);
-    apply(CF_IR_SCALE, CF_IR_F32, fraction, clamped(whole, -252, 252), 0);
+    apply(CF_IR_SCALE, CF_IR_F32, fraction, clamped(whole, -254, 252), 0);
 }
 
 static void add_store(int value) {
