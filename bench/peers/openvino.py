@@ -3,6 +3,7 @@
 import ctypes as c
 import ctypes.util
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,8 @@ class Inference:
     """Keeps its input and output buffers between runs, which is OpenVINO's fastest way."""
 
     def __init__(self, model: bytes, threads: int) -> None:
-        beside = sorted((Path(sys.prefix) / "lib").glob("libopenvino_c.so*"))
+        homes = Path(sysconfig.get_path("platlib"), "openvino/libs"), Path(sys.prefix, "lib")
+        beside = [path for home in homes for path in home.glob("libopenvino_c.so*")]
         found = str(beside[0]) if beside else ctypes.util.find_library("openvino_c")
         if not found:
             raise ImportError("libopenvino_c is not installed")
