@@ -4,6 +4,7 @@
 #include "gate/host.h"
 #include "gate/stats.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +14,9 @@ enum {
     COMPUTE_STEPS = 40000,
     BUFFER_BYTES = 64 << 20,
     SLICE_BYTES = 4 << 20,
-    LINE_BYTES = 64
+    LINE_BYTES = 64,
+    HANDED_LINES = 256,
+    HANDED_BYTES = 2 * HANDED_LINES * LINE_BYTES /* A CPU may fetch lines in pairs. */
 };
 
 /* Explicit vectors leave a compiler nothing to choose, so a new compiler takes the same time. */
@@ -69,6 +72,38 @@ double cf_calibration_compute(int threads) { return typical_seconds(compute, NUL
 
 double cf_calibration_memory(cf_calibration *calibration, int threads) {
     return typical_seconds(stream, calibration, threads);
+}
+
+static volatile unsigned char *handed_line(char *buffer, int writer, int line) {
+    size_t start = (size_t)writer * HANDED_BYTES % BUFFER_BYTES;
+    return (unsigned char *)buffer + start + (size_t)line * (HANDED_BYTES / HANDED_LINES);
+}
+
+/* Each line names the next, in an order that visits all and that no prefetcher follows. */
+static double hand_over(char *buffer, int threads) {
+    double seconds = 0;
+#pragma omp parallel num_threads(threads)
+    {
+#pragma omp for schedule(static)
+        for (int thread = 0; thread < threads; thread++)
+            for (int line = 0; line < HANDED_LINES; line++)
+                *handed_line(buffer, thread, line) = (line * 77 + 13) % HANDED_LINES;
+#pragma omp for schedule(static) reduction(+ : seconds)
+        for (int thread = 0; thread < threads; thread++) {
+            double start = cf_host_now();
+            for (int i = 0, line = 0; i < HANDED_LINES; i++)
+                line = *handed_line(buffer, (thread + 1) % threads, line);
+            seconds += cf_host_now() - start;
+        }
+    }
+    return fmax(seconds / threads, 1e-9);
+}
+
+double cf_calibration_handover(cf_calibration *calibration, int threads) {
+    double seconds[REPEATS];
+    for (int i = 0; i < REPEATS; i++)
+        seconds[i] = hand_over(calibration->buffer, threads);
+    return cf_stats_middle(seconds, REPEATS);
 }
 
 cf_status cf_calibration_prepare(cf_calibration *calibration, int threads) {

@@ -21,4 +21,7 @@ double cf_calibration_compute(int threads);
 /* Seconds for `threads` threads to read from more memory than a core's caches hold. */
 double cf_calibration_memory(cf_calibration *calibration, int threads);
 
+/* Seconds for one of `threads` threads to read lines that its neighbour has just written. */
+double cf_calibration_handover(cf_calibration *calibration, int threads);
+
 #endif

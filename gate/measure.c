@@ -92,6 +92,7 @@ static cf_status run_round(cf_timer *timer, double slice) {
     size_t first[] = {timer->runners[0].samples.count, timer->runners[1].samples.count};
     double start = cf_host_now(), waited = cf_host_seconds_waited();
     double memory = cf_calibration_memory(timer->calibration, timer->threads);
+    double handover = cf_calibration_handover(timer->calibration, timer->threads);
     double compute = cf_calibration_compute(timer->threads);
     /* The order rotates, so that no subject always follows the calibration. */
     for (size_t i = 0; i < turns * timer->count; i++)
@@ -106,6 +107,7 @@ static cf_status run_round(cf_timer *timer, double slice) {
         run->rounds.series[ROUND_SECONDS][round] = run->call_seconds;
         run->rounds.series[ROUND_COMPUTE][round] = compute;
         run->rounds.series[ROUND_MEMORY][round] = memory;
+        run->rounds.series[ROUND_HANDOVER][round] = handover;
         run->rounds.series[ROUND_WAITING][round] = waiting;
         run->rounds.count++;
     }

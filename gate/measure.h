@@ -8,9 +8,10 @@
 
 typedef enum {
     ROUND_SECONDS, /* The median time of a call. */
-    ROUND_COMPUTE, /* The times of the two calibration loops. */
+    ROUND_COMPUTE, /* The times of the calibration loops. */
     ROUND_MEMORY,
-    ROUND_WAITING, /* The time that our threads went without a CPU, as a share of the round's. */
+    ROUND_HANDOVER, /* 0 if a baseline lacks it. */
+    ROUND_WAITING,  /* The time that our threads went without a CPU, as a share of the round's. */
     ROUND_SERIES
 } round_series;
 

@@ -7,7 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char *const series_names[ROUND_SERIES] = {"seconds", "compute", "memory", "waiting"};
+static const char *const series_names[ROUND_SERIES] = {"seconds", "compute", "memory", "handover",
+                                                       "waiting"};
 
 static const char *const conditions[] = {"planner_revision", "cpu", "settings", "build"};
 
@@ -132,6 +133,7 @@ cf_status cf_row_set_rounds(json_t *row, const cf_rounds *rounds) {
     CF_TRY(cf_tree_put(row, "rounds", json_object()));
     json_t *all = cf_tree_at(row, "rounds");
     for (int series = 0; series < ROUND_SERIES; series++) {
+        if (series == ROUND_HANDOVER && !rounds->series[series][0]) continue;
         CF_TRY(cf_tree_put(all, series_names[series], json_array()));
         json_t *values = cf_tree_at(all, series_names[series]);
         for (size_t i = 0; i < rounds->count; i++)
@@ -147,6 +149,10 @@ bool cf_row_get_rounds(const json_t *row, cf_rounds *rounds) {
     for (int series = 0; series < ROUND_SERIES; series++) {
         const char *name = series_names[series];
         json_t *values = cf_tree_at(cf_tree_at(row, "rounds"), name);
+        if (series == ROUND_HANDOVER && !values) {
+            memset(rounds->series[series], 0, sizeof rounds->series[series]);
+            continue;
+        }
         if (json_array_size(values) != rounds->count)
             return cf_malformed("rounds.%s should list %zu numbers", name, rounds->count);
         /* Within these bounds, every ratio of ratios is finite. */

@@ -10,6 +10,9 @@
 #define CORRECTION_DOUBT (1.0 / 3)
 /* Rounds of one process share a layout of memory, so they cannot show what another would change. */
 #define PROCESS_DOUBT 0.02
+/* A handover that changes by more than this factor shows threads that share a cache in only one of
+ * the two runs. A host moves them so for minutes, and the other loops do not feel it. */
+#define SAME_PLACES 2.0
 enum { FASTEST_PERCENT = 10 };
 
 static cf_rounds quiet_rounds(const cf_rounds *all) {
@@ -92,6 +95,13 @@ static double ratio_at_best(cf_rounds *now, cf_rounds *before) {
            cf_stats_middle(before->series[ROUND_SECONDS], before->count);
 }
 
+/* How many times as long a handover takes, or 1 if the threads lie as they did. */
+static double moved_apart(const cf_rounds *now, const cf_rounds *before) {
+    if (!now->series[ROUND_HANDOVER][0] || !before->series[ROUND_HANDOVER][0]) return 1;
+    double drift = ratio_of(now, before, ROUND_HANDOVER).value;
+    return fmax(drift, 1 / drift) > SAME_PLACES ? drift : 1;
+}
+
 cf_time_finding cf_verdict_calibrated(const cf_rounds *now, const cf_rounds *before,
                                       double threshold) {
     if (!cf_verdict_is_quiet(before)) return too_noisy(before, true);
@@ -107,8 +117,16 @@ cf_time_finding cf_verdict_calibrated(const cf_rounds *now, const cf_rounds *bef
                                fmax(compute.high, memory.high)};
     ratio.low =
         fmin(ratio.low, ratio_at_best(&is, &was) / fmin(1, fmax(compute_drift, memory_drift)));
+    /* A subject may spend none of its time on handovers, or all of it. */
+    double apart = moved_apart(&is, &was);
+    ratio.low /= fmax(apart, 1);
+    ratio.high /= fmin(apart, 1);
     cf_time_finding finding = judge(ratio, threshold);
-    if (finding.verdict == CF_VERDICT_INCONCLUSIVE)
+    if (finding.verdict == CF_VERDICT_INCONCLUSIVE && apart != 1)
+        cf_line_add(&finding.reason,
+                    "; passing data between threads took %.2f times as long as for the baseline",
+                    apart);
+    else if (finding.verdict == CF_VERDICT_INCONCLUSIVE)
         cf_line_add(&finding.reason,
                     "; the machine's arithmetic took %.2f and its memory %.2f times as long as for "
                     "the baseline",

@@ -149,6 +149,26 @@ START_TEST(disturbed_rounds_are_dropped) {
 }
 END_TEST
 
+static cf_verdict after_a_move(double subject, double handover_before, double handover_now) {
+    cf_rounds before = simulate(&scenarios[0], 0.005), now = simulate(&scenarios[0], 0.005);
+    for (int i = 0; i < ROUNDS; i++) {
+        now.series[ROUND_SECONDS][i] *= subject;
+        before.series[ROUND_HANDOVER][i] = handover_before;
+        now.series[ROUND_HANDOVER][i] = handover_now;
+    }
+    return cf_verdict_calibrated(&now, &before, THRESHOLD).verdict;
+}
+
+START_TEST(threads_that_moved_neither_fake_a_regression_nor_hide_one) {
+    ck_assert_int_eq(after_a_move(1.5, 6e-6, 24e-6), CF_VERDICT_INCONCLUSIVE);
+    ck_assert_int_eq(after_a_move(1, 24e-6, 6e-6), CF_VERDICT_INCONCLUSIVE);
+    ck_assert_int_eq(after_a_move(1, 6e-6, 24e-6), CF_VERDICT_OK);
+    ck_assert_int_eq(after_a_move(6, 6e-6, 24e-6), CF_VERDICT_REGRESSION);
+    ck_assert_int_eq(after_a_move(1.5, 6e-6, 9e-6), CF_VERDICT_REGRESSION);
+    ck_assert_int_eq(after_a_move(1.5, 0, 24e-6), CF_VERDICT_REGRESSION);
+}
+END_TEST
+
 START_TEST(a_slow_spell_that_the_loops_miss_is_no_regression) {
     cf_rounds before = simulate(&scenarios[0], 0.005), now = simulate(&scenarios[0], 0.005);
     for (int i = 0; i < ROUNDS; i++)
@@ -188,6 +208,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, calibrated_verdicts, 0, CF_COUNT(scenarios));
     tcase_add_test(tests, disturbed_rounds_are_dropped);
     tcase_add_test(tests, a_baseline_is_precise_if_it_is_quiet_and_steady);
+    tcase_add_test(tests, threads_that_moved_neither_fake_a_regression_nor_hide_one);
     tcase_add_test(tests, a_slow_spell_that_the_loops_miss_is_no_regression);
     tcase_add_test(tests, pairing_cancels_noise_that_both_sides_meet);
     return suite;
