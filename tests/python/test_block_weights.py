@@ -17,7 +17,7 @@ DEVICES = [
     cf.Device(threads=threads, isa=isa, cpu_features=features)
     for threads, isa, features in [(1, None, None), (3, None, []), (2, "avx2", None)]
 ]
-ROW_COUNTS = [1, 2, 3, 4, 5, 13, 37, 150]
+ROW_COUNTS = [1, 2, 3, 4, 5, 6, 7, 13, 37, 150]
 
 
 def fma(a, b, c):

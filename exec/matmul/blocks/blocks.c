@@ -111,7 +111,7 @@ const cf_blocks_plan *cf_blocks_prepare(const cf_matmul_call *product, const cf_
     p->tile = cf_find_microkernel(context, CF_F32, CF_F32, CF_LAYOUT_PANEL);
     p->lanes = CF_ISA_PICK(context->isa, cf_microkernels)->vector_bytes / 4;
     p->width = CF_BLOCK_VECTORS * p->lanes;
-    p->streams = product->m <= (p->on_bytes ? 2 : CF_BLOCK_TILE_ROWS);
+    p->streams = product->m <= (p->on_bytes ? 2 : CF_MOST_STREAMED_ROWS);
     p->depth = cf_round_up(product->k, p->on_bytes ? CF_UNIT : CF_BLOCK_MULTIPLE);
     p->chunk = p->streams ? STREAMED_CHUNK : TILED_CHUNK;
     p->nanoseconds = cf_matmul_nanoseconds(product) / (p->on_bytes ? 3 : 1);
@@ -174,7 +174,8 @@ static void prepare_rows(const worker *w) {
     const cf_blocks_plan *p = w->plan;
     const int64_t rows = w->tile.rows, span = CF_UNIT * p->lanes;
     if (!p->on_bytes) {
-        read_floats(w, 0, p->streams && rows > 1 ? CF_BLOCK_TILE_ROWS : rows, 0, p->depth);
+        read_floats(w, 0, p->streams && rows > 1 ? cf_round_up(rows, CF_BLOCK_TILE_ROWS) : rows, 0,
+                    p->depth);
     } else if (p->streams) {
         for (int64_t row = 0; row < rows; row++) {
             const char *floats = read_floats(w, row, 1, 0, cf_round_up(p->depth, span)).data;
@@ -249,8 +250,10 @@ static void stream_patch(const worker *w, cf_patch patch) {
             p->on_bytes->stream_row(&panel, bytes_at(w, i, patch.k), sums.data + i * sums.stride);
     else if (w->tile.rows == 1)
         p->on_floats->stream_row(&panel, floats.data, sums.data);
-    else
+    else if (w->tile.rows <= CF_BLOCK_TILE_ROWS)
         p->on_floats->stream_tile(&panel, floats, sums);
+    else
+        p->on_floats->stream_tall_tile(&panel, floats, sums);
 }
 
 /* How `tiles` tiles of `steps` steps each should prefetch the codes of a patch. */

@@ -30,7 +30,7 @@ SPECIALISED vec weight_of(const cf_block_format *f, const cursor *c, levels l, i
     return (f->scaling == CF_SCALED_WITH_ZEROS ? value - l.offset : value) * l.scale;
 }
 
-typedef vec tile_sums[CF_BLOCK_TILE_ROWS][CF_BLOCK_VECTORS];
+typedef vec tile_sums[CF_MOST_STREAMED_ROWS][CF_BLOCK_VECTORS];
 
 /* The part of the result that is in registers: `vectors` from the panel's `first`. */
 typedef struct {
@@ -123,12 +123,17 @@ SPECIALISED void dequantize(const cf_block_format *f, const cf_block_panel *weig
             stream(FORMAT(id), (tile_form){CF_BLOCK_TILE_ROWS, TILE_VECTORS, v}, weights, a,       \
                    sums);                                                                          \
     }                                                                                              \
+    static void stream_tall_tile_##id(const cf_block_panel *weights, cf_lines a, cf_target sums) { \
+        for (int v = 0; v < CF_BLOCK_VECTORS; v += TILE_VECTORS / 2)                               \
+            stream(FORMAT(id), (tile_form){CF_MOST_STREAMED_ROWS, TILE_VECTORS / 2, v}, weights,   \
+                   a, sums);                                                                       \
+    }                                                                                              \
     static void dequantize_##id(const cf_block_panel *weights, char *to) {                         \
         dequantize(FORMAT(id), weights, to);                                                       \
     }
 CF_BLOCK_FORMATS(KERNELS)
 
-#define ROW(id, ...) {stream_row_##id, stream_tile_##id, dequantize_##id},
+#define ROW(id, ...) {stream_row_##id, stream_tile_##id, stream_tall_tile_##id, dequantize_##id},
 static const cf_float_block_kernels kernels[] = {CF_BLOCK_FORMATS(ROW)};
 
 cf_float_block_table CF_ISA_NAME(cf_float_blocks) = kernels;

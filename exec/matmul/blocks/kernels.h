@@ -11,7 +11,7 @@
 
 /* A sum waits for its last multiply-add, so a lone row needs four to keep the core busy. */
 enum { CF_BLOCK_VECTORS = 4 };
-enum { CF_UNIT = 32, CF_BLOCK_TILE_ROWS = 4 };
+enum { CF_UNIT = 32, CF_BLOCK_TILE_ROWS = 4, CF_MOST_STREAMED_ROWS = 6 };
 
 /* The vectors that a quantised unit takes, with another unit in each lane; and the most lines that
  * an expanded unit of weights does. */
@@ -31,6 +31,8 @@ typedef struct {
     void (*stream_row)(const cf_block_panel *weights, const char *a, char *sums);
     /* CF_BLOCK_TILE_ROWS rows. */
     void (*stream_tile)(const cf_block_panel *weights, cf_lines a, cf_target sums);
+    /* CF_MOST_STREAMED_ROWS rows. */
+    void (*stream_tall_tile)(const cf_block_panel *weights, cf_lines a, cf_target sums);
     /* Writes as many of the f32 microkernels' panels as it is wide, one after another. */
     void (*dequantize)(const cf_block_panel *weights, char *to);
 } cf_float_block_kernels;
