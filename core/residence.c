@@ -15,7 +15,7 @@ enum { SMALLEST_EVICTED = 32 << 10 };
 /* A weight that is asked for this often is in use in both forms, and stays. */
 enum { MOST_RESTORES = 2 };
 
-static bool is_evictable(const cf_buffer *buffer) {
+bool cf_buffer_needs_pins(const cf_buffer *buffer) {
     return buffer && buffer->bytes >= SMALLEST_EVICTED && buffer->flags & CF_BORROW_DONATED;
 }
 
@@ -31,15 +31,16 @@ static void wait_for_data(cf_buffer *buffer, cf_pin state) {
 }
 
 void cf_buffer_pin(cf_buffer *buffer, cf_pin pin) {
-    if (is_evictable(buffer)) wait_for_data(buffer, atomic_fetch_add(&buffer->residence, pin));
+    if (cf_buffer_needs_pins(buffer))
+        wait_for_data(buffer, atomic_fetch_add(&buffer->residence, pin));
 }
 
 void cf_buffer_unpin(cf_buffer *buffer, cf_pin pin) {
-    if (is_evictable(buffer)) atomic_fetch_sub(&buffer->residence, pin);
+    if (cf_buffer_needs_pins(buffer)) atomic_fetch_sub(&buffer->residence, pin);
 }
 
 bool cf_buffer_try_pin(cf_buffer *buffer, cf_pin pin) {
-    if (!is_evictable(buffer) || !(atomic_fetch_add(&buffer->residence, pin) & EVICTED))
+    if (!cf_buffer_needs_pins(buffer) || !(atomic_fetch_add(&buffer->residence, pin) & EVICTED))
         return true;
     cf_buffer_unpin(buffer, pin);
     return false;
@@ -56,7 +57,8 @@ void cf_buffer_read(cf_buffer *buffer, const void *start, size_t bytes, void *to
 }
 
 void *cf_buffer_expose(cf_buffer *buffer) {
-    if (is_evictable(buffer)) wait_for_data(buffer, atomic_fetch_or(&buffer->residence, EXPOSED));
+    if (cf_buffer_needs_pins(buffer))
+        wait_for_data(buffer, atomic_fetch_or(&buffer->residence, EXPOSED));
     return buffer->data;
 }
 
@@ -65,12 +67,12 @@ bool cf_buffer_is_pinned_by_a_run(const cf_buffer *buffer) {
 }
 
 bool cf_buffer_can_be_evicted(const cf_buffer *buffer) {
-    return is_evictable(buffer) && state_of(buffer) == 0;
+    return cf_buffer_needs_pins(buffer) && state_of(buffer) == 0;
 }
 
 bool cf_buffer_evict(cf_buffer *buffer, cf_restorer *recipe) {
     cf_pin unpinned = 0;
-    bool evicted = is_evictable(buffer) &&
+    bool evicted = cf_buffer_needs_pins(buffer) &&
                    atomic_compare_exchange_strong(&buffer->residence, &unpinned, EVICTED);
     if (evicted)
         buffer->recipe = recipe;

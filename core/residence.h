@@ -11,6 +11,9 @@ typedef int64_t cf_pin;
 #define CF_PIN_PRODUCT ((cf_pin)1)   /* For one matmul or lookup, which can read a packed form. */
 #define CF_PIN_RUN ((cf_pin)1 << 30) /* For a run that needs the buffer as it is stored. */
 
+/* If not, it is never evicted, and pins do nothing. */
+bool cf_buffer_needs_pins(const cf_buffer *buffer);
+
 /* Until the pin is taken out, the data is there to be read. Both accept NULL, and cannot fail. */
 void cf_buffer_pin(cf_buffer *buffer, cf_pin pin);
 void cf_buffer_unpin(cf_buffer *buffer, cf_pin pin);

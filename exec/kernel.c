@@ -39,8 +39,8 @@ static inline __attribute__((always_inline)) origin origin_of(const block *at,
 
 /* An operand that the loop reaches in place, from the block's column `skip`. A row kernel comes
  * here a dozen times for every few rows. */
-static cf_loop_arg in_place(const block *at, cf_stage_kind kind, const cf_operand *operand,
-                            int64_t skip) {
+static inline __attribute__((always_inline)) cf_loop_arg
+in_place(const block *at, cf_stage_kind kind, const cf_operand *operand, int64_t skip) {
     origin from = origin_of(at, operand);
     int64_t size = cf_dtypes[operand->dtype].size;
     if (operand->lanes) skip &= operand->lanes - 1;

@@ -24,7 +24,16 @@ static void visit_kernel(const cf_run *run, const cf_kernel *kernel, pin_fn visi
     }
 }
 
+static bool has_anything_to_pin(const cf_run *run) {
+    for (int i = 0; i < run->program->slotted_count; i++) {
+        const cf_buffer *constant = cf_run_constant(run, run->program->slotted[i]);
+        if (constant && cf_buffer_needs_pins(constant)) return true;
+    }
+    return false;
+}
+
 static void visit_steps(const cf_run *run, pin_fn visit) {
+    if (!has_anything_to_pin(run)) return;
     const cf_plan *plan = run->program->plan;
     for (const cf_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         visit_kernel(run, step->prologue, visit);

@@ -36,7 +36,11 @@ cf_status cf_program_prepare(cf_program *program, cf_plan *plan) {
     const cf_context context = context_of(&plan->settings, NULL);
     program->prepared = CF_NEW(&plan->arena, union cf_prepared_step, plan->step_count);
     program->loops = cf_calloc((size_t)plan->loop_count, sizeof *program->loops);
-    if (!program->prepared || !program->loops) return CF_ERR_MEMORY;
+    program->slotted = CF_NEW(&plan->arena, int, plan->graph.count);
+    if (!program->prepared || !program->loops || !program->slotted) return CF_ERR_MEMORY;
+    for (int node = 0; node < plan->graph.count; node++)
+        if (plan->places[node].storage == CF_IN_SLOT)
+            program->slotted[program->slotted_count++] = node;
     for (const cf_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         CF_TRY(compile_kernel(program, step->prologue, true));
         CF_TRY(compile_kernel(program, step->between, true));

@@ -15,6 +15,8 @@ typedef struct {
     int threads;                      /* The most that use scratch at once. */
     union cf_prepared_step *prepared; /* By step, in the plan's arena. */
     size_t call_scratch_bytes;        /* The most that a product or a library kernel needs. */
+    int *slotted;                     /* The planned nodes that are inputs or constants. */
+    int slotted_count;
 } cf_program;
 
 /* `recorded` must outlive the program. On failure there is nothing to free. */
