@@ -2,8 +2,8 @@
 #include "castfuse/drift.h"
 
 #include "cli/commands.h"
-#include "cli/device.h"
 #include "cli/files.h"
+#include "cli/inspect.h"
 #include "cli/samples.h"
 #include "cli/text.h"
 
@@ -17,6 +17,7 @@ typedef struct {
     const char *reference_path, *output_path;
     int64_t as, format, top;
     double tolerance;
+    cli_feed_flags feeds;
 } drift_flags;
 
 static const cli_help help = {
@@ -77,19 +78,19 @@ static int conclude(cf_drift *report, const drift_flags *flags) {
 
 /* These two give NULL on failure. */
 
-static cf_drift *examine(cli_model *model, const cli_feed_flags *feeds, const drift_flags *flags) {
+static cf_drift *examine(cli_model *model, const drift_flags *flags) {
     cf_drift *report = NULL;
-    if (cli_feed(model, feeds))
+    if (cli_feed(model, &flags->feeds))
         cli_ok(cf_session_drift(model->session, model->inputs, &flags->options, &report));
     return report;
 }
 
-static cf_drift *compare(cli_model *model, const cli_feed_flags *feeds, const drift_flags *flags) {
+static cf_drift *compare(cli_model *model, const drift_flags *flags) {
     cli_model reference = {0};
     cli_samples samples = {0};
     cf_drift *report = NULL;
     if (cli_model_open_fetching(model->device, flags->reference_path, (cli_list){0}, &reference) &&
-        cli_read_samples(model, feeds, &samples))
+        cli_read_samples(model, &flags->feeds, &samples))
         cli_ok(cf_session_drift_against(model->session, reference.session, samples.inputs,
                                         samples.count, &flags->options, &report));
     free(samples.inputs);
@@ -97,7 +98,8 @@ static cf_drift *compare(cli_model *model, const cli_feed_flags *feeds, const dr
     return report;
 }
 
-static bool settle(drift_flags *flags, cli_list operands) {
+static bool settle_and_open(cf_device *device, const char *path, void *values, cli_model *model) {
+    drift_flags *flags = values;
     static const cf_drift_options alone = CF_DRIFT_OPTIONS_INIT, against = CF_DRIFT_AGAINST_INIT;
     flags->options = flags->reference_path ? against : alone;
     if (flags->tolerance != CLI_UNSET) flags->options.tolerance = flags->tolerance;
@@ -105,30 +107,22 @@ static bool settle(drift_flags *flags, cli_list operands) {
     if (flags->top != CLI_UNSET) flags->options.top = (size_t)flags->top;
     if (flags->as != CLI_UNSET && flags->reference_path)
         return cli_fail("--against takes the model as it is, so --as cannot go with it");
-    return operands.count == 1 || cli_fail("drift needs one MODEL; see `castfuse drift --help`");
+    return cli_ok(cf_device_set(device, CF_SETTING_PRECISION, CF_PRECISION_EXACT)) &&
+           cli_model_open_fetching(device, path, (cli_list){0}, model);
+}
+
+static int find_drift(cli_model *model, const void *values) {
+    const drift_flags *flags = values;
+    return conclude((flags->reference_path ? compare : examine)(model, flags), flags);
 }
 
 int cli_drift(int argc, char **argv) {
     drift_flags flags = {
         .as = CLI_UNSET, .format = CLI_UNSET, .top = CLI_UNSET, .tolerance = CLI_UNSET};
-    cli_feed_flags feeds;
-    cli_device_flags device_flags;
-    const cli_group groups[] = {
-        {"Drift", options, &flags}, cli_feed_group(&feeds), cli_device_group(&device_flags), {0}};
-    cli_list operands;
-    bool ok = cli_parse(argc, argv, &help, groups, &operands) && settle(&flags, operands);
-    device_flags.values[CF_SETTING_PRECISION] = CF_PRECISION_EXACT;
-
-    cf_device *device = NULL;
-    cli_model model = {0};
-    cf_scope *scope = cf_scope_open();
-    ok = ok && cli_device_new(&device_flags, &device) &&
-         cli_model_open_fetching(device, operands.at[0], (cli_list){0}, &model);
-    cf_drift *report =
-        ok ? (flags.reference_path ? compare : examine)(&model, &feeds, &flags) : NULL;
-    cf_scope_close(scope);
-    cli_model_close(&model);
-    cf_device_release(device);
-    cli_feed_flags_free(&feeds);
-    return conclude(report, &flags);
+    const cli_inspector inspector = {.help = &help,
+                                     .options = {"Drift", options, &flags},
+                                     .inspect = find_drift,
+                                     .feeds = &flags.feeds,
+                                     .open = settle_and_open};
+    return cli_inspect(argc, argv, &inspector);
 }

@@ -123,7 +123,7 @@ static bool write_changes(const cli_model *model, const dump_flags *flags) {
     return ok;
 }
 
-static int write_dump(const cli_model *model, const void *values) {
+static int write_dump(cli_model *model, const void *values) {
     const dump_flags *flags = values;
     if (flags->against) return write_changes(model, flags) ? CLI_SUCCESS : CLI_BAD_INPUT;
     cf_dump_options asked = flags->options;

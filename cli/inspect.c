@@ -18,7 +18,9 @@ int cli_inspect(int argc, char **argv, const cli_inspector *inspector) {
     cli_model model = {0};
     cf_scope *scope = cf_scope_open();
     ok = ok && cli_device_new(&device_flags, &device) &&
-         cli_model_open_once(device, operands.at[0], &model) && cli_feed(&model, &feeds);
+         (inspector->open
+              ? inspector->open(device, operands.at[0], inspector->options.values, &model)
+              : cli_model_open_once(device, operands.at[0], &model) && cli_feed(&model, &feeds));
     if (inspector->feeds) *inspector->feeds = feeds;
     int status = ok ? inspector->inspect(&model, inspector->options.values) : CLI_BAD_INPUT;
     cf_scope_close(scope);

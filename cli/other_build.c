@@ -1,5 +1,6 @@
 #include "cli/other_build.h"
 
+#include "cli/decoding.h"
 #include "cli/files.h"
 
 #include <errno.h>
@@ -21,6 +22,12 @@ static void add(words *list, char *word) {
     list->at[list->count++] = word;
 }
 
+static char *choice_of(const char *name, const char *choices, int64_t index) {
+    int length;
+    const char *word = cli_choice(choices, index, &length);
+    return cli_format("--%s=%.*s", name, length, word);
+}
+
 static void add_feeds(words *list, const cli_feed_flags *feeds) {
     for (size_t i = 0; i < feeds->files.count; i++)
         add(list, cli_format("--input=%s", feeds->files.at[i]));
@@ -29,7 +36,7 @@ static void add_feeds(words *list, const cli_feed_flags *feeds) {
     if (feeds->data_set) add(list, cli_format("--data=%s", feeds->data_set));
     if (feeds->seed >= 0) add(list, cli_format("--seed=%" PRId64, feeds->seed));
     if (feeds->activations >= 0)
-        add(list, cli_format("--activations=%s", feeds->activations ? "int8" : "f32"));
+        add(list, choice_of("activations", CLI_ACTIVATIONS, feeds->activations));
 }
 
 static void add_settings(words *list, const cli_device_flags *given) {
@@ -37,11 +44,9 @@ static void add_settings(words *list, const cli_device_flags *given) {
          option++) {
         int64_t value = given->values[option->offset / sizeof value];
         if (value == CLI_UNSET) continue;
-        int length;
-        const char *word =
-            option->parse == cli_as_choice ? cli_choice(option->value, value, &length) : NULL;
-        add(list, word ? cli_format("--%s=%.*s", option->name, length, word)
-                       : cli_format("--%s=%" PRId64, option->name, value));
+        add(list, option->parse == cli_as_choice
+                      ? choice_of(option->name, option->value, value)
+                      : cli_format("--%s=%" PRId64, option->name, value));
     }
 }
 

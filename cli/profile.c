@@ -35,7 +35,7 @@ static const cli_option options[] = {
     {0},
 };
 
-static int write_profile(const cli_model *model, const void *values) {
+static int write_profile(cli_model *model, const void *values) {
     const profile_flags *flags = values;
     cf_profile_options asked = flags->options;
     asked.title = cli_title_of(model->path);

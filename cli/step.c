@@ -82,5 +82,5 @@ cf_status cli_step_run(void *context) {
     decoder_rewind(step->decoder, step->past);
     bool ok = decoder_feed(step->decoder, step->tokens + step->past, step->count, LOGITS_OF_LAST,
                            step->logits);
-    return ok ? CF_OK : CF_ERR_MEMORY; /* All else was checked when it was fed. */
+    return ok ? CF_OK : gen_status();
 }

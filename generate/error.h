@@ -7,8 +7,9 @@
 /* Sets the message and returns false. */
 bool gen_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 const char *gen_error(void);
+cf_status gen_status(void);
 
-/* Whether a call of castfuse succeeded. If not, its message becomes ours. */
+/* Whether a call of castfuse succeeded. If not, its status and message become ours. */
 bool gen_ok(cf_status status);
 
 /* As calloc, with a message. */
