@@ -86,9 +86,11 @@ SPECIALISED vec unit_offset(const cf_block_format *f, const cursor *c, int v) {
     return f->scaling == CF_SCALED_SIXES ? -(m * six_bits(f, c, 1, v)) : m;
 }
 
+/* A block's first unit may read its last bytes, so the distance counts from the next block. */
 SPECIALISED void prefetch_unit(const cf_block_format *f, const cursor *c) {
+    const int ahead = f->bytes * COLUMNS + CF_STREAM_AHEAD_BYTES;
     const int bytes = f->bytes * COLUMNS * CF_UNIT / f->length;
-    const uintptr_t start = (uintptr_t)c->at.data + c->unit * bytes + CF_STREAM_AHEAD_BYTES;
+    const uintptr_t start = (uintptr_t)c->at.data + c->unit * bytes + ahead;
     UNROLLED for (int at = 0; at < bytes; at += 2 * CF_CACHE_LINE) {
         prefetch(start + at);
         if (at + CF_CACHE_LINE < bytes) prefetch(start + at + CF_CACHE_LINE);
