@@ -5,8 +5,8 @@
 #include "cli/device.h"
 #include "cli/npy.h"
 #include "cli/utf8_stream.h"
+#include "generate/endings.h"
 #include "generate/error.h"
-#include "generate/metadata.h"
 #include "generate/sampler.h"
 #include "generate/tokenizer.h"
 
@@ -19,8 +19,6 @@
 
 enum { FORMAT_TEXT, FORMAT_JSON };
 enum { REPORT_VERSION = 1 };
-
-static const char *const end_keys[] = {"eos_token_id", "eot_token_id", "eom_token_id"};
 
 typedef struct {
     const char *prompt, *tokens, *logits_path;
@@ -35,7 +33,7 @@ typedef struct {
     language_model model;
     tokenizer *tokenizer; /* NULL without --prompt. */
     decoder *decoder;
-    double end_tokens[CLI_COUNT(end_keys)];
+    endings endings; /* None with --count. */
     int32_t *prompt;
     int64_t prompt_length, most_steps;
     float *logits, *last_logits;
@@ -112,11 +110,8 @@ static bool parse_tokens(generation *g) {
 }
 
 static bool read_prompt(generation *g, const char *path) {
-    for (size_t i = 0; i < CLI_COUNT(end_keys); i++) {
-        g->end_tokens[i] = -1;
-        if (!metadata_number(g->file, "tokenizer.ggml", end_keys[i], &g->end_tokens[i]))
-            return cli_fail("%s: %s", path, gen_error());
-    }
+    if (g->flags.count == CLI_UNSET && !endings_read(g->file, &g->endings))
+        return cli_fail("%s: %s", path, gen_error());
     if (g->flags.tokens) return parse_tokens(g);
     if (!(g->tokenizer = tokenizer_new(g->file)))
         return cli_fail("%s: %s. --tokens takes a prompt as numbers", path, gen_error());
@@ -154,10 +149,11 @@ static bool start_decoder(generation *g) {
     g->last_logits = g->logits + (rows - 1) * g->model.vocabulary;
     decoder_options how = {g->prompt_length + g->most_steps, g->flags.chunk,
                            cli_activations(g->flags.activations)};
-    if (!(g->decoder = decoder_new(&g->model, how)) || !warm_up(g) ||
-        !decoder_prepare(g->decoder, g->prompt_length, logits_of_prompt(g)))
-        return cli_fail("%s", gen_error());
-    return true;
+    if (!(g->decoder = decoder_new(&g->model, how)))
+        return cli_fail("%s%s", gen_error(),
+                        gen_status() == CF_ERR_MEMORY ? "; --limit makes them smaller" : "");
+    return (warm_up(g) && decoder_prepare(g->decoder, g->prompt_length, logits_of_prompt(g))) ||
+           cli_fail("%s", gen_error());
 }
 
 static bool load(generation *g, const char *path) {
@@ -182,12 +178,6 @@ static bool feed_prompt(generation *g) {
                      g->flags.logits_path);
 }
 
-static bool is_end(const generation *g, int32_t token) {
-    for (size_t i = 0; i < CLI_COUNT(end_keys); i++)
-        if (token == g->end_tokens[i]) return true;
-    return false;
-}
-
 /* False once the output cannot be written, which cli_finish reports. */
 static bool show(generation *g, int32_t token) {
     if (g->tokenizer)
@@ -205,7 +195,7 @@ static bool decode(generation *g) {
         int32_t token;
         if (!sampler_choose(&choice, g->last_logits, g->model.vocabulary, &token))
             return cli_fail("%s", gen_error());
-        g->ended = g->flags.count == CLI_UNSET && is_end(g, token);
+        g->ended = endings_hold(&g->endings, token);
         if (g->ended || !show(g, token)) break;
         if (!decoder_feed(g->decoder, &token, 1, LOGITS_OF_LAST, g->last_logits))
             return cli_fail("%s", gen_error());

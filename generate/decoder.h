@@ -24,7 +24,8 @@ bool decoder_feed(decoder *d, const int32_t *tokens, int64_t count, which_logits
 /* Plans now what such a call would plan when it came. */
 bool decoder_prepare(decoder *d, int64_t count, which_logits which);
 
-/* The function of such a call's first step, for a dump or a benchmark. NULL on failure. */
+/* The function of such a call's first step, for a dump or a benchmark. It lasts until the decoder
+ * is asked for another kind of step. NULL on failure. */
 const cf_function *decoder_function(decoder *d, int64_t count, which_logits which);
 
 /* Forgets all but the first `length` tokens. */

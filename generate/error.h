@@ -4,8 +4,9 @@
 
 #include "castfuse/base.h"
 
-/* Sets the message and returns false. */
-bool gen_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Sets the status and the message, and returns false. */
+bool gen_fail_with(cf_status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+#define gen_fail(...) gen_fail_with(CF_ERR_VALUE, __VA_ARGS__)
 const char *gen_error(void);
 cf_status gen_status(void);
 

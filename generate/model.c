@@ -65,21 +65,21 @@ static bool read_architecture(loader *in) {
 static bool read_rope(const loader *in) {
     language_model *m = in->model;
     const char *scaling = "linear";
-    double older_scale;
     if (!read_extent(in, "rope.dimension_count", m->head_width, &m->rotated) ||
         !read_positive(in, "rope.freq_base", 10000, &m->rope_base) ||
-        !read_positive(in, "rope.scale_linear", 1, &older_scale) ||
-        !read_positive(in, "rope.scaling.factor", older_scale, &m->rope_scale) ||
+        !metadata_number(in->file, in->architecture, "rope.scale_linear", &m->rope_scale) ||
+        !metadata_number(in->file, in->architecture, "rope.scaling.factor", &m->rope_scale) ||
         !metadata_text(in->file, in->architecture, "rope.scaling.type", &scaling))
         return false;
     if (m->rotated % 2 || m->rotated > m->head_width)
         return gen_fail("cannot rotate %" PRId64 " of a head's %" PRId64 " values in pairs",
                         m->rotated, m->head_width);
-    if (strcmp(scaling, "none") == 0)
-        m->rope_scale = 1;
-    else if (strcmp(scaling, "linear") != 0)
+    const bool unscaled = strcmp(scaling, "none") == 0;
+    if (!unscaled && strcmp(scaling, "linear") != 0)
         return gen_fail("the rope scaling '%.100s' is not implemented", scaling);
-    return true;
+    if (unscaled || m->rope_scale == 0) m->rope_scale = 1; /* A factor of 0 stands for none. */
+    return (m->rope_scale > 0 && isfinite(m->rope_scale)) ||
+           gen_fail("the rope scaling's factor cannot be %g", m->rope_scale);
 }
 
 static bool read_settings(const loader *in) {

@@ -25,7 +25,11 @@ static bool find_likeliest(const float *logits, int64_t count, int32_t *token) {
         best = logits[ *token = i];
         if (isnan(best)) break;
     }
-    return isfinite(best) || gen_fail("the model gives a logit of %g", best);
+    return isfinite(best) ||
+           gen_fail(
+               "the model gives a logit of %g: its weights are damaged, or a key or a value is too "
+               "large for its f16 cache",
+               best);
 }
 
 static int by_weight(const void *a, const void *b) {

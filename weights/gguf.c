@@ -35,6 +35,7 @@ static const cf_stored_type tensor_types[] = {
     [30] = PLAIN("bf16", CF_BF16, 2),  [34] = BLOCKS("tq1_0", 256, 54),
     [35] = BLOCKS("tq2_0", 256, 66),   [39] = BLOCKS("mxfp4", 32, 17),
     [40] = BLOCKS("nvfp4", 64, 36),    [41] = BLOCKS("q1_0", 128, 18),
+    [42] = BLOCKS("q2_0", 64, 18),
 };
 // clang-format on
 

@@ -84,6 +84,21 @@ def test_where_it_stops(tmp_path, small):
     assert text == ",".join(map(str, free)) + "\n"
 
 
+@pytest.mark.parametrize(
+    ("name", "length"), [("<|endoftext|>", 3), ("<|eom_id|>", 3), ("<|x|>", 8)]
+)
+def test_it_stops_at_an_end_token_that_no_key_names(tmp_path, small, name, length):
+    free = generate(small, "--count", 8)["tokens"]
+    names = [name if token == free[3] else f"t{token}" for token in range(small.vocabulary)]
+    model = Decoder(metadata={"tokenizer.ggml.tokens": names}).write(tmp_path / "m.gguf")
+    assert generate(model, "--limit", 8)["tokens"] == free[:length]
+
+
+def test_a_rope_factor_of_0_is_no_scaling(tmp_path, small):
+    model = Decoder(settings={"rope.scaling.factor": 0.0}).write(tmp_path / "m.gguf")
+    assert error_of(logits_of(model), small.logits(PROMPT)) < 2e-4
+
+
 @pytest.mark.parametrize(("temperature", "top_p"), [(1, 1), (0.5, 1), (2, 0.7)])
 def test_sampling_follows_the_distribution(tmp_path, temperature, top_p):
     """Every token has one embedding, so each step has the same logits."""
@@ -117,6 +132,7 @@ def test_a_seed_repeats_a_sample(small):
         (["--tokens", "1", "--chunk", 0], "--chunk"),
         (["--tokens", "1", "--top-p", 0.5], "need a --temperature"),
         (["--tokens", "1", "--temperature", 1, "--top-p", 2], "at most 1"),
+        (["--tokens", "1", "--precision", "wide"], "wide precision"),
         (["--prompt", "a"], "only byte-level BPE"),
     ],
 )
@@ -130,6 +146,8 @@ def test_bad_flags(small, flags, words):
         ({"architecture": "gemma3"}, "'gemma3' is not implemented"),
         ({"settings": {"expert_count": 8}}, "mixture of experts"),
         ({"settings": {"rope.scaling.type": "yarn"}}, "'yarn' is not implemented"),
+        ({"settings": {"rope.scaling.factor": -2.0}}, "factor cannot be -2"),
+        ({"changes": {"blk.0.attn_v.weight": np.eye(32, 64) * 1e6}}, "too large for its f16 cache"),
         ({"settings": {"rope.dimension_count": 18}}, "cannot rotate 18"),
         ({"settings": {"block_count": None}}, "llama.block_count must be given"),
         ({"settings": {"block_count": 2000}}, "over 1024 layers"),

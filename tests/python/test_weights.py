@@ -42,6 +42,21 @@ def test_gguf_tensors(tmp_path):
         np.testing.assert_array_equal(got.astype(np.float32).numpy(), wanted, name)
 
 
+def test_gguf_q2_0(tmp_path):
+    """The package does not know this type, so it writes one of the same size."""
+    codes = np.random.default_rng(0).integers(4, size=(2, 16, 4))
+    scales = np.float16([[0.5], [3]])
+    stored = np.hstack([scales.view(np.uint8), (codes << [0, 2, 4, 6]).sum(-1).astype(np.uint8)])
+    writer = gguf.GGUFWriter(tmp_path / "w.gguf", "any")
+    writer.add_tensor("w", stored, raw_dtype=Kind.Q4_0)
+    finish(writer)
+    was, now = (struct.pack("<QQI", width, 2, kind) for width, kind in [(32, 2), (64, 42)])
+    (tmp_path / "w.gguf").write_bytes((tmp_path / "w.gguf").read_bytes().replace(was, now))
+    weights = cf.Weights(tmp_path / "w.gguf")
+    got = cf.dequantize_packed(weights["w"], weights.types["w"]).numpy()
+    np.testing.assert_array_equal(got, (codes.reshape(2, 64) - 1) * scales)
+
+
 def test_gguf_metadata(tmp_path):
     writer = gguf.GGUFWriter(tmp_path / "w.gguf", "any")
     wanted = {"uint8": 255, "int8": -128, "uint16": 65535, "int16": -2, "uint32": 2**32 - 1}
