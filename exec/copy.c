@@ -1,77 +1,85 @@
-/* Cuts a region into planes. */
+/* Cuts a region into boxes, and those into planes. */
 #include "exec/copy.h"
 
-/* Whole blocks of a walk's inner axes, evenly spaced on the axis outside those. */
-typedef struct {
-    int axis;
-    int64_t count, size;
-} blocks;
+#include "fusion/space.h"
 
-/* The most of them that start at `at`, on any axis. */
-static blocks most_blocks(cf_walk walk, int64_t at, int64_t end) {
-    blocks most = {0};
-    int64_t size = 1;
-    for (int axis = walk.rank - 2; axis >= 0; axis--) {
-        size *= walk.axes[axis + 1].extent;
-        const int64_t first = cf_quotient(at, size);
-        if (end - at < size || first * size != at) break;
-        const int64_t count =
-            cf_run_length((cf_walk){axis + 1, walk.axes}, first, cf_quotient(end - at, size));
-        if (count > most.count) most = (blocks){axis, count, size};
-    }
-    return most;
-}
+/* One axis of a box. Its strides are in elements. */
+typedef struct {
+    int64_t extent, to, from;
+} edge;
 
 typedef struct {
-    cf_copy_plane_fn *copy_plane;
+    cf_plane_copier *copy_plane;
     int size;
     bool gather;
-} copier;
+    int rank;
+    edge edges[CF_MAX_AXES + 1]; /* Innermost first. */
+} box;
 
-static void move(const copier *how, cf_plane strided, cf_plane dense, int64_t rows, int64_t cols) {
-    how->copy_plane(how->gather ? dense : strided, how->gather ? strided : dense, rows, cols,
-                    how->size);
+static void add_edge(box *b, int64_t extent, int64_t strided, int64_t dense) {
+    b->edges[b->rank++] = (edge){extent, b->gather ? dense : strided, b->gather ? strided : dense};
 }
 
-/* Rows that are evenly spaced, and `pitch` apart on the dense side. Where blocks of columns
- * outnumber them, those serve as the rows, so that there are few planes. It recurses on fewer axes.
- */
-static void copy_rows(const copier *how, cf_plane strided, char *dense, int64_t pitch, int64_t rows,
-                      const cf_span *cols) {
-    const cf_walk walk = cols->walk;
-    const int64_t end = cols->first + cols->count;
-    for (int64_t at = cols->first, done; at < end; at += done) {
-        char *from = strided.data + cf_walk_offset(walk, at) * how->size;
-        char *to = dense + (at - cols->first) * how->size;
-        const blocks most = most_blocks(walk, at, end);
-        if (most.count <= rows) {
-            done = cf_run_length(walk, at, end - at);
-            move(how, (cf_plane){from, strided.down, strided.across}, (cf_plane){to, pitch, 1},
-                 rows, done);
-            continue;
-        }
-        const cf_span inner = {
-            {walk.rank - most.axis - 1, walk.axes + most.axis + 1}, 0, most.size};
-        for (int64_t row = 0; row < rows; row++)
-            copy_rows(how,
-                      (cf_plane){from + row * strided.down * how->size, walk.axes[most.axis].stride,
-                                 strided.across},
-                      to + row * pitch * how->size, most.size, most.count, &inner);
-        done = most.count * most.size;
+/* Adds the axes of the largest box of columns that starts at `at`, and returns its size. */
+static int64_t add_columns(box *b, cf_walk walk, int64_t at, int64_t left) {
+    int64_t size = 1;
+    for (; walk.rank > 1; walk.rank--) {
+        const cf_axis inner = walk.axes[walk.rank - 1];
+        const int64_t outer = cf_quotient(at, inner.extent);
+        if (left < inner.extent || outer * inner.extent != at) break;
+        add_edge(b, inner.extent, inner.stride, size);
+        at = outer;
+        left = cf_quotient(left, inner.extent);
+        size *= inner.extent;
     }
+    const int64_t count = cf_run_length(walk, at, left);
+    add_edge(b, count, cf_walk_step(walk), size);
+    return count * size;
+}
+
+/* A plane has the innermost axis and the longest other, so that there are few of them. */
+static int longest_outer_edge(const box *b) {
+    int longest = b->rank - 1;
+    for (int i = longest - 1; i > 0; i--)
+        if (b->edges[i].extent > b->edges[longest].extent) longest = i;
+    return longest;
+}
+
+/* Every plane, over the axes up to `axis` but for `rows`. It recurses on fewer axes. */
+static void copy_planes(const box *b, int rows, int axis, char *to, char *from) {
+    axis -= axis == rows;
+    if (axis == 0) {
+        const edge *down = &b->edges[rows], *across = &b->edges[0];
+        b->copy_plane(to, from, down->to, across->to, down->from, across->from, down->extent,
+                      across->extent, b->size);
+        return;
+    }
+    const edge *along = &b->edges[axis];
+    for (int64_t i = 0; i < along->extent; i++)
+        copy_planes(b, rows, axis - 1, to + i * along->to * b->size,
+                    from + i * along->from * b->size);
 }
 
 static void copy_region(cf_isa isa, const cf_copy_region *region, char *dense, bool gather) {
-    copier how = {CF_ISA_PICK(isa, cf_copy_plane), region->size, gather};
-    const int64_t pitch = region->pitch ? region->pitch : region->cols.count;
-    const cf_span *rows = &region->rows;
-    int64_t end = rows->first + rows->count;
-    for (int64_t at = rows->first, run; at < end; at += run) {
-        run = cf_run_length(rows->walk, at, end - at);
-        cf_plane strided = {region->base + cf_walk_offset(rows->walk, at) * region->size,
-                            cf_walk_step(rows->walk), cf_walk_step(region->cols.walk)};
-        copy_rows(&how, strided, dense + (at - rows->first) * pitch * region->size, pitch, run,
-                  &region->cols);
+    box b; /* Its edges are too many to zero. */
+    b.copy_plane = CF_ISA_PICK(isa, cf_plane_copy);
+    b.size = region->size;
+    b.gather = gather;
+    const cf_span *rows = &region->rows, *cols = &region->cols;
+    const int64_t pitch = region->pitch ? region->pitch : cols->count;
+    for (int64_t row = 0, run; row < rows->count; row += run) {
+        run = cf_run_length(rows->walk, rows->first + row, rows->count - row);
+        const int64_t start = cf_walk_offset(rows->walk, rows->first + row);
+        for (int64_t col = 0, done; col < cols->count; col += done) {
+            b.rank = 0;
+            done = add_columns(&b, cols->walk, cols->first + col, cols->count - col);
+            add_edge(&b, run, cf_walk_step(rows->walk), pitch);
+            char *spaced =
+                region->base + (start + cf_walk_offset(cols->walk, cols->first + col)) * b.size;
+            char *packed = dense + (row * pitch + col) * b.size;
+            copy_planes(&b, longest_outer_edge(&b), b.rank - 1, gather ? packed : spaced,
+                        gather ? spaced : packed);
+        }
     }
 }
 

@@ -35,7 +35,17 @@ typedef struct {
     int64_t down, across;
 } cf_plane;
 
-typedef void cf_copy_plane_fn(cf_plane to, cf_plane from, int64_t rows, int64_t cols, int size);
-CF_ISA_DECLARE(cf_copy_plane_fn, cf_copy_plane);
+/* The planes come apart. Passed whole, each would be stored by words and loaded as a vector, which
+ * waits until every earlier store has reached the cache. */
+typedef void cf_plane_copier(char *to, char *from, int64_t to_down, int64_t to_across,
+                             int64_t from_down, int64_t from_across, int64_t rows, int64_t cols,
+                             int size);
+CF_ISA_DECLARE(cf_plane_copier, cf_plane_copy);
+
+static inline void cf_copy_plane(cf_isa isa, cf_plane to, cf_plane from, int64_t rows, int64_t cols,
+                                 int size) {
+    cf_plane_copier *copy = CF_ISA_PICK(isa, cf_plane_copy);
+    copy(to.data, from.data, to.down, to.across, from.down, from.across, rows, cols, size);
+}
 
 #endif

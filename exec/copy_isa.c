@@ -159,7 +159,10 @@ SPECIALISED void copy_sized(cf_plane to, cf_plane from, int64_t rows, int64_t co
     }
 }
 
-void CF_ISA_NAME(cf_copy_plane)(cf_plane to, cf_plane from, int64_t rows, int64_t cols, int size) {
+void CF_ISA_NAME(cf_plane_copy)(char *target, char *source, int64_t to_down, int64_t to_across,
+                                int64_t from_down, int64_t from_across, int64_t rows, int64_t cols,
+                                int size) {
+    cf_plane to = {target, to_down, to_across}, from = {source, from_down, from_across};
     /* The cases above expect a narrow axis to be the columns, and else the target's lines to be. */
     bool narrow_rows =
         rows <= 4 && cols > 4 &&

@@ -6,10 +6,10 @@
 static void copy_rows(const cf_worker *worker, const cf_operand *operand, cf_loop_arg rows,
                       int64_t count) {
     const int64_t bytes = worker->kernel->q * cf_dtypes[operand->dtype].size;
-    cf_copy_plane_fn *copy = CF_ISA_PICK(worker->run->context.isa, cf_copy_plane);
     cf_plane spaced = {rows.data, rows.row_stride, 1};
     cf_plane dense = {worker->scratch + operand->scratch, bytes, 1};
-    copy(operand->written ? spaced : dense, operand->written ? dense : spaced, count, bytes, 1);
+    cf_copy_plane(worker->run->context.isa, operand->written ? spaced : dense,
+                  operand->written ? dense : spaced, count, bytes, 1);
 }
 
 static void run_block(const cf_worker *worker, const cf_loop_arg *rows, int64_t count, bool first) {

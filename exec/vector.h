@@ -62,6 +62,11 @@ typedef __m256i native_int;
 #define SCALAR_FUSES
 #endif
 
+/* load_first and store_first are one instruction each. */
+#ifdef __AVX2__
+#define VECTOR_MASKS
+#endif
+
 enum { LANES = VECTOR_BYTES / 4 };
 
 #ifndef __has_feature

@@ -4,6 +4,9 @@
 /* How far a streaming tile prefetches down a matrix's rows. */
 enum { SWEEP_AHEAD_LINES = 16 };
 
+/* The span of a right operand that is small. */
+enum { SMALL_ELEMENTS = 4096 };
+
 /* The parts of a thread's scratch memory. */
 enum { ROWS, OFFSETS, PANEL, LEFT, BAND, PARTS };
 _Static_assert((int)PARTS <= CF_MOST_SCRATCH_PARTS, "each part has an offset");
@@ -112,19 +115,34 @@ static int64_t try_streaming(const cf_product *product, cf_patch patch, int64_t 
     return several ? CF_ROW_PANELS * width : width;
 }
 
+/* It stays in the first cache as it lies, so a copy would gain nothing. */
+static bool is_small(const cf_matmul_operand *right) {
+    const int64_t step = cf_walk_step(right->matrix.inner);
+    return step >= 0 && cf_max64(step, right->extent) <= SMALL_ELEMENTS / right->depth;
+}
+
+static cf_lines panel_lines(const cf_product *product, cf_patch patch, const workspace *w) {
+    if (product->blocking->ragged && is_small(&product->right)) {
+        const cf_lines stored = cf_stored_panel(&product->right, patch);
+        if (stored.data && stored.dtype == product->dtype) return stored;
+    }
+    return (cf_lines){cf_wide_panel(&product->right, patch, w->panel), product->line_bytes,
+                      product->dtype};
+}
+
 /* One panel over one slice. `next` is the slice of a panel that will come after it. */
 static void multiply_panel(const cf_product *product, cf_patch patch, cf_patch next,
                            cf_strip *strip, const workspace *w) {
     const int64_t end = patch.k + patch.depth, tiles = cf_strip_tiles(product, strip->rows);
     while (patch.k < end) {
         patch.depth = strip->depth = cf_min64(product->blocking->chunk, end - patch.k);
-        strip->b = (cf_lines){cf_wide_panel(&product->right, patch, w->panel), product->line_bytes,
-                              product->dtype};
+        strip->b = panel_lines(product, patch, w);
         patch.k += patch.depth;
         cf_patch coming = patch.k < end ? patch : next;
         coming.depth = cf_min64(product->blocking->chunk, product->left.depth - coming.k);
         strip->ahead = cf_panel_ahead(&product->right, coming, tiles, strip->depth);
-        product->blocking->kernel->multiply(strip);
+        const bool ragged = product->blocking->ragged && strip->cols < product->right.width;
+        (ragged ? product->blocking->ragged : product->blocking->kernel)->multiply(strip);
         strip->a_offsets += strip->depth;
         strip->resume = true;
     }
@@ -140,7 +158,10 @@ static cf_patch panel_after(const cf_product *product, const cf_tile *block, cf_
         return patch;
     }
     patch.k = 0;
-    if (patch.outer >= product->right.extent) patch.outer = 0;
+    if (patch.outer < product->right.extent) return patch;
+    patch.outer = 0;
+    patch.entry +=
+        block->row + block->rows == product->left.extent && block->batch + 1 < product->batch;
     return patch;
 }
 

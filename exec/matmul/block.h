@@ -17,6 +17,7 @@ typedef struct {
     /* The second is for one tile under a panel that comes straight from memory, or NULL. */
     const cf_microkernel *kernel, *streaming;
     const cf_microkernel *streaming_halved; /* The same, for f32 that is packed as bf16. */
+    const cf_microkernel *ragged;           /* For a panel that is not whole, or NULL. */
     int32_t max_rows;
     int32_t slice; /* The length of k whose part of `left` stays in the second-level cache. */
     int32_t chunk; /* The length of k whose part of a panel stays in the first. */
@@ -28,6 +29,7 @@ typedef struct {
  * as long as the original. */
 typedef struct {
     cf_matmul_operand left, right;
+    int64_t batch;
     cf_dtype dtype;
     cf_product_mode mode;
     const cf_windows *windows;    /* Unless it is on matrices. */
@@ -80,8 +82,9 @@ struct cf_block_method {
                            cf_blocking *blocking);
     /* Comes before a task's blocks, unless the product is on matrices. */
     void (*stage)(const cf_product *product, const cf_tile *task, char *scratch);
-    /* Adds a range of k to `block`, which starts on a panel's edge and has room up to the next. A
-     * block's ranges come in order from 0, and its scratch is left alone between them. */
+    /* Adds a range of k to `block`, which starts on a panel's edge and has room up to the next
+     * unless the blocking is ragged. A block's ranges come in order from 0, and its scratch is left
+     * alone between them. */
     void (*multiply)(const cf_product *product, const cf_tile *block, cf_k_range range,
                      char *scratch);
 };

@@ -38,23 +38,25 @@ static cf_tile transpose_tile(const cf_product *product, const cf_tile *tile, ch
     return (cf_tile){tile->batch, tile->col, tile->cols, tile->row, tile->rows, to, stride / size};
 }
 
-static void run_block(const job *j, int thread, cf_tile block, char *scratch) {
+static void run_block(const job *j, int thread, cf_tile *block, char *scratch) {
     const cf_schedule *s = j->how;
-    if (!j->epilogue->finish && !s->swapped && block.cols % s->cols.unit == 0) {
-        /* Whole panels write nothing outside the block, so they can go straight to the result. */
-        block.stride = s->cols.extent;
-        block.data = (char *)j->epilogue->out +
-                     ((block.batch * j->matmul->m + block.row) * block.stride + block.col) *
-                         cf_dtypes[j->product.dtype].size;
-        cf_product_block(&j->product, &block, j->range, scratch);
+    const bool stays_inside = j->product.blocking->ragged || block->cols % s->cols.unit == 0;
+    if (!j->epilogue->finish && !s->swapped && stays_inside) {
+        block->stride = s->cols.extent;
+        block->data = (char *)j->epilogue->out +
+                      ((block->batch * j->matmul->m + block->row) * block->stride + block->col) *
+                          cf_dtypes[j->product.dtype].size;
+        cf_product_block(&j->product, block, j->range, scratch);
         return;
     }
-    char *sums = block.data = scratch + s->scratch_bytes;
-    block.stride = s->stride;
-    cf_product_block(&j->product, &block, j->range, scratch);
+    char *sums = block->data = scratch + s->scratch_bytes;
+    block->stride = s->stride;
+    cf_product_block(&j->product, block, j->range, scratch);
     if (j->range.end < j->matmul->k) return;
-    if (s->swapped) block = transpose_tile(&j->product, &block, sums + s->sums_bytes);
-    cf_finish_tile(j->epilogue, j->matmul, j->product.left.isa, thread, &block);
+    cf_tile turned;
+    if (s->swapped) turned = transpose_tile(&j->product, block, sums + s->sums_bytes);
+    cf_finish_tile(j->epilogue, j->matmul, j->product.left.isa, thread,
+                   s->swapped ? &turned : block);
 }
 
 static cf_tile tile_of(const cf_schedule *s, int64_t task) {
@@ -95,7 +97,7 @@ static void run_task(void *shared, int thread, int64_t task) {
     if (j->product.windows && j->range.first == 0) stage(j, thread, &block, scratch);
     for (const int64_t end = block.row + block.rows; block.row < end; block.row += block.rows) {
         block.rows = cf_min64(blocking->max_rows, end - block.row);
-        run_block(j, thread, block, scratch);
+        run_block(j, thread, &block, scratch);
     }
 }
 

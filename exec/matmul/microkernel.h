@@ -9,6 +9,9 @@
 typedef enum {
     /* A panel in the dtype of the sums, which is in cache or soon will be. */
     CF_LAYOUT_PANEL,
+    /* The same, but neither b nor c is touched past the strip's columns. So a small matrix can be
+     * read where it lies, and the sums can go straight to the result. */
+    CF_LAYOUT_RAGGED,
     /* Lines in their stored dtype, straight from memory, for a single tile. The microkernel
      * prefetches the line `ahead.step` bytes past each one that it reads. */
     CF_LAYOUT_STORED,
@@ -30,8 +33,8 @@ typedef enum {
 enum { CF_ROW_PANELS = 4 };
 
 /* c = start + a * b, or c += a * b, for part of one panel. Line l of b meets row i of a at
- * a_rows[i] + a_offsets[l]. Both b and c have room for the whole vectors that the microkernel
- * takes. */
+ * a_rows[i] + a_offsets[l]. Unless it is ragged, both b and c have room for the whole vectors that
+ * the microkernel takes. */
 typedef struct {
     const char *const *a_rows;
     const int64_t *a_offsets, *b_offsets;

@@ -9,6 +9,10 @@ TILES(tiles_f64, multiply_add_f64, CF_F64, CF_F64, CF_LAYOUT_PANEL, WHOLE)
 TILES(tiles_i32, multiply_add_i32, CF_I32, CF_I32, CF_LAYOUT_PANEL, WHOLE)
 TILES(tiles_i64, multiply_add_i64, CF_I64, CF_I64, CF_LAYOUT_PANEL, WHOLE)
 
+#ifdef VECTOR_MASKS
+TILES(ragged_f32, multiply_add_f32, CF_F32, CF_F32, CF_LAYOUT_RAGGED, NARROWS)
+#endif
+
 TILES(stream_f32,  multiply_add_f32, CF_F32, CF_F32,  CF_LAYOUT_STORED, WHOLE)
 TILES(stream_f16,  multiply_add_f32, CF_F32, CF_F16,  CF_LAYOUT_STORED, WHOLE)
 TILES(stream_bf16, multiply_add_f32, CF_F32, CF_BF16, CF_LAYOUT_STORED, WHOLE)
@@ -51,6 +55,9 @@ static const cf_microkernel rows[] = {
     {CF_U8,    CF_I32,  CF_I32, CF_LAYOUT_CHANNELS, DOT_FEATURE,     NARROWS, channels_dot},
 #endif
     {CF_U8,    CF_I32,  CF_I32, CF_LAYOUT_CHANNELS, 0,               NARROWS, channels_u8},
+#ifdef VECTOR_MASKS
+    {CF_F32,   CF_F32,  CF_F32, CF_LAYOUT_RAGGED,   0,               NARROWS, ragged_f32},
+#endif
     {CF_F32,   CF_F32,  CF_F32, CF_LAYOUT_STORED,   0,               WHOLE,   stream_f32},
     {CF_F32,   CF_F16,  CF_F32, CF_LAYOUT_STORED,   0,               WHOLE,   stream_f16},
     {CF_F32,   CF_BF16, CF_F32, CF_LAYOUT_STORED,   0,               WHOLE,   stream_bf16},

@@ -14,17 +14,6 @@ enum { GATHERED = 256 };
 /* A contiguous run shorter than this costs more to widen on its own than to gather. */
 enum { SHORTEST_RUN = 8 };
 
-cf_matmul_operand cf_matmul_operand_of(const cf_matrix *matrix, int64_t extent, int64_t depth,
-                                       cf_dtype wide, cf_isa isa) {
-    return (cf_matmul_operand){.matrix = *matrix,
-                               .extent = extent,
-                               .depth = depth,
-                               .wide = wide,
-                               .width = cf_panel_bytes(isa) / cf_dtypes[wide].size,
-                               .isa = isa,
-                               .kernels = CF_ISA_PICK(isa, cf_widening)};
-}
-
 int64_t cf_distinct_entry(cf_walk batch, int64_t entry) {
     int64_t distinct = 0, scale = 1;
     for (int i = batch.rank - 1; i >= 0 && entry; i--) {
@@ -46,9 +35,9 @@ static bool has_long_runs(cf_walk walk) {
 
 void cf_walk_offsets(cf_walk walk, int64_t start, int64_t count, int size, int64_t *offsets) {
     if (walk.rank <= 1) {
-        int64_t step = cf_walk_step(walk) * size;
-        for (int64_t i = 0; i < count; i++)
-            offsets[i] = (start + i) * step;
+        const int64_t step = cf_walk_step(walk) * size;
+        for (int64_t i = 0, offset = start * step; i < count; i++, offset += step)
+            offsets[i] = offset;
         return;
     }
     /* The two inner axes are counted by hand, because a window's are too short to divide for. */
@@ -108,9 +97,8 @@ static void copy_across(const cf_matmul_operand *operand, const char *base, cf_s
         cf_span some = {along.walk, along.first + j, cf_min64(most, along.count - j)};
         cf_gather_region(operand->isa, &(cf_copy_region){(char *)base, some, lines, size, 0},
                          staged);
-        cf_copy_plane_fn *copy = CF_ISA_PICK(operand->isa, cf_copy_plane);
-        copy((cf_plane){to + j * size, stride / size, 1}, (cf_plane){staged, 1, lines.count},
-             lines.count, some.count, size);
+        cf_copy_plane(operand->isa, (cf_plane){to + j * size, stride / size, 1},
+                      (cf_plane){staged, 1, lines.count}, lines.count, some.count, size);
     }
 }
 
@@ -213,7 +201,7 @@ cf_lines cf_stored_panel(const cf_matmul_operand *operand, cf_patch patch) {
     const cf_matrix *matrix = &operand->matrix;
     cf_lines lines = {NULL, cf_walk_step(matrix->inner) * cf_dtypes[matrix->dtype].size,
                       matrix->dtype};
-    if (patch.count == operand->width && cf_walk_is_dense(matrix->outer) && matrix->inner.rank <= 1)
+    if (cf_walk_is_dense(matrix->outer) && matrix->inner.rank <= 1)
         lines.data = first_element(operand, patch);
     return lines;
 }

@@ -4,6 +4,7 @@
 
 #include "exec/matmul/kernels.h"
 #include "exec/matmul/matmul.h"
+#include "exec/matmul/microkernel.h"
 
 typedef struct {
     cf_matrix matrix;
@@ -24,8 +25,16 @@ typedef struct {
     int64_t entry, outer, count, k, depth;
 } cf_patch;
 
-cf_matmul_operand cf_matmul_operand_of(const cf_matrix *matrix, int64_t extent, int64_t depth,
-                                       cf_dtype wide, cf_isa isa);
+static inline cf_matmul_operand cf_matmul_operand_of(const cf_matrix *matrix, int64_t extent,
+                                                     int64_t depth, cf_dtype wide, cf_isa isa) {
+    return (cf_matmul_operand){.matrix = *matrix,
+                               .extent = extent,
+                               .depth = depth,
+                               .wide = wide,
+                               .width = cf_panel_bytes(isa) / cf_dtypes[wide].size,
+                               .isa = isa,
+                               .kernels = CF_ISA_PICK(isa, cf_widening)};
+}
 
 static inline bool cf_walk_is_dense(cf_walk walk) {
     return walk.rank == 0 || (walk.rank == 1 && walk.axes[0].stride == 1);

@@ -57,9 +57,8 @@ static void stage(const cf_product *product, const cf_tile *task, char *scratch)
     const cf_staged_band band = cf_band_in(scratch + parts[BAND]);
     const int64_t channels = cf_band_channels(product, 0), plane = plane_bytes(band.pixel_count);
     char *planes = scratch + parts[PLANES];
-    cf_copy_plane_fn *copy = CF_ISA_PICK(product->left.isa, cf_copy_plane);
-    copy((cf_plane){planes, plane / 4, 1}, (cf_plane){(char *)band.pixels, 1, channels}, channels,
-         band.pixel_count, 4);
+    cf_copy_plane(product->left.isa, (cf_plane){planes, plane / 4, 1},
+                  (cf_plane){(char *)band.pixels, 1, channels}, channels, band.pixel_count, 4);
     for (int64_t c = 0; c < channels; c++) /* A stale subnormal would be slow. */
         memset(planes + c * plane + 4 * band.pixel_count, 0, CF_MAX_PANEL_BYTES);
 
@@ -110,14 +109,14 @@ static void multiply(const cf_product *product, const cf_tile *block, cf_k_range
     const int64_t first = cf_window_corner(product, band, block->row);
     const int64_t count = cf_window_corner(product, band, block->row + block->rows - 1) + 1 - first;
     sum_pixels(product, block, first, count, scratch);
-    cf_copy_plane_fn *copy = CF_ISA_PICK(product->left.isa, cf_copy_plane);
     const int64_t line = product->windows->x.out;
     for (int64_t done = 0, run; done < block->rows; done += run) {
         const int64_t row = block->row + done;
         run = cf_min64(block->rows - done, (cf_quotient(row, line) + 1) * line - row);
         char *from = sums + 4 * (cf_window_corner(product, band, row) - first);
-        copy((cf_plane){(char *)block->data + 4 * done * block->stride, block->stride, 1},
-             (cf_plane){from, 1, plane_bytes(count) / 4}, run, block->cols, 4);
+        cf_copy_plane(product->left.isa,
+                      (cf_plane){(char *)block->data + 4 * done * block->stride, block->stride, 1},
+                      (cf_plane){from, 1, plane_bytes(count) / 4}, run, block->cols, 4);
     }
 }
 

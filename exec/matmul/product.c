@@ -66,16 +66,15 @@ static int narrow_width(const cf_matmul_operand *right) {
 void cf_product_init(cf_product *product, const cf_matmul_call *matmul, bool swapped,
                      const cf_context *context) {
     const cf_isa isa = context->isa;
-    cf_matmul_operand a =
-        cf_matmul_operand_of(&matmul->a, matmul->m, matmul->k, matmul->dtype, isa);
-    cf_matmul_operand b =
-        cf_matmul_operand_of(&matmul->b, matmul->n, matmul->k, matmul->dtype, isa);
-    *product = (cf_product){.left = swapped ? b : a,
-                            .right = swapped ? a : b,
+    *product = (cf_product){.batch = matmul->batch,
                             .dtype = matmul->dtype,
                             .mode = matmul->mode,
                             .windows = matmul->mode ? cf_windows_of(matmul->attrs) : NULL,
                             .on_bytes = is_of_bytes(matmul)};
+    cf_matmul_operand *a = swapped ? &product->right : &product->left;
+    cf_matmul_operand *b = swapped ? &product->left : &product->right;
+    *a = cf_matmul_operand_of(&matmul->a, matmul->m, matmul->k, matmul->dtype, isa);
+    *b = cf_matmul_operand_of(&matmul->b, matmul->n, matmul->k, matmul->dtype, isa);
     if (matmul->op == CF_OP_MATMUL_INT) init_zero_points(product, matmul);
     /* A convolution reads each weight many times, and would only have to widen it. */
     product->right.may_halve =
@@ -167,6 +166,9 @@ size_t cf_product_fit(const cf_product *product, const cf_task_size *size,
             .streaming = choose_streaming(product, product->right.matrix.dtype, context),
             .streaming_halved =
                 product->right.may_halve ? choose_streaming(product, CF_BF16, context) : NULL,
+            .ragged = kernel->layout == CF_LAYOUT_PANEL && !product->windows
+                          ? cf_find_microkernel(context, kernel->b, kernel->sum, CF_LAYOUT_RAGGED)
+                          : NULL,
             .max_rows = (int32_t)size->block_rows[packed]};
         size_steps(product, size->rows, packed, blocking);
         blocking->method->divide_scratch(product, size, packed, blocking);
@@ -182,9 +184,8 @@ void cf_finish_tile(const cf_epilogue *epilogue, const cf_matmul_call *matmul, c
     }
     const int64_t size = cf_dtypes[matmul->dtype].size;
     int64_t first = (tile->batch * matmul->m + tile->row) * matmul->n + tile->col;
-    cf_copy_plane_fn *copy = CF_ISA_PICK(isa, cf_copy_plane);
-    copy((cf_plane){(char *)epilogue->out + first * size, matmul->n, 1},
-         (cf_plane){tile->data, tile->stride, 1}, tile->rows, tile->cols, (int)size);
+    cf_copy_plane(isa, (cf_plane){(char *)epilogue->out + first * size, matmul->n, 1},
+                  (cf_plane){tile->data, tile->stride, 1}, tile->rows, tile->cols, (int)size);
 }
 
 int64_t cf_matmul_nanoseconds(const cf_matmul_call *matmul) {

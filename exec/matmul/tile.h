@@ -23,6 +23,10 @@ SPECIALISED bool looks_ahead(tile_form form) {
            form.vectors > 1;
 }
 
+SPECIALISED bool is_ragged(tile_form form, int vector) {
+    return form.layout == CF_LAYOUT_RAGGED && vector == form.vectors - 1;
+}
+
 /* Bytes of a depthwise convolution load as i16. Of each two vectors of sums, one has the even
  * channels and the other the odd ones, until they are stored. */
 SPECIALISED bool deals_channels(tile_form form) {
@@ -64,7 +68,7 @@ SPECIALISED void add_panel(tile_form form, tile_sums sums, const char *const *a,
                            const cf_strip *strip, uintptr_t ahead, int64_t ahead_step) {
     const cf_dtype loaded = form.layout == CF_LAYOUT_STORED ? form.b : CF_F32;
     const int width = loaded_bytes(loaded);
-    const int64_t b_stride = strip->b.stride;
+    const int64_t b_stride = strip->b.stride, last_lanes = strip->cols - (form.vectors - 1) * LANES;
     const int64_t *offset = strip->a_offsets, *end = offset + strip->depth;
     uintptr_t b = (uintptr_t)strip->b.data;
     const uintptr_t planes = b;
@@ -73,7 +77,8 @@ SPECIALISED void add_panel(tile_form form, tile_sums sums, const char *const *a,
         vec line[PANEL_VECTORS];
         if (form.layout == CF_LAYOUT_PLANES) b = planes + (uintptr_t)*b_offset++;
         UNROLLED for (int j = 0; j < form.vectors; j++) {
-            line[j] = load_as(loaded, (const char *)b + j * width);
+            const char *from = (const char *)b + j * width;
+            line[j] = is_ragged(form, j) ? load_first(from, last_lanes) : load_as(loaded, from);
             if (streams(form) && j * width % CF_CACHE_LINE == 0)
                 prefetch(b + ahead_step + j * width);
         }
@@ -98,7 +103,8 @@ SPECIALISED void multiply_tile(tile_form form, const cf_strip *strip, int64_t ro
     UNROLLED for (int i = 0; i < form.rows; i++) {
         a[i] = strip->a_rows[row + i] + (form.layout == CF_LAYOUT_CHANNELS ? strip->a_skip : 0);
         UNROLLED for (int j = 0; j < form.vectors; j++) {
-            sums[i][j] = load(from + i * from_stride + j * VECTOR_BYTES);
+            const char *at = from + i * from_stride + j * VECTOR_BYTES;
+            sums[i][j] = is_ragged(form, j) ? load_first(at, cols - j * LANES) : load(at);
         }
     }
 
@@ -107,7 +113,9 @@ SPECIALISED void multiply_tile(tile_form form, const cf_strip *strip, int64_t ro
     UNROLLED for (int i = 0; i < form.rows; i++) {
         UNROLLED for (int j = 0; j < form.vectors; j++) {
             char *to = c + i * c_stride + j * VECTOR_BYTES;
-            if (!deals_channels(form))
+            if (is_ragged(form, j))
+                store_first(to, sums[i][j], cols - j * LANES);
+            else if (!deals_channels(form))
                 store(to, sums[i][j]);
             else if (j + 1 < form.vectors || j * LANES < cols)
                 store(to, interleave(sums[i][j & ~1], sums[i][j | 1], j % 2));

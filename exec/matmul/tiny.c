@@ -96,9 +96,8 @@ static void run_round(const job *j, int thread, int64_t first, int64_t count) {
     const int64_t entry_bytes = m * n * (int64_t)sizeof(float);
     char *results = epilogue->finish ? sums + panel_bytes(m, n, isa)
                                      : (char *)epilogue->out + first * entry_bytes;
-    cf_copy_plane_fn *copy = CF_ISA_PICK(isa, cf_copy_plane);
-    copy((cf_plane){results, m * n, 1}, (cf_plane){sums, 1, j->a.width}, count, m * n,
-         sizeof(float));
+    cf_copy_plane(isa, (cf_plane){results, m * n, 1}, (cf_plane){sums, 1, j->a.width}, count, m * n,
+                  sizeof(float));
     for (int64_t i = 0; epilogue->finish && i < count; i++)
         epilogue->finish(epilogue->shared, thread,
                          &(cf_tile){first + i, 0, m, 0, n, results + i * entry_bytes, n});
