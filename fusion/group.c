@@ -15,6 +15,7 @@ typedef struct {
     int gathers;   /* How many GATHERs lead to it and to nothing else. */
     int family;    /* Union-find over nodes whose elements correspond one to one. */
     const cf_item *relative; /* For a family's head, the member that was grouped last. */
+    const cf_item *in_parts; /* Likewise, the last long REDUCE of a member. */
     int *results;            /* For a LOOP that is needed, as in cf_group. */
 } node_state;
 
@@ -88,6 +89,18 @@ static cf_item *join_relative(grouper *self, int n, const cf_item *first_use) {
     return cf_join_beside(&self->made, n, relative);
 }
 
+/* Long rows are read from memory, so reductions of the same ones share a pass. */
+static cf_item *reduce_in_parts(grouper *self, int n, cf_item *first_use) {
+    const cf_item **sibling = &self->state[family_of(self, self->graph->nodes[n].in[0])].in_parts;
+    const int first_reader = first_use ? first_use->group->order : 0;
+    cf_item *item = self->fuse && *sibling && first_reader < (*sibling)->group->order
+                        ? cf_join_parts(&self->made, n, *sibling)
+                        : NULL;
+    if (!item) item = cf_start_kernel(&self->made, n, NULL);
+    *sibling = item;
+    return item;
+}
+
 /* Where two products meet, one has to be stored, and that is best done where it is narrow. */
 static bool is_narrow_second_product(const grouper *self, const cf_item *use) {
     const cf_group *group = use->group;
@@ -125,6 +138,7 @@ static void group_computed(grouper *self, int n) {
     }
     cf_load_uses(&self->made, n, item);
     if (!item) item = join_relative(self, n, first_use);
+    if (cf_is_in_parts(&self->graph->nodes[n])) item = reduce_in_parts(self, n, first_use);
     if (!item) item = cf_start_kernel(&self->made, n, shared ? NULL : first_use);
     if (in_memory) cf_store_item(item, state->assembly ? state->assembly - 1 : n);
     if (in_memory || !first_use)

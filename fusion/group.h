@@ -48,7 +48,7 @@ typedef struct cf_group {
 
     int64_t row_extent; /* Of its row axes together; 0 if it has none. */
     bool across;        /* See cf_reduces_across. */
-    bool in_parts;      /* It is the first step in reducing a long row. */
+    bool in_parts;      /* See cf_is_in_parts. */
 
     cf_item *product;
     cf_item *operands[CF_MAX_SOURCES]; /* Of its matmul or library kernel; NULL if empty. */
@@ -67,6 +67,11 @@ typedef struct cf_group {
 /* Whether a matmul decides which part of it runs when. */
 static inline bool cf_group_is_tiled(const cf_group *group) {
     return group->product || group->handed_on;
+}
+
+/* Whether it is the first step in reducing a long row. */
+static inline bool cf_is_in_parts(const cf_node *node) {
+    return node->op == CF_OP_REDUCE && node->attrs.count > 3;
 }
 
 static inline cf_item *cf_item_value(cf_item *item) {

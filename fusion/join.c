@@ -236,7 +236,7 @@ static bool once_per_row(cf_group *group, const cf_node *reduce, cf_axes still) 
     cf_space *space = &group->space;
     if (group->row_extent) return still == cf_space_axes(space, CF_ROLE_ROW);
     if (!reduce || group->product) return false;
-    if (reduce->attrs.count > 3 || reduce->attrs.at[1] != cf_space_size(space, still)) return false;
+    if (cf_is_in_parts(reduce) || reduce->attrs.at[1] != cf_space_size(space, still)) return false;
     for (int a = 0; a < space->rank; a++)
         space->role[a] = still >> a & 1 ? CF_ROLE_ROW : 0;
     set_rows(group, reduce);
@@ -247,7 +247,7 @@ cf_reason cf_join_reader(cf_grouping *self, cf_item *item, bool stored, const cf
     const cf_node *node = &self->graph->nodes[item->node];
     cf_group *group = item->group;
     if (group->kind != CF_GROUP_KERNEL) return operand_reason(group);
-    if (node->op == CF_OP_REDUCE && node->attrs.count > 3) return CF_WHY_LONG_ROW;
+    if (cf_is_in_parts(node)) return CF_WHY_LONG_ROW;
     if (node->op == CF_OP_REDUCE && group->in_parts) return CF_WHY_OTHER_ROWS;
     if (group->weight >= MAX_WEIGHT) return CF_WHY_KERNEL_FULL;
     if (stored && group->handed_on) return CF_WHY_SHARED;
@@ -306,12 +306,24 @@ cf_item *cf_join_beside(cf_grouping *self, int n, const cf_item *relative) {
     return add_op(self, item) == CF_WHY_NONE ? item : NULL;
 }
 
+cf_item *cf_join_parts(cf_grouping *self, int n, const cf_item *sibling) {
+    const cf_node *nodes = self->graph->nodes;
+    cf_group *group = sibling->group;
+    if (group->weight >= MAX_WEIGHT || !cf_dims_equal(nodes[n].attrs, nodes[sibling->node].attrs))
+        return NULL;
+    cf_item *item = new_item(self, group, n, sibling->map, -1);
+    item->store_map = sibling->store_map;
+    item->in[0] = use(self, group, nodes[n].in[0], sibling->in[0]->map, n);
+    settle(item, CF_ITEM_REDUCE);
+    return item;
+}
+
 /* A node's own shape always fits a fresh space, so this cannot fail. */
 cf_item *cf_start_kernel(cf_grouping *self, int n, cf_item *sole_use) {
     const cf_node *node = &self->graph->nodes[n];
     cf_group *group = new_group(self, CF_GROUP_KERNEL, n, NULL);
     cf_space *space = &group->space;
-    group->in_parts = node->op == CF_OP_REDUCE && node->attrs.count > 3;
+    group->in_parts = cf_is_in_parts(node);
     cf_space_add_axis(space, group->in_parts ? node->size / node->shape.at[1] : node->size, 0);
     cf_item *item = new_item(self, group, n, dense_map(group), -1);
     if (group->in_parts)

@@ -29,6 +29,9 @@ cf_reason cf_repeat_in_reader(cf_grouping *self, cf_item *item);
 /* Computes an elementwise node beside another whose elements correspond to its own; or NULL. */
 cf_item *cf_join_beside(cf_grouping *self, int n, const cf_item *relative);
 
+/* The same for the first step of a long REDUCE, beside another over such rows; or NULL. */
+cf_item *cf_join_parts(cf_grouping *self, int n, const cf_item *sibling);
+
 /* These give a node a group of its own, which runs before all the others. */
 cf_item *cf_start_kernel(cf_grouping *self, int n, cf_item *sole_use);
 void cf_start_library_kernel(cf_grouping *self, int n);

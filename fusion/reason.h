@@ -18,6 +18,7 @@
     X(FOLDED, "folded", "it depends on constants alone, and was computed beforehand")              \
     X(WIDE, "wide", "wide precision carries the value as f32")                                     \
     X(SAME_ELEMENTS, "same_elements", "it leaves every element where it is")                       \
+    X(NESTED, "nested", "its parts are written straight into a larger concatenation or padding")   \
     X(UNUSED, "unused", "no element of it is needed")                                              \
     X(READ_AS_INTEGERS, "read_as_integers", "a product reads the integers that it stands for")     \
     X(QUANTIZED_AGAIN, "quantized_again", "its values are only picked among, and then quantised "  \

@@ -1,5 +1,6 @@
 /* One pass in order, in which each node is rebuilt on its operands' replacements. */
 #include "fusion/casts.h"
+#include "fusion/nested.h"
 #include "fusion/planner.h"
 #include "graph/tensor.h"
 
@@ -59,10 +60,10 @@ static int build_reduction(rewriter *self, cf_node node) {
 static int build_node(rewriter *self, cf_node node, bool sole_reader) {
     cf_builder *builder = &self->builder;
     if (node.op == CF_OP_REDUCE) return build_reduction(self, node);
-    /* A piece belongs to one assembly, so neither is ever shared. */
     if (!self->optimise) return cf_build(builder, &node);
     node.fits = values_fit(&builder->graph, &node);
-    if (node.op == CF_OP_PLACE || node.op == CF_OP_ASSEMBLE) return cf_build(builder, &node);
+    /* A piece belongs to one assembly, so neither is ever shared. */
+    if (node.op == CF_OP_PLACE) return cf_build(builder, &node);
     if (node.op == CF_OP_CAST) return cf_build_cast(builder, self->fates, node, sole_reader);
 
     cf_fate *fate = &self->fates[node.origin];
@@ -79,6 +80,17 @@ static int build_node(rewriter *self, cf_node node, bool sole_reader) {
         fate->other = builder->graph.nodes[built].origin;
     }
     return built;
+}
+
+static int build_assembly(rewriter *self, cf_node node, const cf_graph *old, const cf_node *was,
+                          const int *readers) {
+    bool *sole_readers = CF_NEW(self->planner->temp, bool, node.input_count);
+    for (int i = 0; i < node.input_count; i++) {
+        const int part = old->nodes[was->in[i]].in[0];
+        sole_readers[i] = old->nodes[part].op == CF_OP_ASSEMBLE && readers[part] == 1;
+    }
+    node.fits = values_fit(&self->builder.graph, &node);
+    return cf_build_flat_assembly(&self->builder, self->fates, node, sole_readers);
 }
 
 /* Returns each node's replacement, or -1. */
@@ -103,7 +115,9 @@ static int *build_nodes(rewriter *self, const cf_graph *graph) {
             in[i] = replacement[node.in[i]];
         bool sole_reader = node.input_count == 1 && readers[node.in[0]] == 1;
         node.in = in;
-        replacement[n] = build_node(self, node, sole_reader);
+        replacement[n] = node.op == CF_OP_ASSEMBLE && self->optimise
+                             ? build_assembly(self, node, graph, &graph->nodes[n], readers)
+                             : build_node(self, node, sole_reader);
     }
     return replacement;
 }

@@ -22,43 +22,42 @@ static void reduced_shape(cf_dims shape, unsigned mask, bool keep, cf_extents *r
         if (keep || !(mask >> i & 1)) result->at[result->count++] = mask >> i & 1 ? 1 : shape.at[i];
 }
 
-/* Finds the extents that lie before and after the reduced axes. False if a kept one lies between.
- */
-static bool split_around(cf_dims shape, unsigned mask, int64_t *outer, int64_t *inner) {
-    bool reached = false, passed = false;
+/* The extents that lie before and after the reduced axes, between which none is over 1. */
+static void split_around(cf_dims shape, unsigned mask, int64_t *outer, int64_t *inner) {
+    bool reached = false;
     *outer = *inner = 1;
     for (int i = 0; i < shape.count; i++) {
-        if (shape.at[i] == 1) continue;
-        if (mask >> i & 1) {
-            if (passed) return false;
-            reached = true;
-        } else {
-            passed = reached;
+        if (mask >> i & 1)
+            reached |= shape.at[i] != 1;
+        else
             *(reached ? inner : outer) *= shape.at[i];
-        }
     }
-    return true;
 }
 
-static cf_tensor *move_to_end(cf_tensor *x, unsigned mask) {
-    cf_extents order = {0};
-    for (unsigned reduced = 0; reduced <= 1; reduced++)
-        for (int i = 0; i < x->shape.count; i++)
-            if ((mask >> i & 1) == reduced) order.at[order.count++] = i;
-    return cf_permute(x, cf_extents_dims(&order));
+/* Axes that lie apart go a run of neighbours at a time, from the last, so that each reduction reads
+ * its operand where it lies. This does all but the first run that holds anything to combine. */
+static cf_tensor *reduce_later_runs(cf_op op, cf_tensor *x, unsigned mask) {
+    unsigned run = 0;
+    for (int axis = x->shape.count - 1; axis >= 0 && x->status == CF_OK && x->size; axis--) {
+        if (mask >> axis & 1) {
+            run |= 1u << axis;
+            continue;
+        }
+        mask &= ~run;
+        if (reduced_count(x->shape, run) > 1 && reduced_count(x->shape, mask) > 1)
+            x = cf_reduce(op, x, run, true);
+        run = 0;
+    }
+    return x;
 }
 
 cf_tensor *cf_reduce(cf_op op, cf_tensor *x, unsigned mask, bool keep) {
-    if (x->status != CF_OK) return x;
+    if (x->status != CF_OK || (x = reduce_later_runs(op, x, mask))->status != CF_OK) return x;
     cf_extents result;
     reduced_shape(x->shape, mask, keep, &result);
     cf_dims shape = cf_extents_dims(&result);
     int64_t outer, extent = reduced_count(x->shape, mask), inner;
-    if (!split_around(x->shape, mask, &outer, &inner)) {
-        x = move_to_end(x, mask);
-        outer = cf_extent_product(shape, 0, shape.count);
-        inner = 1;
-    }
+    split_around(x->shape, mask, &outer, &inner);
     if (extent == 0) {
         /* Padded, and not replaced, so that an error in the operand is still found. */
         cf_tensor *identity = cf_int_like(x, op == CF_OP_MUL || op == CF_OP_MIN);

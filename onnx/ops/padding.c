@@ -31,13 +31,38 @@ static cf_tensor *margin(cf_import *node, cf_tensor *x, int axis, int mode, int6
                      cf_from_data(cf_import_device(node), CF_I64, CF_DIMS(count), sources));
 }
 
-static cf_tensor *extend(cf_import *node, cf_tensor *x, int axis, int mode, int64_t before,
-                         int64_t after) {
-    x = cf_pad_one_axis(x, axis, cf_min64(before, 0), cf_min64(after, 0), NULL);
-    if (before <= 0 && after <= 0) return x;
-    cf_tensor *parts[] = {margin(node, x, axis, mode, -before, cf_max64(before, 0)), x,
-                          margin(node, x, axis, mode, extent_of(x, axis), cf_max64(after, 0))};
+typedef struct {
+    int mode;
+    const dim_list *before, *after;
+} margins;
+
+static bool grows(const margins *m, int axis) {
+    return m->before->at[axis] > 0 || m->after->at[axis] > 0;
+}
+
+/* Extends `axis`. Unless `inner` is -1, each of the three parts is first extended along that. */
+static cf_tensor *extend(cf_import *node, cf_tensor *x, const margins *m, int axis, int inner) {
+    const int64_t before = cf_max64(m->before->at[axis], 0),
+                  after = cf_max64(m->after->at[axis], 0);
+    cf_tensor *parts[] = {margin(node, x, axis, m->mode, -before, before), x,
+                          margin(node, x, axis, m->mode, extent_of(x, axis), after)};
+    for (size_t i = 0; inner >= 0 && i < CF_COUNT(parts); i++)
+        parts[i] = extend(node, parts[i], m, inner, -1);
     return cf_cat(parts, CF_COUNT(parts), axis);
+}
+
+/* Two axes at a time, whose nine parts are each copied once. */
+static cf_tensor *pad_from_itself(cf_import *node, cf_tensor *x, const margins *m) {
+    int waiting = -1;
+    for (int axis = 0; axis < m->before->count; axis++)
+        x = cf_pad_one_axis(x, axis, cf_min64(m->before->at[axis], 0),
+                            cf_min64(m->after->at[axis], 0), NULL);
+    for (int axis = m->before->count - 1; axis >= 0; axis--) {
+        if (!grows(m, axis)) continue;
+        if (waiting >= 0) x = extend(node, x, m, axis, waiting);
+        waiting = waiting < 0 ? axis : -1;
+    }
+    return waiting < 0 ? x : extend(node, x, m, waiting, -1);
 }
 
 /* NULL for zero, which keeps it out of the graph. */
@@ -65,9 +90,7 @@ static cf_tensor *import_pad(cf_import *node) {
         after.at[axes.at[i]] = cf_bounded(node, "a pad", pads.at[axes.count + i], -INT32_MAX);
     }
     if (mode == CONSTANT) return cf_pad(x, as_dims(&before), as_dims(&after), filler(node, x));
-    for (int axis = 0; axis < before.count; axis++)
-        x = extend(node, x, axis, mode, before.at[axis], after.at[axis]);
-    return x;
+    return pad_from_itself(node, x, &(margins){mode, &before, &after});
 }
 
 static cf_tensor *import_center_crop_pad(cf_import *node) {

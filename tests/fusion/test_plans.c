@@ -167,6 +167,26 @@ START_TEST(parts_are_written_straight_into_a_concatenation) {
 }
 END_TEST
 
+START_TEST(a_concatenation_inside_another_is_not_stored) {
+    cf_tensor *x = cf_from_data(test_on, CF_F32, CF_DIMS(2, 1), (float[]){1, 2});
+    cf_tensor *inner = cf_cat((cf_tensor *[]){x, cf_neg(x)}, 2, 0);
+    cf_tensor *beside = cf_from_data(test_on, CF_F32, CF_DIMS(4, 1), (float[]){5, 6, 7, 8});
+    cf_tensor *outer = cf_cat((cf_tensor *[]){beside, inner}, 2, 1);
+    ck_assert_int_eq(PLAN(outer).workspace, 0);
+    ck_assert_reason(PLAN(outer), CF_WHY_NESTED);
+    ck_assert_int_gt(PLAN(outer, cf_exp(inner)).workspace, 0);
+    ck_assert_floats(outer, 5, 1, 6, 2, 7, -1, 8, -2);
+}
+END_TEST
+
+START_TEST(reductions_of_the_same_long_rows_share_a_pass) {
+    cf_tensor *x = test_zeros(test_on, CF_F32, CF_DIMS(2, 70000));
+    cf_tensor *sum = cf_sum(x, CF_DIMS(1), true);
+    ck_assert_int_eq(PLAN(cf_add(sum, cf_max(cf_abs(x), CF_DIMS(1), true))).kernels, 2);
+    ck_assert_int_eq(PLAN(cf_max(cf_sub(x, sum), CF_DIMS(1), true)).kernels, 4);
+}
+END_TEST
+
 START_TEST(each_boundary_says_why) {
     cf_tensor *x = matrix(CF_F32), *e = cf_exp(x), *n = matrix(CF_I32);
     ck_assert_reason(PLAN(cf_add(e, cf_flip(e, CF_NO_DIMS))), CF_WHY_MANY_VIEWS);
@@ -262,6 +282,8 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_matmul_dequantises_a_panel_at_a_time, 0, 8);
     tcase_add_test(tests, attention_that_is_spelled_out_stores_no_scores);
     tcase_add_test(tests, parts_are_written_straight_into_a_concatenation);
+    tcase_add_test(tests, a_concatenation_inside_another_is_not_stored);
+    tcase_add_test(tests, reductions_of_the_same_long_rows_share_a_pass);
     tcase_add_test(tests, each_boundary_says_why);
     tcase_add_loop_test(tests, a_crowded_chain_of_views_is_cut, 0, 2);
     tcase_add_test(tests, outputs_along_a_chain_of_reshapes_are_all_its_start);

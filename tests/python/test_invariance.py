@@ -49,6 +49,22 @@ def test_padding_on_any_axis_changes_no_sum():
         assert_same(castfuse.sum(castfuse.asarray(padded)), want)
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_mean_takes_axes_that_lie_apart_from_the_last(channels):
+    x = noise(40, 3, 7, 11)
+    means = [
+        ordered_sum(np.apply_along_axis(ordered_sum, 1, x[:, c].reshape(40, -1))) for c in range(3)
+    ]
+    got = castfuse.mean(castfuse.asarray(x[:, :channels].copy()), (0, 2, 3))
+    assert_same(got, np.array(means[:channels]) / np.float32(40 * 77))
+
+
+def test_long_sums_that_share_a_pass_keep_their_order():
+    x = noise(2, 70001)
+    both = castfuse.function(lambda x: castfuse.sum(x * x, 1) - castfuse.sum(x, 1))
+    assert_same(both(x), np.array([ordered_sum(row * row) - ordered_sum(row) for row in x]))
+
+
 @pytest.mark.parametrize("length", [1, 5, 9, 17, 40])
 def test_masked_keys_change_no_bit_of_attention(length):
     q, k, v = (noise(2, 3, 70, 16 + i // 2) for i in range(3))

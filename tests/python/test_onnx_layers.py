@@ -207,6 +207,14 @@ def test_a_pad_longer_than_its_axis_repeats(mode):
     Node("Pad", IMAGE, Weight([9, 20]), None, Weight([-1]), mode=mode).check([expected])
 
 
+@pytest.mark.parametrize("mode", ["reflect", "wrap", "edge"])
+@pytest.mark.parametrize("padded", [2, 3, 4])
+def test_several_axes_are_padded_from_themselves(mode, padded):
+    x = floats(3, 4, 5, 19)
+    pads = [(0, 0)] * (4 - padded) + [(1, 2), (3, 0), (0, 7), (2, 3)][-padded:]
+    Node("Pad", x, Weight(np.transpose(pads).ravel()), mode=mode).check([np.pad(x, pads, mode)])
+
+
 @pytest.mark.parametrize("length", [1, 64, 67, 134, 400, 37 * 41, 10007, 1 << 17])
 def test_dft_matches_numpy(length):
     parts = floats(2, length, 2, dtype=np.float64)
