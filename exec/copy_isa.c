@@ -128,6 +128,29 @@ static void copy_every_other(cf_plane to, cf_plane from, int64_t rows, int64_t c
     }
 }
 
+/* Elements of 32 bits that lie a few apart, likewise. Each vector that they span gives its share.
+ */
+static void copy_spaced(cf_plane to, cf_plane from, int64_t rows, int64_t cols) {
+    const int32_t step = (int32_t)from.across;
+    vec_i32 places;
+    for (int32_t lane = 0; lane < LANES; lane++)
+        places[lane] = lane * step;
+    const vec_i32 lanes = places % LANES, sources = places / LANES;
+    for (; rows > 0; rows--, to.data += 4 * to.down, from.data += 4 * from.down) {
+        for (int64_t col = 0; col < cols; col += LANES) {
+            const int64_t at = cf_min64(col, cols - LANES);
+            const char *start = from.data + 4 * at * step;
+            vec picked =
+                permute(load_first(start + (step - 1) * VECTOR_BYTES, LANES + 1 - step), lanes);
+            for (int32_t i = 0; i < step - 1; i++)
+                picked = (vec)choose(sources == i,
+                                     (vec_u32)permute(load(start + i * VECTOR_BYTES), lanes),
+                                     (vec_u32)picked);
+            store(to.data + 4 * at, picked);
+        }
+    }
+}
+
 static cf_plane turned(cf_plane plane) { return (cf_plane){plane.data, plane.across, plane.down}; }
 
 SPECIALISED void copy_sized(cf_plane to, cf_plane from, int64_t rows, int64_t cols, int size) {
@@ -137,6 +160,9 @@ SPECIALISED void copy_sized(cf_plane to, cf_plane from, int64_t rows, int64_t co
         repeat(to.data, cols * size, rows * cols * size);
     } else if (to.across == 1 && from.across == 1 && cols > 1) {
         copy_runs(to.data, to.down * size, from.data, from.down * size, rows, cols * size);
+    } else if (to.across == 1 && from.across > 2 && from.across <= LANES / 2 && size == 4 &&
+               cols >= LANES) {
+        copy_spaced(to, from, rows, cols);
     } else if (to.across == 1 && from.down == 1 && from.across != 0 &&
                cf_min64(rows, cols) * size >= 16) {
         transpose(to, from, rows, cols, size);

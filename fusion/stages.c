@@ -103,6 +103,11 @@ static void classify(cf_operand *operand, cf_stage_kind kind) {
                         (vector && (cols.rank > 1 || (cols.rank == 1 && cf_walk_step(cols) != 1)));
 }
 
+static bool picks_columns(const lowering *self, const cf_node *gather) {
+    const int rank = self->graph->nodes[gather->in[0]].shape.count;
+    return gather->mode == CF_INDEX_SLICES && rank > 1 && gather->attrs.at[0] == rank - 1;
+}
+
 static void weigh_access(const lowering *self, const value *v, const cf_map *map, bool written,
                          cf_block_load *load) {
     const cf_space *space = &self->group->space;
@@ -115,6 +120,7 @@ static void weigh_access(const lowering *self, const value *v, const cf_map *map
     classify(&operand, stage_kind(self, false));
     load->bytes_per_element += cf_dtypes[node_of(self, v)->dtype].size;
     load->gathers |= operand.home == CF_HOME_GATHER;
+    load->shares_picks |= operand.home == CF_HOME_GATHER && picks_columns(self, node_of(self, v));
     load->buffered |= operand.buffered;
     load->transposed |= !self->group->across && operand.buffered && cf_walk_step(operand.p) == 1;
 }

@@ -139,7 +139,7 @@ static void elementwise_blocks(const cf_group *group, const cf_tiling *tiling,
         const int64_t budget = load->gathers ? GATHER_BYTES : L1_BYTES;
         int64_t elements = load->buffered ? cf_max64(budget / load->bytes_per_element, LONG_ENOUGH)
                                           : direct_block(load, kernel);
-        int64_t rows = load->transposed ? cf_min64(kernel->p, SHORT_RUN) : 1;
+        int64_t rows = load->transposed || load->shares_picks ? cf_min64(kernel->p, SHORT_RUN) : 1;
         int64_t unit = tiling->period * (tiling->period < SHORT_RUN ? 64 : 1);
         kernel->block_q = cf_min64(kernel->q, multiple(cf_quotient(elements, rows), unit));
         kernel->block_p = cf_max64(rows, cf_quotient(elements, kernel->block_q));

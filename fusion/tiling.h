@@ -14,6 +14,7 @@ typedef struct {
     int64_t bytes_per_element; /* In memory and in scratch. */
     bool buffered, transposed;
     bool gathers;
+    bool shares_picks; /* A gather takes the same columns of every row. */
     bool one_stage;
     int lanes; /* The fewest rows of accumulators that a reduction across rows rotates, or 0. */
     int threads;

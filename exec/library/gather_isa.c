@@ -1,31 +1,57 @@
-/* Picks single elements along rows. Where each vector of indices stays within one vector of its
- * row, as in enlarging an image, it is one load and a permutation. */
+/* The vectorised steps of indexing. */
 #include "exec/library/picks.h"
 #include "exec/vector.h"
 
-SPECIALISED bool resolve_as(cf_dtype dtype, const cf_column_picks *job,
-                            int64_t *restrict positions) {
-    const uint64_t extent = (uint64_t)job->extent;
+/* Some indices, `step` apart, along one axis of a table. */
+typedef struct {
+    const void *indices;
+    int64_t first, step, count;
+    int64_t extent, stride;
+    bool adds; /* To the offsets that are there. */
+} coordinates;
+
+/* It has no branch, and wraps on a bad index, so that it vectorises. */
+SPECIALISED bool resolve_as(cf_dtype dtype, coordinates c, int64_t *restrict offsets) {
     uint64_t outside = 0;
-    for (int i = 0; i < job->count; i++) {
-        uint64_t position = cf_resolve(cf_index_at(job->indices, i, dtype), (int64_t)extent,
-                                       dtype == CF_I32 || dtype == CF_I64);
-        outside |= position >= extent;
-        positions[i] = (int64_t)position;
+    for (int64_t i = 0; i < c.count; i++) {
+        const uint64_t position = cf_resolve(cf_index_at(c.indices, c.first + i * c.step, dtype),
+                                             c.extent, dtype == CF_I32 || dtype == CF_I64);
+        outside |= position >= (uint64_t)c.extent;
+        offsets[i] = (int64_t)((c.adds ? (uint64_t)offsets[i] : 0) + position * (uint64_t)c.stride);
     }
     return !outside;
 }
 
-static bool resolve(const cf_column_picks *job, int64_t *positions) {
-    switch (job->index_dtype) {
-    case CF_I32: return resolve_as(CF_I32, job, positions);
-    case CF_U32: return resolve_as(CF_U32, job, positions);
-    case CF_I64: return resolve_as(CF_I64, job, positions);
-    default: return resolve_as(CF_U64, job, positions);
+SPECIALISED bool resolve(cf_dtype dtype, coordinates c, int64_t *offsets) {
+    switch (dtype) {
+    case CF_I32: return resolve_as(CF_I32, c, offsets);
+    case CF_U32: return resolve_as(CF_U32, c, offsets);
+    case CF_I64: return resolve_as(CF_I64, c, offsets);
+    default: return resolve_as(CF_U64, c, offsets);
     }
 }
 
-/* Does the leading vectors for as long as that works, and returns how many columns they are. */
+SPECIALISED bool add_levels(const cf_picks *job, int depth, int64_t first, int64_t count,
+                            int64_t *offsets) {
+    const cf_array *table = &job->call->in[0], *indices = &job->call->in[1];
+    for (int level = 0, axis = job->axis; level < depth; level++, axis++) {
+        const coordinates c = {indices->data,         first * depth + level, depth,       count,
+                               table->shape.at[axis], job->strides[axis],    .adds = true};
+        if (!resolve(indices->dtype, c, offsets)) return false;
+    }
+    return true;
+}
+
+bool CF_ISA_NAME(cf_add_coordinates)(const cf_picks *job, int64_t first, int64_t count,
+                                     int64_t *offsets) {
+    return job->depth == 1 ? add_levels(job, 1, first, count, offsets)
+                           : add_levels(job, job->depth, first, count, offsets);
+}
+
+/* Where a vector of indices stays within one vector of its row, as in enlarging an image, it is one
+ * load and a permutation. This does the leading ones that do, and returns how many columns they
+ * are.
+ */
 static int permute_vectors(cf_column_picks job, const int64_t *positions) {
     int done = 0;
     for (; done + LANES <= job.count; done += LANES) {
@@ -64,7 +90,8 @@ SPECIALISED void copy_each(size_t size, cf_column_picks job, const int64_t *posi
 
 bool CF_ISA_NAME(cf_pick_columns)(const cf_column_picks *job) {
     int64_t positions[CF_PICK_BLOCK];
-    if (!resolve(job, positions)) return false;
+    const coordinates columns = {job->indices, 0, 1, job->count, job->extent, 1, .adds = false};
+    if (!resolve(job->index_dtype, columns, positions)) return false;
     const bool permutes = job->size == 4 && job->rows > 1 && job->extent >= LANES;
     const int first = permutes ? permute_vectors(*job, positions) : 0;
     switch (first < job->count ? job->size : 0) {

@@ -46,34 +46,6 @@ int64_t cf_row_base(const cf_picks *job, int64_t row) {
     return base;
 }
 
-/* Adds one coordinate of each pick to its offset. False if one is out of range. */
-CF_SPECIALISED bool add_coordinate(const cf_picks *job, int level, int64_t first, int64_t count,
-                                   int64_t *restrict offsets, cf_dtype dtype) {
-    const void *indices = job->call->in[1].data;
-    int64_t extent = job->call->in[0].shape.at[job->axis + level], depth = job->depth;
-    int64_t stride = job->strides[job->axis + level];
-    for (int64_t i = 0; i < count; i++) {
-        uint64_t position = cf_resolve(cf_index_at(indices, (first + i) * depth + level, dtype),
-                                       extent, dtype == CF_I32 || dtype == CF_I64);
-        if (position >= (uint64_t)extent) return false;
-        offsets[i] += (int64_t)position * stride;
-    }
-    return true;
-}
-
-static bool add_coordinates(const cf_picks *job, int64_t first, int64_t count, int64_t *offsets) {
-    bool valid = true;
-    for (int level = 0; valid && level < job->depth; level++) {
-        switch (job->call->in[1].dtype) {
-        case CF_I32: valid = add_coordinate(job, level, first, count, offsets, CF_I32); break;
-        case CF_U32: valid = add_coordinate(job, level, first, count, offsets, CF_U32); break;
-        case CF_I64: valid = add_coordinate(job, level, first, count, offsets, CF_I64); break;
-        default: valid = add_coordinate(job, level, first, count, offsets, CF_U64); break;
-        }
-    }
-    return valid;
-}
-
 /* The rows from this one on whose bases are evenly spaced, and that space. */
 static cf_axis even_rows(const cf_picks *job, int64_t row) {
     const cf_dims indices = job->call->in[1].shape;
@@ -89,12 +61,13 @@ bool cf_locate_picks(cf_picks *job, int64_t first, int64_t count, int64_t *offse
     const bool shared = job->form == CF_INDEX_SLICES; /* Every row has the same indices. */
     int64_t row = cf_quotient(first, columns), column = first - row * columns, base = 0;
     cf_axis even = {0};
+    cf_add_coordinates_fn *add_coordinates = CF_ISA_PICK(job->isa, cf_add_coordinates);
     bool valid = true;
     for (int64_t done = 0, run; valid && done < count; done += run, row++, column = 0) {
         if (even.extent == 0) even = even_rows(job, row), base = cf_row_base(job, row);
         run = cf_min64(count - done, columns - column);
-        for (int64_t i = 0; i < run; i++)
-            offsets[done + i] = base + (column + i) * step;
+        for (int64_t i = 0, offset = base + column * step; i < run; i++, offset += step)
+            offsets[done + i] = offset;
         if (shared) valid = add_coordinates(job, column, run, offsets + done);
         base += even.stride;
         even.extent--;

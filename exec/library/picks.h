@@ -50,6 +50,11 @@ CF_SPECIALISED int64_t cf_index_at(const void *indices, int64_t at, cf_dtype dty
     return dtype == CF_U32 ? (uint32_t)word : word;
 }
 
+/* Adds to the offsets of some picks what their indices say. False if one is out of range. */
+typedef bool cf_add_coordinates_fn(const cf_picks *job, int64_t first, int64_t count,
+                                   int64_t *offsets);
+CF_ISA_DECLARE(cf_add_coordinates_fn, cf_add_coordinates);
+
 /* Single elements of rows of `extent`, by the same indices in each. Strides count bytes. */
 typedef struct {
     char *to;

@@ -115,14 +115,16 @@ static int64_t try_streaming(const cf_product *product, cf_patch patch, int64_t 
     return several ? CF_ROW_PANELS * width : width;
 }
 
-/* It stays in the first cache as it lies, so a copy would gain nothing. */
-static bool is_small(const cf_matmul_operand *right) {
+/* A copy gains nothing if it is read once, or if its lines lie together or in the first cache. */
+static bool is_best_in_place(const cf_matmul_operand *right, int64_t rows) {
     const int64_t step = cf_walk_step(right->matrix.inner);
-    return step >= 0 && cf_max64(step, right->extent) <= SMALL_ELEMENTS / right->depth;
+    return step >= 0 &&
+           (rows <= CF_TILE_ROWS || step <= right->width || step <= SMALL_ELEMENTS / right->depth);
 }
 
-static cf_lines panel_lines(const cf_product *product, cf_patch patch, const workspace *w) {
-    if (product->blocking->ragged && is_small(&product->right)) {
+static cf_lines panel_lines(const cf_product *product, cf_patch patch, int64_t rows,
+                            const workspace *w) {
+    if (product->blocking->ragged && is_best_in_place(&product->right, rows)) {
         const cf_lines stored = cf_stored_panel(&product->right, patch);
         if (stored.data && stored.dtype == product->dtype) return stored;
     }
@@ -136,7 +138,7 @@ static void multiply_panel(const cf_product *product, cf_patch patch, cf_patch n
     const int64_t end = patch.k + patch.depth, tiles = cf_strip_tiles(product, strip->rows);
     while (patch.k < end) {
         patch.depth = strip->depth = cf_min64(product->blocking->chunk, end - patch.k);
-        strip->b = panel_lines(product, patch, w);
+        strip->b = panel_lines(product, patch, strip->rows, w);
         patch.k += patch.depth;
         cf_patch coming = patch.k < end ? patch : next;
         coming.depth = cf_min64(product->blocking->chunk, product->left.depth - coming.k);

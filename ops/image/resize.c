@@ -55,13 +55,18 @@ static cf_tensor *resize_nearest(const cf_resize_options *method, const axis_cha
     cf_tensor *indices = cf_table(x->device, CF_I64, CF_DIMS(change->to), &sources);
     if (!sources) return indices;
     int64_t times = change->to / change->from;
-    bool repeats = times * change->from == change->to;
+    bool repeats = times * change->from == change->to, even = !repeats && change->to > 1;
     for (int64_t i = 0; i < change->to; i++) {
         sources[i] = nearest_index(method, change, i);
+        even = even && (i == 0 || (sources[i] > sources[0] &&
+                                   sources[i] - sources[i - 1] == sources[1] - sources[0]));
         repeats = repeats && sources[i] == i / times;
     }
     int axis = change->axis;
-    if (repeats) /* Then it is a view. */
+    /* These two are views. */
+    if (even)
+        return cf_slice(x, axis, sources[0], sources[change->to - 1] + 1, sources[1] - sources[0]);
+    if (repeats)
         return merge_axes(cf_repeat_dim(insert_axis(x, axis + 1), axis + 1, times), axis, axis + 2);
     return cf_select(x, axis, indices);
 }
