@@ -91,10 +91,8 @@ SPECIALISED void prefetch_unit(const cf_block_format *f, const cursor *c) {
     const int ahead = f->bytes * COLUMNS + CF_STREAM_AHEAD_BYTES;
     const int bytes = f->bytes * COLUMNS * CF_UNIT / f->length;
     const uintptr_t start = (uintptr_t)c->at.data + c->unit * bytes + ahead;
-    UNROLLED for (int at = 0; at < bytes; at += 2 * CF_CACHE_LINE) {
-        prefetch(start + at);
-        if (at + CF_CACHE_LINE < bytes) prefetch(start + at + CF_CACHE_LINE);
-    }
+    /* Unrolled, it streams a tenth slower on Zen 5. */
+    _Pragma("GCC unroll 1") for (int at = 0; at < bytes; at += CF_CACHE_LINE) prefetch(start + at);
 }
 
 /* Moves scales that are apart on by so much of k. */
