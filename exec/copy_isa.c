@@ -153,6 +153,13 @@ static void copy_spaced(cf_plane to, cf_plane from, int64_t rows, int64_t cols) 
 
 static cf_plane turned(cf_plane plane) { return (cf_plane){plane.data, plane.across, plane.down}; }
 
+/* The inner loop takes the axis whose elements are nearer, unless that is short. */
+static bool is_better_turned(cf_plane to, cf_plane from, int64_t rows, int64_t cols) {
+    if (cf_min64(rows, cols) < 8) return rows > cols;
+    return cf_max64(llabs(to.down), llabs(from.down)) <
+           cf_max64(llabs(to.across), llabs(from.across));
+}
+
 SPECIALISED void copy_sized(cf_plane to, cf_plane from, int64_t rows, int64_t cols, int size) {
     if (copy_if_narrow(to, from, rows, cols, size)) return;
     if (from.down == 0 && to.down == cols && to.across == 1 && rows > cols) {
@@ -175,10 +182,10 @@ SPECIALISED void copy_sized(cf_plane to, cf_plane from, int64_t rows, int64_t co
     } else if (to.across == 1 && from.across == 0 && cols >= 8) {
         copy_elements(to.data, to.down, 1, from.data, from.down, 0, rows, cols, size);
     } else {
-        if (rows > cols) {
+        if (is_better_turned(to, from, rows, cols)) {
             to = turned(to), from = turned(from);
-            int64_t longer = rows;
-            rows = cols, cols = longer;
+            int64_t inner = rows;
+            rows = cols, cols = inner;
         }
         copy_elements(to.data, to.down, to.across, from.data, from.down, from.across, rows, cols,
                       size);

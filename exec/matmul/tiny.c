@@ -7,14 +7,19 @@
 enum {
     FEWEST_ENTRIES = 16,
     LONGEST_SIDE = 12,
-    MOST_AXES = 6, /* That a matrix with such sides can have, since none has an extent of 1. */
+    /* A product of so few rows and columns together would leave most lanes idle at any depth. */
+    MOST_VECTORS = 4,
+    LONGEST_VECTOR = 1024,
+    MOST_AXES = 11, /* That a matrix with such sides can have, since none has an extent of 1. */
     ROUNDS_PER_TASK = 8
 };
 
 bool cf_is_tiny_batch(const cf_matmul_call *matmul) {
+    const int64_t m = matmul->m, n = matmul->n, k = matmul->k;
+    const bool small = cf_max64(m, cf_max64(n, k)) <= LONGEST_SIDE;
+    const bool thin = m + n <= MOST_VECTORS && k <= LONGEST_VECTOR;
     return matmul->op == CF_OP_MATMUL && !matmul->mode && matmul->dtype == CF_F32 &&
-           matmul->batch >= FEWEST_ENTRIES &&
-           cf_max64(matmul->m, cf_max64(matmul->n, matmul->k)) <= LONGEST_SIDE;
+           matmul->batch >= FEWEST_ENTRIES && (small || thin);
 }
 
 static int64_t nanoseconds(const cf_matmul_call *matmul) {
@@ -69,7 +74,7 @@ typedef struct {
 static void multiply(const job *j, const char *a, const char *b, char *sums, int64_t entries) {
     const int64_t line = cf_panel_bytes(j->a.isa), n = j->matmul->n, k = j->matmul->k;
     const char *rows[LONGEST_SIDE];
-    int64_t offsets[LONGEST_SIDE];
+    int64_t offsets[LONGEST_VECTOR];
     for (int64_t i = 0; i < j->matmul->m; i++)
         rows[i] = a + i * k * line;
     for (int64_t i = 0; i < k; i++)

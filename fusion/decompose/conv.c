@@ -8,6 +8,9 @@
  * cancelled. A depthwise one stages only a few of its channels at a time. */
 enum { MOST_BAND_ELEMENTS = 4 << 20, MOST_DEPTHWISE_TAPS = 1024, DEPTHWISE_CHANNELS = 256 };
 
+/* Groups of one channel and a few outputs would leave most lanes idle, so they run as depthwise. */
+enum { MOST_MULTIPLIER = 8, DEPTHWISE_LANES = 8 };
+
 /* [groups, batch, positions..., kernel..., channels of a group]. */
 static int emit_windows(cf_emitter *e, const cf_convolution *c) {
     const cf_sliding *sliding = &c->sliding;
@@ -49,6 +52,18 @@ static int emit_images(cf_emitter *e, const cf_convolution *c, int64_t groups) {
     return cf_emit_region(e, CF_OP_VIEW, c->x, &view);
 }
 
+/* Each channel of such images, so many times over. */
+static int repeat_channels(cf_emitter *e, int images, int64_t times) {
+    if (times == 1) return images;
+    cf_region view;
+    cf_region_whole(&view, cf_emitted(e, images)->shape);
+    cf_extents shape = view.shape;
+    shape.at[shape.count - 1] *= times;
+    cf_region_add_axis(&view, times, 0, 0);
+    return cf_emit_reshape(e, cf_emit_region(e, CF_OP_VIEW, images, &view),
+                           cf_extents_dims(&shape));
+}
+
 /* A sequence is an image of one line. */
 static cf_image_axis image_axis(const cf_emitter *e, const cf_convolution *c, int from_last) {
     int i = (int)c->sliding.rank - from_last;
@@ -67,6 +82,7 @@ typedef struct {
     int64_t batch, m, n, k;
     cf_product_mode mode;
     cf_windows windows;
+    int64_t multiplier; /* On channels, how many outputs each has. */
 } product;
 
 /* Windows that lie apart, and inside the input, are a view that a product reads as well as any. */
@@ -81,9 +97,10 @@ static void choose_mode(cf_emitter *e, const cf_convolution *c, product *p) {
     if (!e->tuned || c->sliding.rank > 2) return;
     p->windows = (cf_windows){image_axis(e, c, 2), image_axis(e, c, 1)};
     const int64_t taps = cf_window_taps(&p->windows);
-    bool depthwise = p->n == 1 && p->k == taps && taps <= MOST_DEPTHWISE_TAPS &&
+    bool depthwise = (p->n == 1 || (p->n <= MOST_MULTIPLIER && p->batch >= DEPTHWISE_LANES)) &&
+                     p->k == taps && taps <= MOST_DEPTHWISE_TAPS &&
                      (c->on_bytes || cf_emitted(e, c->x)->dtype == CF_F32);
-    int64_t channels = depthwise ? cf_min64(p->batch, DEPTHWISE_CHANNELS) : p->k / taps;
+    int64_t channels = depthwise ? cf_min64(p->batch * p->n, DEPTHWISE_CHANNELS) : p->k / taps;
     if (depthwise || !is_plain_view(c, &p->windows)) {
         if (cf_band_pixels(&p->windows, CF_WIDE_IMAGE) * (double)channels > MOST_BAND_ELEMENTS)
             return;
@@ -98,8 +115,9 @@ static int emit_product(cf_emitter *e, const cf_convolution *c, const product *p
     const int count = c->on_bytes ? 6 : 4;
     if (c->on_bytes) attrs[5] = cf_emitted(e, c->weight_zero)->size > 1;
     memcpy(attrs + count, &p->windows, sizeof p->windows);
-    const int in[] = {p->mode ? emit_images(e, c, p->batch) : emit_windows(e, c), weights,
-                      c->x_zero, c->weight_zero};
+    const int in[] = {p->mode ? repeat_channels(e, emit_images(e, c, p->batch), p->multiplier)
+                              : emit_windows(e, c),
+                      weights, c->x_zero, c->weight_zero};
     return cf_emit(e, (cf_node){.op = c->on_bytes ? CF_OP_MATMUL_INT : CF_OP_MATMUL,
                                 .dtype = c->on_bytes ? CF_I32 : cf_emitted(e, c->x)->dtype,
                                 .mode = (uint8_t)p->mode,
@@ -115,12 +133,13 @@ int cf_emit_convolution(cf_emitter *e, const cf_convolution *c, cf_dims shape) {
         cf_extent_product(cf_emitted(e, c->weights)->shape, 1, (int)c->sliding.rank + 2);
     const int64_t n = cf_emitted(e, c->weights)->size / groups / k;
     const int64_t m = cf_extent_product(shape, 0, shape.count) / groups / n;
-    product p = {groups, m, n, k, .mode = CF_ON_MATRICES};
+    product p = {groups, m, n, k, .mode = CF_ON_MATRICES, .multiplier = 1};
     choose_mode(e, c, &p);
     if (p.mode == CF_ON_CHANNELS) {
-        p.n = groups;
+        p.n = groups * n;
+        p.multiplier = n;
         p.batch = 1;
-        cf_region by_taps = {{2, {k, groups}}, 0, {1, k}};
+        cf_region by_taps = {{3, {k, groups, n}}, 0, {n, k * n, 1}};
         return emit_product(e, c, &p, cf_emit_region(e, CF_OP_VIEW, c->weights, &by_taps), shape);
     }
     if (groups == 1) return emit_product(e, c, &p, c->weights, shape);

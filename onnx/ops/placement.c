@@ -40,11 +40,14 @@ static cf_tensor *import_reverse_sequence(cf_import *node) {
         return cf_refuse(node, CF_ERR_ARGUMENT, "time_axis and batch_axis are equal");
     if (!cf_expect_extents(node, 1, CF_DIMS(extent_of(x, batch)))) return NULL;
     cf_tensor *lengths = cf_checked_positions(cf_input(node, 1), extent_of(x, time) + 1);
-    lengths = cf_along_axis(lengths, batch, rank_of(x));
-    cf_tensor *step = cf_positions_along(node, extent_of(x, time), time, rank_of(x));
+    lengths = cf_along_axis(lengths, batch, 2);
+    cf_tensor *step = cf_positions_along(node, extent_of(x, time), time, 2);
     cf_tensor *source =
         cf_where(cf_less(step, lengths), cf_sub(cf_sub(lengths, cf_int(1)), step), step);
-    return cf_gather(x, time, cf_expand(source, cf_tensor_shape(x)));
+    cf_tensor *entry = cf_positions_along(node, extent_of(x, batch), batch, 2);
+    cf_tensor *rows =
+        cf_add(cf_mul(time ? entry : source, cf_int(extent_of(x, 1))), time ? source : entry);
+    return cf_select(merge_axes(x, 0, 2), 0, rows);
 }
 
 static cf_tensor *import_tensor_scatter(cf_import *node) {

@@ -95,6 +95,7 @@ def resizes():
     yield Node("Resize", IMAGE, Weight([], f32), scales, opset=11, nearest_mode="floor",
                coordinate_transformation_mode="tf_half_pixel_for_nn")  # fmt: skip
     yield Node("Resize", IMAGE, None, scales, opset=18, mode="linear", antialias=1)
+    yield Node("Resize", floats(1, 2, 9, 40), None, Weight([1, 1, 1 / 3, 0.25], f32))
     yield Node("Resize", integers(1, 2, 4, 4), None, scales, mode="linear", atol=1)
 
 
@@ -188,6 +189,7 @@ def others():
     yield Node("OneHot", np.array([[1, -2], [7, -9]]), Weight(4), f32([-1, 2]), opset=11, axis=1)
     yield Node("DepthToSpace", IMAGE, opset=7, blocksize=2)
     yield Node("ReverseSequence", IMAGE, np.array([3, 1]), batch_axis=0, time_axis=1)
+    yield Node("ReverseSequence", floats(5, 3, 4), np.array([5, 1, 4]))
     yield Node("STFT", floats(2, 900, 1), Weight(160), floats(400), outputs=1, atol=1e-3)
     yield Node("MelWeightMatrix", *map(Weight, (40, 400, 16000, f32(20), f32(7600))))
 

@@ -38,6 +38,14 @@ def test_rows_are_ranked_stably(shape, dtype):
                 assert_same(best, want[:, :k])
 
 
+@pytest.mark.parametrize("step", range(2, 11))
+@pytest.mark.parametrize("count", [7, 16, 17, 45])
+def test_spaced_columns_are_copied(step, count):
+    values = np.arange(3 * ((count - 1) * step + 1), dtype=np.int32).reshape(3, -1)
+    for (x,) in on_each_device(values):
+        assert_same(x[:, ::step] + 1, values[:, ::step] + 1)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.uint64])
 @pytest.mark.parametrize("shape", [(1, 9, 1), (7, 5, 1), (9, 30_000, 1), (3, 40, 2), (2, 40, 7)])
 def test_lines_of_a_scan_run_together(shape, dtype):

@@ -278,6 +278,17 @@ START_TEST(batches_of_tiny_matrices) {
 }
 END_TEST
 
+START_TEST(batches_of_dot_products) {
+    for (int i = 0; i < 12; i++) {
+        const int64_t rows = 1 + below(3);
+        const int64_t shape[4] = {16 + below(60), rows, 1 + below(4 - rows),
+                                  i ? 13 + below(300) : 1024};
+        check_case(CF_F32, random_dtype_in(CF_F32), random_dtype_in(CF_F32), shape,
+                   (layout)below(LAYOUTS), (layout)below(LAYOUTS), _i);
+    }
+}
+END_TEST
+
 START_TEST(shapes_of_many_blocks_and_slices) {
     static const int64_t shapes[][4] = {{1, 200, 70, 400}, {1, 1, 4200, 40}, {2, 3, 330, 100},
                                         {1, 7, 65, 4200},  {1, 410, 1, 50},  {1, 100, 720, 3},
@@ -518,6 +529,7 @@ Suite *test_suite(void) {
         tcase_add_loop_test(tests, any_dtypes_layouts_and_edges, i, i + 1);
         tcase_add_loop_test(tests, shapes_of_many_blocks_and_slices, i, i + 1);
         tcase_add_loop_test(tests, batches_of_tiny_matrices, i, i + 1);
+        tcase_add_loop_test(tests, batches_of_dot_products, i, i + 1);
         tcase_add_loop_test(tests, zero_points_are_exact, i, i + 1);
         if (context_for(i, 1).features) {
             tcase_add_loop_test(tests, pairs_of_bf16_keep_small_values, i, i + 1);
