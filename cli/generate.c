@@ -151,7 +151,7 @@ static bool start_decoder(generation *g) {
                            cli_activations(g->flags.activations)};
     if (!(g->decoder = decoder_new(&g->model, how)))
         return cli_fail("%s%s", gen_error(),
-                        gen_status() == CF_ERR_MEMORY ? "; --limit makes them smaller" : "");
+                        gen_status() == CF_ERR_MEMORY ? "; --limit asks for fewer tokens" : "");
     return (warm_up(g) && decoder_prepare(g->decoder, g->prompt_length, logits_of_prompt(g))) ||
            cli_fail("%s", gen_error());
 }

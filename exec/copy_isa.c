@@ -128,8 +128,7 @@ static void copy_every_other(cf_plane to, cf_plane from, int64_t rows, int64_t c
     }
 }
 
-/* Elements of 32 bits that lie a few apart, likewise. Each vector that they span gives its share.
- */
+/* The same for elements that lie a few apart. Each vector that they span gives its share. */
 static void copy_spaced(cf_plane to, cf_plane from, int64_t rows, int64_t cols) {
     const int32_t step = (int32_t)from.across;
     vec_i32 places;

@@ -62,8 +62,8 @@ typedef __m256i native_int;
 #define SCALAR_FUSES
 #endif
 
-/* load_first and store_first are one instruction each. */
-#ifdef __AVX2__
+/* load_first and store_first cost what whole vectors do. AVX2's masked store is slow on AMD. */
+#ifdef __AVX512F__
 #define VECTOR_MASKS
 #endif
 

@@ -49,9 +49,7 @@ bool CF_ISA_NAME(cf_add_coordinates)(const cf_picks *job, int64_t first, int64_t
 }
 
 /* Where a vector of indices stays within one vector of its row, as in enlarging an image, it is one
- * load and a permutation. This does the leading ones that do, and returns how many columns they
- * are.
- */
+ * load and a permutation. This does the leading ones that do, and counts their columns. */
 static int permute_vectors(cf_column_picks job, const int64_t *positions) {
     int done = 0;
     for (; done + LANES <= job.count; done += LANES) {

@@ -4,7 +4,7 @@
 /* How far a streaming tile prefetches down a matrix's rows. */
 enum { SWEEP_AHEAD_LINES = 16 };
 
-/* The span of a right operand that is small. */
+/* A right operand that spans so many stays in the first cache. */
 enum { SMALL_ELEMENTS = 4096 };
 
 /* The parts of a thread's scratch memory. */
@@ -162,8 +162,8 @@ static cf_patch panel_after(const cf_product *product, const cf_tile *block, cf_
     patch.k = 0;
     if (patch.outer < product->right.extent) return patch;
     patch.outer = 0;
-    patch.entry +=
-        block->row + block->rows == product->left.extent && block->batch + 1 < product->batch;
+    if (block->row + block->rows == product->left.extent && patch.entry + 1 < product->batch)
+        patch.entry++;
     return patch;
 }
 

@@ -1,5 +1,5 @@
-/* Many small products, with one of them in each lane. One at a time, each would cost far more to
- * set up than to compute. The sums have the order of every other product's. */
+/* Many small or thin products, with one of them in each lane. One at a time, each would cost far
+ * more to set up than to compute. The sums have the order of every other product's. */
 #ifndef CF_EXEC_MATMUL_TINY_H
 #define CF_EXEC_MATMUL_TINY_H
 

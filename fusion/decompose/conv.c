@@ -8,8 +8,9 @@
  * cancelled. A depthwise one stages only a few of its channels at a time. */
 enum { MOST_BAND_ELEMENTS = 4 << 20, MOST_DEPTHWISE_TAPS = 1024, DEPTHWISE_CHANNELS = 256 };
 
-/* Groups of one channel and a few outputs would leave most lanes idle, so they run as depthwise. */
-enum { MOST_MULTIPLIER = 8, DEPTHWISE_LANES = 8 };
+/* Groups of one channel and a few outputs would leave most lanes idle, so they run as depthwise.
+ * The phases of a transposed one gain nothing by that. */
+enum { MOST_MULTIPLIER = 8, FEWEST_GROUPS = 8 };
 
 /* [groups, batch, positions..., kernel..., channels of a group]. */
 static int emit_windows(cf_emitter *e, const cf_convolution *c) {
@@ -97,8 +98,8 @@ static void choose_mode(cf_emitter *e, const cf_convolution *c, product *p) {
     if (!e->tuned || c->sliding.rank > 2) return;
     p->windows = (cf_windows){image_axis(e, c, 2), image_axis(e, c, 1)};
     const int64_t taps = cf_window_taps(&p->windows);
-    bool depthwise = (p->n == 1 || (p->n <= MOST_MULTIPLIER && p->batch >= DEPTHWISE_LANES)) &&
-                     p->k == taps && taps <= MOST_DEPTHWISE_TAPS &&
+    const bool multiplies = !c->transposed && p->n <= MOST_MULTIPLIER && p->batch >= FEWEST_GROUPS;
+    bool depthwise = (p->n == 1 || multiplies) && p->k == taps && taps <= MOST_DEPTHWISE_TAPS &&
                      (c->on_bytes || cf_emitted(e, c->x)->dtype == CF_F32);
     int64_t channels = depthwise ? cf_min64(p->batch * p->n, DEPTHWISE_CHANNELS) : p->k / taps;
     if (depthwise || !is_plain_view(c, &p->windows)) {
@@ -192,6 +193,7 @@ static int emit_planes(cf_emitter *e, const cf_node *node, const cf_sliding *sli
 cf_convolution cf_convolution_of(cf_emitter *e, const cf_node *node) {
     cf_convolution c = {.x = node->in[CF_CONV_INPUT],
                         .channels_last = node->mode & CF_CHANNELS_LAST,
+                        .transposed = node->mode & CF_CONV_TRANSPOSED,
                         .on_bytes = node->op == CF_OP_CONV_INT,
                         .sliding = cf_sliding_of(node->attrs.at)};
     if (!c.on_bytes) return c;

@@ -7,7 +7,7 @@
 
 typedef struct {
     int x;
-    bool channels_last;
+    bool channels_last, transposed;
     int weights; /* As [groups, kernel..., channels of a group, outputs of a group...]. */
     bool on_bytes;
     int x_zero, weight_zero; /* For bytes: a scalar; and a scalar, or one for each column. */
