@@ -19,7 +19,8 @@ enum { SLICE_NANOSECONDS = 1000000, SHARED_SLICE_NANOSECONDS = 20000000 };
 struct cf_loop_program {
     cf_program body;
     int beside;        /* So many of the next steps run with it, each on a thread of its own. */
-    size_t scratch_at; /* In the run's scratch for calls: the body's own, and then its `lists`. */
+    size_t scratch_at; /* In the run's scratch for calls: the body's own, its held products and its
+                          `lists`. */
 };
 
 /* One loop of one run. */
@@ -38,6 +39,10 @@ typedef struct {
     cf_status status;
     int failed_step;
 } iterator;
+
+static size_t held_bytes(const cf_loop_step *loop) {
+    return cf_align((size_t)loop->body->step_count * sizeof(cf_held_product));
+}
 
 static size_t lists_bytes(const cf_loop_step *loop) {
     enum { LISTS = 5 };
@@ -75,7 +80,8 @@ cf_status cf_loops_prepare(cf_program *program, int first, const cf_context *con
         made->scratch_at = together ? at : 0;
         loop->body->settings.threads = together ? 1 : plan->settings.threads;
         CF_TRY(cf_program_prepare(&made->body, loop->body));
-        at = made->scratch_at + cf_program_scratch_bytes(&made->body) + lists_bytes(loop);
+        at = made->scratch_at + cf_program_scratch_bytes(&made->body) + held_bytes(loop) +
+             lists_bytes(loop);
         if (at > program->call_scratch_bytes) program->call_scratch_bytes = at;
     }
     return CF_OK;
@@ -132,7 +138,8 @@ static void begin(iterator *self, const cf_run *outer, int index) {
     const cf_loop_program *made = outer->program->prepared[index].loop;
     const int64_t slots = loop->head->slot_count, entries = slots + loop->recorded.output_count;
     char *scratch = outer->context.scratch + made->scratch_at;
-    void **lists = (void **)(scratch + cf_program_scratch_bytes(&made->body));
+    char *held = scratch + cf_program_scratch_bytes(&made->body);
+    void **lists = (void **)(held + held_bytes(loop));
     self->outer = outer;
     self->loop = loop;
     self->inputs = (const void **)lists;
@@ -151,6 +158,7 @@ static void begin(iterator *self, const cf_run *outer, int index) {
     self->frame.outputs = self->outputs;
     self->frame.labels = loop->labels;
     cf_run_init(&self->run, &made->body, &self->frame, scratch, cf_run_address(outer, step->root));
+    self->run.held = memset(held, 0, held_bytes(loop));
     bind_slots(self, &plan->graph.nodes[step->root], constants);
     visit_pins(self, cf_buffer_pin);
     cf_run_pin_constants(&self->run);

@@ -4,7 +4,7 @@
 
 #include "core/float_mode.h"
 #include "exec/library/library.h"
-#include "exec/matmul/matmul.h"
+#include "exec/matmul/held.h"
 #include "exec/program.h"
 
 typedef struct {
@@ -12,8 +12,9 @@ typedef struct {
     const cf_frame *frame;
     cf_context context;
     char *workspace;
-    char *scratch;       /* The program's scratch_bytes for each thread. */
-    atomic_bool faulted; /* A loop found a value that is an error. */
+    char *scratch;         /* The program's scratch_bytes for each thread. */
+    cf_held_product *held; /* By step, in a loop's body; or NULL. */
+    atomic_bool faulted;   /* A loop found a value that is an error. */
 } cf_run;
 
 /* `scratch` has cf_program_scratch_bytes, and both are aligned. */

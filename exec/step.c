@@ -111,14 +111,30 @@ static void finish_tile(void *shared, int thread, const cf_tile *tile) {
     cf_follow(shared, thread, tile, NULL);
 }
 
-static cf_status run_product(cf_run *run, const cf_step *step, union cf_prepared_step prepared) {
+static cf_epilogue epilogue_of(cf_run *run, const cf_step *step, cf_follower *after) {
+    if (!step->kernel) return (cf_epilogue){.out = cf_run_address(run, step->root)};
+    cf_follower_init(after, run, step->kernel);
+    return (cf_epilogue){.finish = finish_tile, .shared = after};
+}
+
+static cf_status run_held_product(cf_run *run, const cf_step *step, const cf_held_product *held) {
+    cf_follower after;
+    const cf_epilogue epilogue = epilogue_of(run, step, &after);
+    cf_held_product_run(held, cf_source_address(run, &step->call->in[0]), &epilogue);
+    return CF_OK;
+}
+
+static cf_status run_product(cf_run *run, int index) {
     const cf_plan *plan = run->program->plan;
+    const cf_step *step = &plan->steps[index];
+    const union cf_prepared_step prepared = run->program->prepared[index];
+    cf_held_product *held = run->held ? &run->held[index] : NULL;
+    if (held && held->kernel) return run_held_product(run, step, held);
     cf_matmul_call product = product_of(plan, run, step->call);
     if (step->prologue) return cf_panels_run(prepared.panels, run, step, &product);
     cf_follower after, between;
-    cf_follower_init(&after, run, step->kernel);
-    cf_epilogue epilogue = step->kernel ? (cf_epilogue){.finish = finish_tile, .shared = &after}
-                                        : (cf_epilogue){.out = cf_run_address(run, step->root)};
+    const cf_epilogue epilogue = epilogue_of(run, step, &after);
+    product.held = step->first ? NULL : held;
     if (!step->first) return cf_matmul_run(prepared.matmul, &product, &epilogue, &run->context);
     cf_follower_init(&between, run, step->between);
     cf_matmul_call first = product_of(plan, run, step->first);
@@ -134,10 +150,9 @@ static cf_status run_product(cf_run *run, const cf_step *step, union cf_prepared
 cf_status cf_step_run(cf_run *run, int index) {
     const cf_step *step = &run->program->plan->steps[index];
     if (step->loop) return cf_loops_run(run, index);
-    cf_status status = step->kind == CF_STEP_KERNEL ? cf_kernel_run(run, step->kernel)
-                       : step->kind == CF_STEP_LIBRARY
-                           ? run_library_kernel(run, step->call)
-                           : run_product(run, step, run->program->prepared[index]);
+    cf_status status = step->kind == CF_STEP_KERNEL    ? cf_kernel_run(run, step->kernel)
+                       : step->kind == CF_STEP_LIBRARY ? run_library_kernel(run, step->call)
+                                                       : run_product(run, index);
     bool faulted = atomic_load_explicit(&run->faulted, memory_order_relaxed);
     return status == CF_OK && faulted ? CF_ERR_VALUE : status;
 }

@@ -96,14 +96,14 @@ static const int64_t *address_left(const cf_product *product, cf_patch patch, co
  * how many of the `left` columns from the patch's first it took. */
 static int64_t try_streaming(const cf_product *product, cf_patch patch, int64_t left,
                              cf_strip *strip) {
-    const cf_microkernel *kernel = product->blocking->streaming;
     const int64_t width = product->right.width;
-    if (!kernel || strip->rows > CF_TILE_ROWS || patch.count < width) return 0;
-    cf_lines stored = cf_stored_panel(&product->right, patch);
-    if (stored.dtype != kernel->b) kernel = product->blocking->streaming_halved;
-    if (!stored.data || !kernel || stored.dtype != kernel->b) return 0;
+    if (!product->blocking->streaming || strip->rows > CF_TILE_ROWS || patch.count < width)
+        return 0;
+    const cf_lines stored = cf_stored_panel(&product->right, patch);
+    const cf_microkernel *kernel = cf_streaming_kernel(product->blocking, stored.dtype);
+    if (!stored.data || !kernel) return 0;
     const bool several =
-        strip->rows == 1 && product->line_bytes <= CF_CACHE_LINE && left >= CF_ROW_PANELS * width;
+        cf_takes_several_panels(product, strip->rows) && left >= CF_ROW_PANELS * width;
     patch.outer += width;
     strip->panel_step = several ? cf_stored_panel(&product->right, patch).data - stored.data : 0;
     strip->b = stored;

@@ -104,6 +104,19 @@ static inline void cf_add_part(cf_blocking *blocking, int part, int64_t bytes) {
     blocking->scratch_bytes += (uint32_t)cf_align((size_t)bytes);
 }
 
+/* For panels that are stored in this dtype, or NULL. */
+static inline const cf_microkernel *cf_streaming_kernel(const cf_blocking *blocking,
+                                                        cf_dtype stored) {
+    const cf_microkernel *kernel = blocking->streaming;
+    if (kernel && stored != kernel->b) kernel = blocking->streaming_halved;
+    return kernel && stored == kernel->b ? kernel : NULL;
+}
+
+/* Whether so many rows stream CF_ROW_PANELS panels at a time. */
+static inline bool cf_takes_several_panels(const cf_product *product, int64_t rows) {
+    return rows == 1 && product->line_bytes <= CF_CACHE_LINE;
+}
+
 /* How many tiles there are in a strip, near enough to spread its prefetching over. */
 static inline int64_t cf_strip_tiles(const cf_product *product, int64_t rows) {
     bool narrow = product->line_bytes < cf_panel_bytes(product->right.isa);

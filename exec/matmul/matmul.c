@@ -163,6 +163,7 @@ cf_status cf_matmul_run(const cf_matmul_plan *plan, const cf_matmul_call *produc
              .range = {0, product->k}};
     cf_product_init(&j.product, product, s->swapped, context);
     CF_TRY(cf_product_begin(&j.product, s->blockings, context));
+    if (product->held) cf_hold_product(product->held, s, &j.product, j.memory);
     cf_status status =
         s->producer ? run_chain(&j, plan->nanoseconds, context) : run_job(&j, plan->nanoseconds);
     cf_product_end(&j.product);

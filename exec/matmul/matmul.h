@@ -50,6 +50,7 @@ typedef struct cf_matmul_call {
     /* For a depthwise one, the product that makes its images, which then have no data; or NULL. */
     const struct cf_matmul_call *producer;
     const cf_handover *handover;
+    struct cf_held_product *held; /* In a loop, where to keep what this run finds; or NULL. */
 } cf_matmul_call;
 
 /* Where the product goes. `finish` gets every element once, while it is in cache, with `thread`

@@ -3,6 +3,7 @@
 #define CF_EXEC_MATMUL_SCHEDULE_H
 
 #include "exec/matmul/blocks/blocks.h"
+#include "exec/matmul/held.h"
 #include "exec/matmul/producer.h"
 
 /* An extent, cut at multiples of `unit` into `parts` that are as equal as can be. */
@@ -38,5 +39,9 @@ struct cf_matmul_plan {
     int64_t nanoseconds;
     const cf_blocks_plan *blocks; /* In place of the rest, for MATMUL_BLOCKS. */
 };
+
+/* Fills `held` in, if the product suits that. It has begun, and `scratch` is its first thread's. */
+void cf_hold_product(cf_held_product *held, const cf_schedule *s, const cf_product *product,
+                     char *scratch);
 
 #endif

@@ -1,6 +1,7 @@
 """Loops as steps of a plan. The oracles are NumPy, and the same body recorded at each iteration."""
 
 import json
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -68,6 +69,28 @@ def test_the_bits_are_those_of_the_unrolled_graph(precision, fusion, dtype):
     cf.evaluate(want_last, want_ys)
     assert_same(last, want_last)
     assert_same(ys, want_ys)
+
+
+@pytest.mark.parametrize("isa", ["baseline", "avx2", None])
+@pytest.mark.parametrize("rows", [1, 3, 6, 7])
+@pytest.mark.parametrize(("dtype", "largest"), [(f32, 3), (f32, 3000), (f16, 2000)])
+def test_later_iterations_multiply_their_own_rows(isa, rows, dtype, largest):
+    device, random = cf.Device(isa=isa), np.random.default_rng(rows)
+
+    def products(weight, xs):
+        def body(total, x):
+            return total + x[:, 1:] @ weight.astype("float32"), x[:, :-1] @ weight.astype("float32")
+
+        return cf.scan(body, cf.zeros((rows, weight.shape[1]), device=device), xs)
+
+    for k, n in [(1, 40), (33, 5), (64, 100), (128, 384), (512, 331), (513, 64)]:
+        w = random.integers(-largest, largest, (k, n))
+        run = cf.function(partial(products, cf.asarray(w.astype(dtype), device=device)))
+        for _ in range(2):
+            xs = random.integers(-2, 3, (4, rows, k + 1))
+            total, each = run(cf.asarray(xs.astype(f32), device=device))
+            assert_same(total, f32((xs[..., 1:] @ w).sum(0)))
+            assert_same(each, f32(xs[..., :-1] @ w))
 
 
 def test_a_dequantised_weight_is_still_read_as_integers():
