@@ -1,6 +1,7 @@
 #include "dump/arithmetic.h"
 
 #include "graph/attention.h"
+#include "graph/window.h"
 
 #include <math.h>
 
@@ -29,6 +30,12 @@ static double count_library_kernel(const cf_graph *graph, const cf_node *node) {
     case CF_OP_DEPTHWISE: {
         const cf_node *filters = &graph->nodes[node->in[1]];
         return 2 * size * extent_from_end(filters, 1) * extent_from_end(filters, 2);
+    }
+    case CF_OP_PLANE_POOL: { /* Down every column of the input, and then across. */
+        const cf_windows *windows = cf_windows_of(node->attrs);
+        const double columns = (double)windows->x.in / (double)windows->x.out;
+        return size * (columns * (double)(windows->y.slide.kernel - 1) +
+                       (double)(windows->x.slide.kernel - 1));
     }
     case CF_OP_ATTEND: { /* Its two products, as if no key were hidden. */
         const cf_attend_attrs *how = (const void *)node->attrs.at;

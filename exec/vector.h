@@ -294,6 +294,20 @@ SPECIALISED vec larger_lanes(vec a, vec b) {
 #endif
 }
 
+/* The op: a NaN in either gives one, and -0 is below +0. */
+SPECIALISED vec maximum(vec a, vec b) {
+#if defined(__AVX512F__)
+    enum { RANGE_MAX = 5 };
+    return _mm512_mask_range_ps((vec) ~(vec_u32){0}, _mm512_cmp_ps_mask(a, b, _CMP_ORD_Q), a, b,
+                                RANGE_MAX);
+#elif defined(__aarch64__)
+    return (vec)vmaxq_f32((float32x4_t)a, (float32x4_t)b);
+#else
+    const vec_i32 either = (vec_i32)larger_lanes(a, b) & (vec_i32)larger_lanes(b, a);
+    return (vec)(either | ~((a <= b) | (a > b)));
+#endif
+}
+
 /* The low bits of each lane as a float, less `less`. */
 SPECIALISED vec code_value(int bits, vec_u32 codes, float less) {
 #ifdef __AVX512F__

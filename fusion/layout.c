@@ -88,14 +88,21 @@ static bool is_mostly_edges(const cf_node *pool) {
            pool->shape.at[1] >= CF_FEW_LANES;
 }
 
-/* Other pools stay as they are. So does a depthwise convolution with too few channels to fill a
- * vector. */
+/* Its rows fill most of their vectors, so transposing would cost more than it saves. */
+static bool has_wide_planes(const chooser *self, const cf_node *conv) {
+    const cf_sliding sliding = cf_sliding_of(conv->attrs.at);
+    return cf_conv_suits_planes(conv, &self->graph->nodes[conv->in[1]], &sliding) &&
+           2 * conv->shape.at[3] >= 3 * CF_FEW_LANES;
+}
+
+/* Other pools stay as they are. So does a depthwise convolution with wide planes, or too few
+ * channels to fill a vector. */
 static bool wants_channels_last(const chooser *self, const cf_node *node) {
     if (self->laid[node->in[0]].axis == 1) return true;
     if (node->op == CF_OP_POOL) return is_mostly_edges(node);
     const int64_t *weights = self->graph->nodes[node->in[1]].shape.at, groups = node->attrs.at[0];
     return node->mode & CF_CONV_TRANSPOSED || weights[1] > 1 || weights[0] > groups ||
-           node->op == CF_OP_CONV_INT || groups >= CF_FEW_LANES;
+           node->op == CF_OP_CONV_INT || (groups >= CF_FEW_LANES && !has_wide_planes(self, node));
 }
 
 /* A view's values in memory, for readers that would each transpose them. */

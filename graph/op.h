@@ -89,6 +89,9 @@ enum {
  *           in [channels, 1, rows, columns], and adds any third operand's element for the channel.
  *           attrs = stride, dilation and zeros before, down and then across. No operand is empty,
  *           no padding is negative, and the stride across is 1 or 2.
+ * PLANE_POOL  A POOL of f32 [images, channels, height, width], without its second operand: padding
+ *           is left out. attrs = a cf_windows, within the limits of exec/library/pool.h. No window
+ *           is dilated or all padding, none of that is negative, and the stride across is 1 or 2.
  * ATTEND    An ATTENTION whose only masks are by position, as attention.h says.
  * GROUPED   Multiplies each row of f32 or f64 [rows, k] by the matrix that its element of the
  * second operand, i64 [rows], names; equal ones in a run share one product. Then come floats of
@@ -178,6 +181,7 @@ enum {
     X(SORT,        "sort",        1, CF_LIBRARY)                                                   \
     X(ATTEND,      "attend",      5, CF_LIBRARY)                                                   \
     X(GROUPED,     "grouped_matmul", -1, CF_LIBRARY)                                               \
+    X(PLANE_POOL,  "plane_pool",  1, CF_LIBRARY)                                                   \
     X(DEPTHWISE,   "depthwise",  -1, CF_LIBRARY)
 // clang-format on
 

@@ -85,7 +85,8 @@ static void run_bands(void *shared, int thread, int64_t task) {
                     .offsets = all->offsets,
                     .taps = all->y.kernel * all->x.kernel,
                     .cols = all->x.out,
-                    .down = all->y.stride * all->staging.pitch};
+                    .down = all->y.stride * all->staging.pitch,
+                    .shared_height = all->y.stride == all->y.dilation ? all->y.kernel : 0};
     int64_t end = cf_min64((task + 1) * all->bands_per_task, all->bands);
     for (int64_t i = task * all->bands_per_task; i < end; i++) {
         int64_t plane = cf_quotient(i, all->bands_in_plane), channels = weights->shape.at[0];
@@ -93,7 +94,7 @@ static void run_bands(void *shared, int thread, int64_t task) {
         int64_t channel = plane - cf_quotient(plane, channels) * channels;
         band.rows = cf_min64(all->band_rows, all->y.out - row);
         band.weights = (const char *)((const cf_loose_f32 *)weights->data + channel * band.taps);
-        band.bias = biases ? biases[channel] : 0;
+        band.bias = biases ? biases[channel] : -0.0f;
         band.out =
             (char *)((cf_loose_f32 *)all->call->out.data + (plane * all->y.out + row) * band.cols);
         stage_band(all, staged, plane, row * all->y.stride - all->y.before,

@@ -24,7 +24,8 @@ typedef struct {
     const char *staged, *weights;
     const int64_t *offsets; /* Of each tap, in bytes. */
     int64_t taps, rows, cols;
-    int64_t down; /* Staged bytes between two rows of the result. */
+    int64_t down;          /* Staged bytes between two rows of the result. */
+    int64_t shared_height; /* The window's, if its rows too lie `down` apart; or 0. */
     float bias;
 } cf_band;
 

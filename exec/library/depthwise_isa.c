@@ -46,11 +46,49 @@ SPECIALISED void convolve_vectors(const cf_band *band, int64_t row, int64_t col)
     }
 }
 
+/* Two vectors of each of a few rows. Each load serves all the rows whose windows it lies in. */
+SPECIALISED void convolve_sharing(const cf_band *band, int height, int64_t row, int64_t col) {
+    const int64_t width = band->taps / height;
+    const char *in = band->staged + row * band->down + 4 * col;
+    vec sums[CF_DEPTHWISE_ROWS][2] = {0};
+    UNROLLED for (int y = 0; y < CF_DEPTHWISE_ROWS + height - 1; y++, in += band->down) {
+        for (int64_t x = 0; x < width; x++) {
+            const vec left = load(in + band->offsets[x]);
+            const vec right = load(in + band->offsets[x] + VECTOR_BYTES);
+            UNROLLED for (int i = 0; i < CF_DEPTHWISE_ROWS; i++) {
+                if (y < i || y - i >= height) continue;
+                const vec weight = splat32(band->weights + 4 * ((y - i) * width + x));
+                sums[i][0] = multiply_add_f32(left, weight, sums[i][0]);
+                sums[i][1] = multiply_add_f32(right, weight, sums[i][1]);
+            }
+        }
+    }
+    UNROLLED for (int i = 0; i < CF_DEPTHWISE_ROWS; i++) {
+        char *to = band->out + 4 * ((row + i) * band->cols + col);
+        store(to, sums[i][0] + band->bias);
+        store_first(to + VECTOR_BYTES, sums[i][1] + band->bias, band->cols - col - LANES);
+    }
+}
+
+SPECIALISED void convolve_rows(const cf_band *band, int height) {
+    for (int64_t row = 0; row < band->rows; row += CF_DEPTHWISE_ROWS) {
+        int64_t col = 0;
+        for (; height && band->rows >= CF_DEPTHWISE_ROWS && col + LANES < band->cols;
+             col += 2 * LANES)
+            convolve_sharing(band, height, cf_min64(row, band->rows - CF_DEPTHWISE_ROWS), col);
+        for (; col < band->cols; col += LANES)
+            convolve_vectors(band, row, col);
+    }
+}
+
 static void convolve(const cf_band *shared) {
     const cf_band band = *shared; /* A copy, which no store can be thought to change. */
-    for (int64_t row = 0; row < band.rows; row += CF_DEPTHWISE_ROWS)
-        for (int64_t col = 0; col < band.cols; col += LANES)
-            convolve_vectors(&band, row, col);
+    switch (band.shared_height) {
+    case 3: convolve_rows(&band, 3); break;
+    case 5: convolve_rows(&band, 5); break;
+    case 7: convolve_rows(&band, 7); break;
+    default: convolve_rows(&band, 0);
+    }
 }
 
 const cf_depthwise_kernels CF_ISA_NAME(cf_depthwise) = {stage, convolve};

@@ -31,6 +31,7 @@ size_t cf_library_scratch(const cf_library_call *call, const cf_context *context
     switch (call->op) {
     case CF_OP_SORT: return cf_sort_scratch(call, context);
     case CF_OP_DEPTHWISE: return cf_depthwise_scratch(call, context);
+    case CF_OP_PLANE_POOL: return cf_plane_pool_scratch(call, context);
     case CF_OP_ATTEND: return cf_attend_scratch(call, context);
     default: return 0;
     }
@@ -47,6 +48,7 @@ cf_status cf_library_run(const cf_library_call *call, const cf_context *context)
     case CF_OP_SORT: cf_run_sort(call, context); return CF_OK;
     case CF_OP_GROUPED: return cf_run_grouped(call, context);
     case CF_OP_DEPTHWISE: return cf_run_depthwise(call, context);
+    case CF_OP_PLANE_POOL: return cf_run_plane_pool(call, context);
     case CF_OP_ATTEND: return cf_run_attend(call, context);
     default: return cf_fail(CF_ERR_ARGUMENT, "%s has no library kernel", cf_ops[call->op].name);
     }

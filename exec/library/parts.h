@@ -62,9 +62,11 @@ cf_status cf_run_scatter(const cf_library_call *call, const cf_context *context)
 void cf_run_sort(const cf_library_call *call, const cf_context *context);
 cf_status cf_run_grouped(const cf_library_call *call, const cf_context *context);
 cf_status cf_run_depthwise(const cf_library_call *call, const cf_context *context);
+cf_status cf_run_plane_pool(const cf_library_call *call, const cf_context *context);
 cf_status cf_run_attend(const cf_library_call *call, const cf_context *context);
 
 size_t cf_attend_scratch(const cf_library_call *call, const cf_context *context);
+size_t cf_plane_pool_scratch(const cf_library_call *call, const cf_context *context);
 size_t cf_sort_scratch(const cf_library_call *call, const cf_context *context);
 size_t cf_depthwise_scratch(const cf_library_call *call, const cf_context *context);
 

@@ -164,7 +164,7 @@ static int arrange_weights(cf_emitter *e, int weights, const cf_sliding *sliding
 
 /* The library kernel pads as it goes, and sums a few rows of a plane at a time. The limits bound
  * what it stages, and how long it runs before it can be cancelled. */
-static bool suits_planes(const cf_node *node, const cf_node *weights, const cf_sliding *sliding) {
+bool cf_conv_suits_planes(const cf_node *node, const cf_node *weights, const cf_sliding *sliding) {
     enum { LONGEST_KERNEL = 32, FARTHEST = 128, MOST_POSITIONS = 16384 };
     bool suits = node->mode == 0 && node->dtype == CF_F32 && sliding->rank == 2 &&
                  weights->shape.at[0] == sliding->groups && weights->shape.at[1] == 1 &&
@@ -205,7 +205,8 @@ cf_convolution cf_convolution_of(cf_emitter *e, const cf_node *node) {
 int cf_decompose_conv(cf_emitter *e, const cf_node *node) {
     if (node->mode & CF_CONV_TRANSPOSED) return cf_decompose_transposed_conv(e, node);
     cf_convolution c = cf_convolution_of(e, node);
-    if (e->tuned && suits_planes(node, cf_emitted(e, node->in[CF_CONV_WEIGHTS]), &c.sliding))
+    if (e->tuned &&
+        cf_conv_suits_planes(node, cf_emitted(e, node->in[CF_CONV_WEIGHTS]), &c.sliding))
         return emit_planes(e, node, &c.sliding);
     c.weights = arrange_weights(e, node->in[CF_CONV_WEIGHTS], &c.sliding);
     for (int i = 0; i < c.sliding.rank; i++)

@@ -6,6 +6,7 @@
 #include "fusion/builder.h"
 #include "fusion/reason.h"
 #include "graph/region.h"
+#include "graph/window.h"
 
 typedef struct {
     cf_builder builder;
@@ -51,6 +52,9 @@ int cf_emit_matmul(cf_emitter *e, int a, int b, int64_t batch, int64_t k, cf_dim
  * that lies outside x. Returns the node that holds it, and where it lies in that. */
 int cf_emit_padded(cf_emitter *e, int x, const int64_t *first, cf_dims shape, int fill,
                    cf_region *where);
+
+/* Whether a CONV, with its channels first, can be a DEPTHWISE. */
+bool cf_conv_suits_planes(const cf_node *node, const cf_node *weights, const cf_sliding *sliding);
 
 /* The decompositions. The node's operands are those of the new graph. */
 typedef int cf_decomposer(cf_emitter *e, const cf_node *node);

@@ -77,25 +77,64 @@ static int place_windows(cf_emitter *e, const pooling *p, int64_t position, int6
                           &region);
 }
 
+/* The windows that reach no padding. */
+static windows interior(cf_image_axis axis) {
+    const cf_slide along = axis.slide;
+    int64_t room = axis.in + along.before - cf_slide_span(along);
+    int64_t start = cf_min64(cf_ceil_div(cf_max64(along.before, 0), along.stride), axis.out);
+    int64_t end = cf_max64(cf_min64(room < 0 ? 0 : room / along.stride + 1, axis.out), start);
+    return (windows){start, end - start, 0, along.kernel};
+}
+
 static int pool_along(cf_emitter *e, const pooling *p) {
-    cf_slide along = p->along;
     int64_t count = p->shape.at[p->axis], extent = cf_emitted(e, p->x)->shape.at[p->axis];
-    int64_t room = extent + along.before - cf_slide_span(along);
-    int64_t start = cf_min64(cf_ceil_div(cf_max64(along.before, 0), along.stride), count);
-    int64_t end = cf_max64(cf_min64(room < 0 ? 0 : room / along.stride + 1, count), start);
-    int64_t edges = count - (end - start);
+    const windows inside = interior((cf_image_axis){extent, count, p->along});
+    int64_t edges = count - inside.count;
     if (edges == 0 || edges > MOST_EDGES || count == 1)
         return reduce_windows(e, p, taps_inside(e, p, 0, count));
     int places[MOST_EDGES + 1], pieces = 0;
     for (int64_t position = 0, run; position < count; position += run) {
-        run = position == start && end > start ? end - start : 1;
+        run = position == inside.position && inside.count ? inside.count : 1;
         places[pieces++] = place_windows(e, p, position, run);
     }
     return cf_emit_assembly(e, places, pieces, cf_extents_dims(&p->shape));
 }
 
+/* Stored padding would make a sum of -0 into +0, and the library kernel stores none. */
+static bool suits_planes_along(cf_image_axis axis, bool sums) {
+    const cf_slide along = axis.slide;
+    return along.dilation == 1 && along.kernel <= CF_FEW_LANES && along.before >= 0 &&
+           along.before < along.kernel && (axis.out - 1) * along.stride - along.before < axis.in &&
+           along.stride <= axis.in && (!sums || axis.out - interior(axis).count <= MOST_EDGES);
+}
+
+static bool suits_planes(const cf_node *node, const cf_windows *plane) {
+    enum { WIDEST = 16384 }; /* It bounds what is staged, and the time until it can be cancelled. */
+    const bool sums = !(node->mode & CF_POOL_MAX);
+    return node->dtype == CF_F32 && cf_min64(plane->x.in, plane->x.out) >= CF_FEW_LANES &&
+           plane->x.in <= WIDEST && plane->x.slide.stride <= 2 &&
+           suits_planes_along(plane->y, sums) && suits_planes_along(plane->x, sums);
+}
+
+static int emit_planes(cf_emitter *e, const cf_node *node, const cf_windows *plane) {
+    e->why = CF_WHY_TUNED;
+    return cf_emit(e, (cf_node){.op = CF_OP_PLANE_POOL,
+                                .dtype = node->dtype,
+                                .mode = node->mode,
+                                .input_count = 1,
+                                .in = node->in,
+                                .shape = node->shape,
+                                .attrs = cf_dims_of((const int64_t *)plane, CF_WINDOWS_ATTRS)});
+}
+
 int cf_decompose_pool(cf_emitter *e, const cf_node *node) {
     cf_sliding sliding = cf_sliding_of(node->attrs.at);
+    if (e->tuned && sliding.rank == 2 && !(node->mode & CF_CHANNELS_LAST)) {
+        const int64_t *in = cf_emitted(e, node->in[0])->shape.at, *out = node->shape.at;
+        const cf_windows plane = {{in[2], out[2], sliding.along[0]},
+                                  {in[3], out[3], sliding.along[1]}};
+        if (suits_planes(node, &plane)) return emit_planes(e, node, &plane);
+    }
     pooling p = {.op = node->mode & CF_POOL_MAX ? CF_OP_MAX : CF_OP_ADD,
                  .x = node->in[0],
                  .fill = node->in[1]};

@@ -122,6 +122,20 @@ def test_a_convolution_has_one_order(seed):
 
 
 @pytest.mark.skipif(not HAS_FMA, reason="The oracle fuses its multiply-adds.")
+@pytest.mark.parametrize("height", [2, 3, 5, 7])
+@pytest.mark.parametrize("shape", [(3, 28), (9, 33), (6, 50), (150, 64)])
+def test_a_depthwise_convolution_of_wide_planes(height, shape):
+    random = np.random.default_rng(height)
+    shapes = [(2, 17, *shape), (17, 1, height, 4), (17,)]
+    operands = [random.standard_normal(s).astype(np.float32) for s in shapes]
+    for strides, dilations in [((1, 1), (1, 1)), ((2, 1), (2, 2)), ((1, 2), (2, 1))]:
+        window = {"strides": strides, "dilations": dilations, "padding": [(7, 3), (2, 1)]}
+        want = convolved(*operands, 17, window)
+        for device in DEVICES:
+            assert_same(castfuse.conv(*on(device, operands, False), groups=17, **window), want)
+
+
+@pytest.mark.skipif(not HAS_FMA, reason="The oracle fuses its multiply-adds.")
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 @pytest.mark.parametrize("seed", range(15))
 def test_a_convolution_of_halves_rounds_once(seed, dtype):
@@ -168,6 +182,35 @@ def test_pools(seed):
         assert_same(means[-1], means[0])
     with np.errstate(invalid="ignore"):
         np.testing.assert_allclose(means[0], total / count, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_pools_of_wide_planes(seed):
+    random = np.random.default_rng(seed)
+    kernel = random.integers(1, [6, 17][seed % 3 == 0], 2).tolist()
+    window = {
+        "strides": random.integers(1, [4, 3]).tolist(),
+        "dilations": [1, 1],
+        "padding": [random.integers(0, min(k, 3 + seed % 4), 2).tolist() for k in kernel],
+    }
+    shape = (2, 3, kernel[0] + random.choice([0, 5, 130]), kernel[1] + random.integers(31, 80))
+    x = random.standard_normal(shape).astype(np.float32)
+    x[0, 0], x[0, 1] = -0.0, random.choice([-0.0] * 9 + [0.0], shape[2:])
+    x[1, 0].flat[random.integers(0, x[1, 0].size, 4)] = np.nan, -np.nan, np.inf, -np.inf
+    with np.errstate(invalid="ignore"):
+        parts = np.array([part for _, part in taps(x, kernel, window, -np.inf)])
+        largest = np.copysign(
+            parts.max(0), np.where(np.signbit(parts).all(0), -1, 1), dtype=x.dtype
+        )
+        total, count = (sum(p for _, p in taps(v, kernel, window)) for v in (x, np.ones_like(x)))
+    unfused = np.asarray(castfuse.average_pool(*on(DEVICES[1], [x], False), kernel, **window))
+    np.testing.assert_allclose(unfused, total / count, atol=1e-5)
+    for device in [*DEVICES, BASELINE[0]]:
+        (tensor,) = on(device, [x], False)
+        for pool, want in ((castfuse.max_pool, largest), (castfuse.average_pool, unfused)):
+            got = np.asarray(pool(tensor, kernel, **window))
+            assert_same(got, want)
+            assert_same(np.signbit(got[0]), np.signbit(want[0]))
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float64, np.uint8, np.int8])
