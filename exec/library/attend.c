@@ -51,6 +51,8 @@ typedef struct {
     char *memory;
     int64_t block_rows, blocks; /* Of an entry. */
     int parts;                  /* Of a block that threads share. */
+    int threads;
+    range halved; /* The blocks whose values wait for a second round. */
 } job;
 
 static int64_t round_up(int64_t x, int64_t step) { return cf_ceil_div(x, step) * step; }
@@ -98,7 +100,8 @@ static int most_threads(const job *j, const cf_context *context) {
 
 size_t cf_attend_scratch(const cf_library_call *call, const cf_context *context) {
     const job j = describe(call, context);
-    return j.thread_bytes * (size_t)most_threads(&j, context);
+    const int threads = most_threads(&j, context);
+    return j.thread_bytes * (size_t)(threads > 1 && j.rows <= MOST_ROWS ? 2 * threads : threads);
 }
 
 cf_loop *cf_attend_loop(const cf_settings *settings) {
@@ -318,14 +321,39 @@ static void apply_weights(const job *j, block *b, range cols) {
     }
 }
 
+static block *weigh_block(const job *j, int64_t task, char *memory) {
+    block *b = start_block(j, task, memory);
+    take_scores(j, b, (range){b->base, b->keys.end}, memory);
+    for (int64_t row = 0; row < b->rows; row++)
+        make_weights(j, b, row, memory);
+    return b;
+}
+
 static void run_block(void *shared, int thread, int64_t task) {
     const job *j = shared;
-    char *own = memory_of(j, thread);
-    block *b = start_block(j, task, own);
-    take_scores(j, b, (range){b->base, b->keys.end}, own);
-    for (int64_t row = 0; row < b->rows; row++)
-        make_weights(j, b, row, own);
-    apply_weights(j, b, (range){0, j->call->out.shape.at[DEPTH]});
+    apply_weights(j, weigh_block(j, task, memory_of(j, thread)),
+                  (range){0, j->call->out.shape.at[DEPTH]});
+}
+
+/* Where a few blocks are left over, twice as many are halved. A task of the first round reads the
+ * keys of two, and one of the second the values of one. So every pass over memory is unbroken.
+ * Their weights wait behind the threads' own memory. */
+
+static void run_first_round(void *shared, int thread, int64_t task) {
+    const job *j = shared;
+    if (task < j->halved.first) {
+        run_block(shared, thread, task);
+        return;
+    }
+    for (int64_t i = 2 * (task - j->halved.first), end = i + 2; i < end; i++)
+        weigh_block(j, j->halved.first + i, memory_of(j, j->threads + i));
+}
+
+static void run_second_round(void *shared, int thread, int64_t task) {
+    (void)thread;
+    const job *j = shared;
+    apply_weights(j, (block *)memory_of(j, j->threads + task),
+                  (range){0, j->call->out.shape.at[DEPTH]});
 }
 
 /* With fewer blocks than threads, block i lies in the memory of thread i, and all share each of its
@@ -359,11 +387,11 @@ static void apply_some_weights(void *shared, int thread, int64_t task) {
     if (cols.first < cols.end) apply_weights(j, (block *)memory_of(j, task / j->parts), cols);
 }
 
-static void share_blocks(job *j, range tasks, int threads) {
-    const int64_t count = tasks.end - tasks.first;
+static void share_blocks(job *j, int64_t count) {
+    const int threads = j->threads;
     j->parts = threads / (int)count;
     for (int64_t i = 0; i < count; i++)
-        start_block(j, tasks.first + i, memory_of(j, i));
+        start_block(j, i, memory_of(j, i));
     cf_parallel(threads, count * j->parts, take_some_scores, j);
     cf_parallel(threads, count * j->parts, make_some_weights, j);
     cf_parallel(threads, count * j->parts, apply_some_weights, j);
@@ -384,7 +412,7 @@ cf_status cf_run_attend(const cf_library_call *call, const cf_context *context) 
     }
     seen /= (double)(shape[BATCH] * shape[LENGTH]);
     const int64_t nanoseconds = nanoseconds_for(&j, (double)j.rows, seen * (double)j.entries);
-    const int threads = cf_threads_for(context, nanoseconds);
+    const int threads = j.threads = cf_threads_for(context, nanoseconds);
 
     const int64_t first = keys.first / CF_ATTEND_WIDEST_PANEL * CF_ATTEND_WIDEST_PANEL;
     const int64_t fit = SCORES_BYTES / scores_pitch(keys.end - first) / TILE * TILE;
@@ -395,8 +423,12 @@ cf_status cf_run_attend(const cf_library_call *call, const cf_context *context) 
     const int64_t tasks = j.entries * j.blocks;
     int64_t odd = tasks % threads;
     if (2 * odd > threads || j.blocks > 1 || nanoseconds / tasks < SPLIT_NANOSECONDS) odd = 0;
-    if (odd < tasks)
-        CF_TRY(cf_parallel_cancellable(threads, tasks - odd, nanoseconds, run_block, &j));
-    if (odd) share_blocks(&j, (range){tasks - odd, tasks}, threads);
+    if (odd == tasks) {
+        share_blocks(&j, tasks);
+        return CF_OK;
+    }
+    j.halved = (range){tasks - 2 * odd, tasks};
+    CF_TRY(cf_parallel_cancellable(threads, tasks - odd, nanoseconds, run_first_round, &j));
+    if (odd) cf_parallel(threads, 2 * odd, run_second_round, &j);
     return CF_OK;
 }
