@@ -152,8 +152,8 @@ def measure(workload: Workload, folder: Path, requests: int) -> list[list[float]
     times: list[list[float]] = [[] for _ in ENGINES]
     with ExitStack() as stack:
         workers = {engine: stack.enter_context(new_process()) for engine in ENGINES}
-        for loading in [w.submit(timed, e, workload, folder, 0) for e, w in workers.items()]:
-            loading.result()
+        for engine, worker in workers.items():  # In turn, since the first may download it.
+            worker.submit(timed, engine, workload, folder, 0).result()
         for number in range(1, requests + 1):
             turns = [
                 w.submit(timed, e, workload, folder, number).result() for e, w in workers.items()
