@@ -4,7 +4,7 @@
 whose ops are recorded until a value is asked for, and `function` records them once for many calls.
 """
 
-from castfuse import _core
+from castfuse import _affinity, _core  # noqa: F401 (In this order.)
 from castfuse import errors as errors
 from castfuse._bench import *
 from castfuse._binding import *

@@ -5,6 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -46,6 +47,24 @@ def run(request, tmp_path):
 def test_binding_keeps_the_default_count(run, binding):
     script = "work(castfuse.Device()); print(castfuse.Device().threads)"
     assert run(script, **binding) == run(script)
+
+
+@pytest.mark.parametrize("binding", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}])
+def test_another_runtime_that_pinned_the_caller_takes_no_thread_away(tmp_path, binding):
+    def printed(script, **variables):
+        command = [sys.executable, "-c", script]
+        return subprocess.check_output(command, env=os.environ | variables, text=True)
+
+    mapped = printed("import ctypes; ctypes.CDLL('libgomp.so.1'); print(*open('/proc/self/maps'))")
+    runtime = Path(next(path for path in mapped.split() if "/libgomp" in path)).read_bytes()
+    other = tmp_path / "libgomp-1234.so.9"  # Renamed, as in a wheel.
+    other.write_bytes(runtime.replace(b"libgomp.so.1\0", b"libgomp.so.9\0"))
+    script = f"""import ctypes, os
+ctypes.CDLL({str(other)!r})
+pinned = os.sched_getaffinity(0)
+import castfuse
+print(castfuse.Device().threads, os.sched_getaffinity(0) == pinned)"""
+    assert printed(script, **binding) == printed(script)
 
 
 def test_places_bound_the_default_count(run):
