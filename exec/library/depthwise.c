@@ -37,9 +37,8 @@ typedef struct {
     const cf_depthwise_kernels *kernels;
     slide y, x;
     cf_staging staging;
-    int64_t band_rows, bands_in_plane, bands, bands_per_task;
-    int64_t tasks, nanoseconds;
-    int threads;
+    int64_t band_rows, bands_in_plane;
+    cf_band_tasks work;
     const int64_t *offsets;
     char *staged; /* `staged_bytes` for each thread. */
     size_t staged_bytes;
@@ -87,8 +86,8 @@ static void run_bands(void *shared, int thread, int64_t task) {
                     .cols = all->x.out,
                     .down = all->y.stride * all->staging.pitch,
                     .shared_height = all->y.stride == all->y.dilation ? all->y.kernel : 0};
-    int64_t end = cf_min64((task + 1) * all->bands_per_task, all->bands);
-    for (int64_t i = task * all->bands_per_task; i < end; i++) {
+    int64_t end = cf_min64((task + 1) * all->work.bands_per_task, all->work.bands);
+    for (int64_t i = task * all->work.bands_per_task; i < end; i++) {
         int64_t plane = cf_quotient(i, all->bands_in_plane), channels = weights->shape.at[0];
         int64_t row = (i - plane * all->bands_in_plane) * all->band_rows;
         int64_t channel = plane - cf_quotient(plane, channels) * channels;
@@ -107,7 +106,6 @@ static void cut_bands(plane_job *all) {
     int64_t rows = cf_max64(BAND_BYTES / all->staging.pitch, 2 * reach(all->y, 1)) / all->y.stride;
     all->band_rows = cf_min64(cf_round_up(cf_max64(rows, 1), CF_DEPTHWISE_ROWS), all->y.out);
     all->bands_in_plane = cf_ceil_div(all->y.out, all->band_rows);
-    all->bands = all->call->out.size / (all->y.out * all->x.out) * all->bands_in_plane;
     all->staged_bytes = (size_t)(reach(all->y, all->band_rows) * all->staging.pitch);
 }
 
@@ -128,26 +126,25 @@ static plane_job plan_job(const cf_library_call *call, const cf_context *context
     int64_t taps = all.y.kernel * all.x.kernel;
     /* About a nanosecond for each tap of each vector. */
     int64_t band_time = all.band_rows * cf_ceil_div(all.x.out, CF_DEPTHWISE_LANES) * (taps + 4);
-    all.bands_per_task = cf_ceil_div(TASK_NANOSECONDS, band_time);
-    all.tasks = cf_ceil_div(all.bands, all.bands_per_task);
-    all.nanoseconds = all.bands * band_time;
-    all.threads = (int)cf_min64(cf_threads_for(context, all.nanoseconds), all.tasks);
+    const int64_t planes = call->out.size / (all.y.out * all.x.out);
+    all.work = cf_share_bands(context, planes * all.bands_in_plane, band_time, TASK_NANOSECONDS);
     return all;
 }
 
 /* Each thread's staged rows, and then the taps' offsets. */
 size_t cf_depthwise_scratch(const cf_library_call *call, const cf_context *context) {
     plane_job all = plan_job(call, context);
-    return (size_t)all.threads * all.staged_bytes +
+    return (size_t)all.work.threads * all.staged_bytes +
            (size_t)(all.y.kernel * all.x.kernel) * sizeof(int64_t);
 }
 
 cf_status cf_run_depthwise(const cf_library_call *call, const cf_context *context) {
     plane_job all = plan_job(call, context);
-    size_t staged_bytes = (size_t)all.threads * all.staged_bytes;
+    size_t staged_bytes = (size_t)all.work.threads * all.staged_bytes;
     all.staged = memset(context->scratch, 0, staged_bytes);
     int64_t *offsets = (int64_t *)(all.staged + staged_bytes);
     list_offsets(&all, offsets);
     all.offsets = offsets;
-    return cf_parallel_cancellable(all.threads, all.tasks, all.nanoseconds, run_bands, &all);
+    return cf_parallel_cancellable(all.work.threads, all.work.tasks, all.work.nanoseconds,
+                                   run_bands, &all);
 }

@@ -26,6 +26,15 @@ void cf_spread(const cf_context *context, int64_t count, double nanoseconds, cf_
     cf_parallel(threads, cf_ceil_div(count, job.step), run_range, &job);
 }
 
+cf_band_tasks cf_share_bands(const cf_context *context, int64_t bands, int64_t band_time,
+                             int64_t task_time) {
+    cf_band_tasks work = {bands, cf_ceil_div(task_time, band_time),
+                          .nanoseconds = bands * band_time};
+    work.tasks = cf_ceil_div(bands, work.bands_per_task);
+    work.threads = (int)cf_min64(cf_threads_for(context, work.nanoseconds), work.tasks);
+    return work;
+}
+
 size_t cf_library_scratch(const cf_library_call *call, const cf_context *context) {
     if (call->out.size == 0) return 0;
     switch (call->op) {

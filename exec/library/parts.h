@@ -32,6 +32,16 @@ typedef void (*cf_range_fn)(void *shared, int64_t first, int64_t end);
 void cf_spread(const cf_context *context, int64_t count, double nanoseconds, cf_range_fn run,
                void *shared);
 
+/* Bands of a result's rows, as tasks for cf_parallel_cancellable. */
+typedef struct {
+    int64_t bands, bands_per_task, tasks, nanoseconds;
+    int threads;
+} cf_band_tasks;
+
+/* Times are in nanoseconds. */
+cf_band_tasks cf_share_bands(const cf_context *context, int64_t bands, int64_t band_time,
+                             int64_t task_time);
+
 /* Loops that combine elements of a wide dtype by ADD, MUL, MIN or MAX, strictly in order. */
 typedef struct {
     enum {

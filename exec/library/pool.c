@@ -14,9 +14,8 @@ typedef struct {
     const cf_pool_kernels *kernels;
     cf_image_axis y, x;
     int64_t pitch; /* Of staged rows, in elements. */
-    int64_t band_rows, bands_in_plane, bands, bands_per_task;
-    int64_t tasks, nanoseconds;
-    int threads;
+    int64_t band_rows, bands_in_plane;
+    cf_band_tasks work;
     float *staged; /* A band's rows for each thread. */
 } pool_job;
 
@@ -63,8 +62,8 @@ static void run_bands(void *shared, int thread, int64_t task) {
     for (int64_t i = 0; i < count; i += CF_POOL_COLUMNS)
         for (int j = 0; j < CF_POOL_COLUMNS; j++)
             staged[i + j] = neutral;
-    const int64_t end = cf_min64((task + 1) * all->bands_per_task, all->bands);
-    for (int64_t i = task * all->bands_per_task; i < end; i++) {
+    const int64_t end = cf_min64((task + 1) * all->work.bands_per_task, all->work.bands);
+    for (int64_t i = task * all->work.bands_per_task; i < end; i++) {
         const int64_t plane = cf_quotient(i, all->bands_in_plane);
         const int64_t row = (i - plane * all->bands_in_plane) * all->band_rows;
         const int64_t rows = cf_min64(all->band_rows, all->y.out - row);
@@ -81,24 +80,22 @@ static pool_job plan_job(const cf_library_call *call, const cf_context *context)
                             CF_POOL_COLUMNS);
     all.band_rows = cf_min64(cf_ceil_div(BAND_BYTES / sizeof(float), all.pitch), y.out);
     all.bands_in_plane = cf_ceil_div(y.out, all.band_rows);
-    all.bands = call->out.size / (y.out * x.out) * all.bands_in_plane;
     /* About half a nanosecond for each tap of each vector. */
     const int64_t vectors = all.band_rows * all.pitch / CF_POOL_COLUMNS;
     const int64_t band_time = vectors * (y.slide.kernel + x.slide.kernel) / 2;
-    all.bands_per_task = cf_ceil_div(TASK_NANOSECONDS, band_time);
-    all.tasks = cf_ceil_div(all.bands, all.bands_per_task);
-    all.nanoseconds = all.bands * band_time;
-    all.threads = (int)cf_min64(cf_threads_for(context, all.nanoseconds), all.tasks);
+    const int64_t planes = call->out.size / (all.y.out * all.x.out);
+    all.work = cf_share_bands(context, planes * all.bands_in_plane, band_time, TASK_NANOSECONDS);
     return all;
 }
 
 size_t cf_plane_pool_scratch(const cf_library_call *call, const cf_context *context) {
     const pool_job all = plan_job(call, context);
-    return (size_t)(all.threads * all.band_rows * all.pitch) * sizeof(float);
+    return (size_t)(all.work.threads * all.band_rows * all.pitch) * sizeof(float);
 }
 
 cf_status cf_run_plane_pool(const cf_library_call *call, const cf_context *context) {
     pool_job all = plan_job(call, context);
     all.staged = (float *)context->scratch;
-    return cf_parallel_cancellable(all.threads, all.tasks, all.nanoseconds, run_bands, &all);
+    return cf_parallel_cancellable(all.work.threads, all.work.tasks, all.work.nanoseconds,
+                                   run_bands, &all);
 }
